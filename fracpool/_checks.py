@@ -1,0 +1,103 @@
+"""Turn the caller's scalar and sequence arguments into plain Python values, or explain why not."""
+
+import enum
+import numbers
+import operator
+import reprlib
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+# Windows, strides, dilations and paddings stay below this, so their products fit in 64 bits.
+LIMIT = 2**31
+
+_Member = TypeVar("_Member", bound=enum.Enum)
+
+
+def shown(value: object) -> str:
+    """A value for an error message, shortened if it is long."""
+    try:
+        return reprlib.repr(value)
+    except ValueError:  # an int with too many digits to print
+        return "a huge number"
+
+
+def is_sequence(value: Any) -> bool:
+    if isinstance(value, Sequence):
+        return not isinstance(value, (str, bytes, bytearray))
+    return hasattr(value, "__array__") and len(getattr(value, "shape", ())) > 0
+
+
+def integer(name: str, value: Any, lowest: int | None = 1, limit: int | None = LIMIT) -> int:
+    try:
+        number = None if isinstance(value, (bool, np.bool_)) else operator.index(value)
+    except TypeError:
+        number = None
+    if number is None:
+        raise TypeError(f"{name} must hold integers, got {shown(value)}")
+    if lowest is not None and number < lowest:
+        raise ValueError(f"{name} must be at least {lowest}, got {shown(number)}")
+    if limit is not None and number >= limit:
+        raise ValueError(f"{name} must be below 2**{limit.bit_length() - 1}, got {shown(number)}")
+    return number
+
+
+def entries(name: str, value: Any) -> Any:
+    """The members of a sequence that has at most one per axis."""
+    if not isinstance(value, Sequence):
+        value = np.asarray(value)
+    if len(value[:65] if isinstance(value, range) else value) > 64:
+        raise ValueError(f"{name} takes at most one entry per axis, got {shown(value)}")
+    return value
+
+
+def integers(name: str, value: Any, lowest: int = 1) -> int | tuple[int, ...]:
+    """An integer, or a sequence of them as a tuple."""
+    if type(value) is tuple or type(value) is list:
+        for member in value:  # the common case, kept quick for small calls
+            if type(member) is not int or not lowest <= member < LIMIT:
+                break
+        else:
+            return tuple(value)
+    if is_sequence(value):
+        return tuple(integer(name, member, lowest) for member in entries(name, value))
+    return integer(name, value, lowest)
+
+
+def shape_of(name: str, value: Any) -> tuple[int, ...]:
+    if not is_sequence(value):
+        return (integer(name, value, 0, 2**62),)
+    if type(value) is tuple and all(type(size) is int and 0 <= size < LIMIT for size in value):
+        return value
+    return tuple(integer(name, size, 0, 2**62) for size in entries(name, value))
+
+
+def real(name: str, value: Any) -> float:
+    if hasattr(value, "__array__") and getattr(value, "shape", None) == ():
+        value = np.asarray(value).item()
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a real number, got {shown(value)}")
+    try:
+        return float(value)
+    except OverflowError:
+        raise ValueError(f"{name} must fit in a float, got {shown(value)}") from None
+
+
+def flag(name: str, value: Any) -> bool:
+    if value is True or value is False:
+        return value
+    if isinstance(value, (np.bool_, int, np.integer)) and value in (0, 1):
+        return bool(value)
+    raise TypeError(f"{name} must be True or False, got {shown(value)}")
+
+
+def member(name: str, kind: type[_Member], value: Any) -> _Member:
+    """An enumeration's member, given as itself or by name in any letter case."""
+    if isinstance(value, kind):
+        return value
+    if isinstance(value, str) and value.upper() in kind.__members__:
+        return kind[value.upper()]
+    error = ValueError if isinstance(value, str) else TypeError
+    choices = " or ".join(map(repr, kind.__members__))
+    raise error(f"{name} must be a {kind.__name__}, {choices}; got {shown(value)}")

@@ -1,0 +1,318 @@
+"""Cut a route into cache-sized tiles, and write it out as the kernels' records."""
+
+import math
+import struct
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._geometry import Geometry
+from ._precision import arithmetic, kernel_size
+from ._reduction import Reduction
+from ._routes import Kernel, choose_route, overlap
+from ._tables import entry_table, outer_product, product_table, shift_terms, step_table, window_table
+from ._windows import Transposed, Windows, ceil_div
+from .kernels.argmax import argmax
+from .kernels.elements import size_of
+from .kernels.fold import fold
+from .kernels.pick import pick
+from .kernels.records import Schedule, Stage, Strip
+from .kernels.reducer import CACHE_LINE, Reducer
+from .kernels.shift import shift
+from .kernels.slide import SUFFIXES, slide
+from .kernels.sweep import sweep
+from .kernels.target import VECTOR_BYTES
+from .kernels.walk import walk
+
+import os
+# Scratch rows per tile: with the input streaming through, they should stay in the first cache.
+TILE_BYTES = int(os.environ.get("TB", 8192))
+# Longer rows are cut into strips.
+STRIP_BYTES = int(os.environ.get("SB", 16384))
+# The part of each row that `slide` carries through all its windows at a time.
+CHUNK_BYTES = int(os.environ.get("CB", 2048))
+# How far a kernel's last vector can run past its row: eight registers, and a register of gap.
+MARGIN_BYTES = 16 * VECTOR_BYTES
+
+
+class Plan(NamedTuple):
+    """A job that is ready to run on any arrays of its shape."""
+
+    address: int
+    tasks: int
+    work: int  # roughly the bytes that pass through the kernels
+    scratch_bytes: int  # per worker
+    tables: list[NDArray[Any]]  # what the records point to
+
+
+def address_of(array: NDArray[Any]) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+def _round_up(value: int, multiple: int) -> int:
+    return ceil_div(value, multiple) * multiple
+
+
+def _float_bits(value: float) -> int:
+    return int(struct.unpack("q", struct.pack("d", value))[0])
+
+
+class _Planner:
+    def __init__(self, geometry: Geometry, r: Reduction) -> None:
+        self.r = r
+        self.route = route = choose_route(geometry, r)
+        self.size = kernel_size(geometry.windows)
+        self.math = arithmetic(route, r, self.size)
+        self.first = self.math.across or self.math.along
+        self.last = self.math.along or self.math.across
+        self.two_stages = bool(route.across and route.along)
+        self.tables: list[NDArray[Any]] = []
+
+        self.src_row = (route.w.size if route.w else 1) * route.channels
+        self.dst_row = (route.w.outputs if route.w else 1) * route.channels
+        self.a_outputs = math.prod(windows.outputs for windows in route.a)
+        self.plane = math.prod(windows.size for windows in route.a) * route.b.size * self.src_row
+        self.item = size_of(self.first.sink if self.two_stages else r.source)
+
+    def keep(self, table: Any, dtype: str | None = None) -> int:
+        self.tables.append(np.ascontiguousarray(table, dtype))
+        return address_of(self.tables[-1])
+
+    def divisors(self, windows: Windows) -> NDArray[Any]:
+        """An axis's part of the divisors, beyond what all windows share."""
+        varies = self.math.varying and not self.math.weighted and windows.common_divisor is None
+        return windows.divisors() if varies else np.ones(windows.outputs)
+
+    def weights(self, axes: tuple[Windows, ...], reducer: Reducer) -> int:
+        if not reducer.weighted:
+            return 0
+        factors = [w.weights() if isinstance(w, Transposed) else np.ones(w.size) for w in axes]
+        return self.keep(outer_product(factors), reducer.accumulator)
+
+    def per_lane(self, values: NDArray[Any], dtype: str) -> int:
+        table = np.ones(values.size * self.route.channels + MARGIN_BYTES, dtype)
+        table[: values.size * self.route.channels] = values.repeat(self.route.channels)
+        return self.keep(table)
+
+    def strips(self) -> list[Strip]:
+        route, w = self.route, self.route.w
+        # `slide` needs many rows per tile, and only whole rows of the output are contiguous.
+        limit = math.inf if route.across == "slide" else STRIP_BYTES // self.item
+        if w is None:
+            length = route.channels
+            if length > limit:
+                length = _round_up(int(limit), self.first.lanes)
+            runs = ((at, min(length, route.channels - at)) for at in range(0, route.channels, length))
+            return [Strip(at, size, at, size) for at, size in runs]
+
+        count = 1
+        if max(self.src_row, self.dst_row) > limit:
+            # Neighbouring strips both read the elements that their windows share.
+            most = w.outputs / max(4 * (overlap(w) * w.step - 1), 1)
+            count = max(1, int(min(ceil_div(max(self.src_row, self.dst_row), int(limit)), most)))
+        outputs, made, strips = ceil_div(w.outputs, count), dict[Windows, Strip](), []
+        for lo in range(0, w.outputs, outputs):
+            origin, part = w.cut(lo, min(lo + outputs, w.outputs))
+            if part not in made:
+                made[part] = self.strip(w, part)
+            at = {"src_at": origin * route.channels, "dst_at": lo * route.channels}
+            strips.append(made[part]._replace(**at))
+        return strips
+
+    def strip(self, whole: Windows, part: Windows) -> Strip:
+        route, last, channels = self.route, self.last, self.route.channels
+        strip = Strip(0, part.size * channels, 0, part.outputs * channels)
+        divisors = part.divisors() if self.math.varying and whole.common_divisor is None and not self.math.weighted else 1
+        if last.lanewise:
+            strip = strip._replace(divisors=self.per_lane(divisors, last.quotient))
+        if self.first.lanewise and isinstance(part, Transposed):
+            strip = strip._replace(weights=self.per_lane(part.weights(), self.first.sink))
+        elif route.along:
+            strip = strip._replace(weights=self.weights((part,), last))
+
+        if route.along == "shift":
+            needed, own = whole.regular.trimmed(), part.regular
+            lead = own.before - (whole.regular.before - needed.before)
+            trail = own.after - (whole.regular.after - needed.after)
+            return strip._replace(lead=lead * channels, trail=trail * channels)
+        if route.along == "pick" or self.narrow_argmax:
+            table = step_table(part, channels, last.lanes)
+        else:
+            table = window_table(part, divisors)
+        return strip._replace(table=self.keep(table), entries=len(table))
+
+    @property
+    def narrow_argmax(self) -> bool:
+        return self.route.across == "argmax" and 2 * self.route.channels <= self.first.lanes
+
+    def kernel(self, name: Kernel, reducer: Reducer, pools_a: bool) -> int:
+        route = self.route
+        match name:
+            case "fold":
+                return fold(reducer, pools_a)
+            case "slide":
+                return slide(reducer, pools_a)
+            case "shift":
+                stride = route.w.regular.stride
+                return shift(reducer, stride, route.channels if stride > 1 else 1)
+            case "pick":
+                return pick(reducer)
+            case "sweep":
+                return sweep(reducer)
+        position = "int32" if self.plane < 2**31 else "int64"
+        return argmax(reducer, self.narrow_argmax, position, self.r.indices, self.r.values)
+
+    def stage(self, name: Kernel, reducer: Reducer, pools_a: bool = False, **fields: int) -> Stage:
+        r, route, gain = self.r, self.route, self.math.gain
+        per_present, per_real, per_window = 1, 0, 0
+        if r.divisor:
+            per_present, per_window = 0, r.divisor
+        elif r.includes_padding:
+            per_real, per_window = -1, self.size
+        return Stage(
+            self.kernel(name, reducer, pools_a),
+            w_step=(route.w.step if route.w else 1) * route.channels,
+            channels=route.channels,
+            chunk=_round_up(CHUNK_BYTES // size_of(reducer.source), reducer.lanes),
+            nodata=r.nodata,
+            fill=r.fill,
+            gain=_float_bits(r.norm or gain),
+            scale=_float_bits(1 / (r.norm or self.math.divisor * gain)),
+            per_present=_float_bits(per_present * gain),
+            per_real=_float_bits(per_real),
+            per_window=_float_bits(per_window * gain),
+        )._replace(**fields)
+
+    def first_stage(self, pitch: int) -> Stage:
+        route, reducer, shared = self.route, self.first, self.math.divisor * self.math.gain
+        divisors = outer_product([self.divisors(windows) for windows in route.a]) * shared
+        table, rows, step = product_table(route.a, divisors)
+        return self.stage(
+            route.across or route.along,
+            reducer,
+            bool(route.a),
+            a_table=self.keep(table),
+            a_period=self.a_outputs,
+            a_rows=self.keep(rows),
+            a_step=step,
+            a_stride=route.b.size * self.src_row,
+            a_weights=self.weights(route.a, reducer),
+            plane_stride=self.plane,
+            b_stride=self.src_row,
+            b_step=route.b.step,
+            b_size=route.b.size,
+            w_size=self.src_row // route.channels,
+            dst_pitch=pitch if self.two_stages else self.dst_row,
+        )
+
+    def second_stage(self, pitch: int) -> Stage:
+        route, divisors = self.route, np.full(1, self.math.divisor * self.math.gain)
+        if self.math.varying and not self.math.weighted:
+            divisors = outer_product([divisors, *map(self.divisors, (*route.a, route.b))])
+        return self.stage(
+            route.along,
+            self.last,
+            a_table=self.keep(entry_table(0, 0, divisors, divisors.size)),
+            a_period=divisors.size,
+            plane_stride=pitch,
+            b_stride=route.channels,
+            b_step=route.w.step,
+            dst_pitch=route.channels if route.along in ("fold", "slide") else self.dst_row,
+        )
+
+    def with_terms(self, stage: Stage, levels_at: int, level_size: int) -> Stage:
+        terms = shift_terms(self.route.w.regular.trimmed().taps, self.r.op != "sum")
+        offsets = [max(level - 1, 0) * level_size + tap * stage.w_step for level, tap in terms]
+        return stage._replace(
+            taps=self.keep(offsets, "int64"),
+            tap_count=len(terms),
+            level_taps=sum(term.level > 0 for term in terms),
+            levels=terms[0].level,
+            levels_at=levels_at,
+            chunk=level_size,
+        )
+
+    def plan(self) -> Plan:
+        route, item = self.route, self.item
+        strips = self.strips()
+        register, margin = VECTOR_BYTES // item, 8 * MARGIN_BYTES // item
+        gap = _round_up(max(max(s.lead, s.trail, 0) for s in strips), register)
+        pitch = _round_up(max(max(s.src_length for s in strips), 1), register) + gap
+
+        width = pitch if self.two_stages else max(self.src_row, self.dst_row)
+        batch = 1 if len(strips) > 1 else max(1, TILE_BYTES // (width * item))
+        rows = batch
+        if route.across == "slide":  # whole blocks of the windows that straddle one pivot
+            rows = _round_up(rows, _block(route.b))
+        slices = route.planes * self.a_outputs
+        b_per_tile = min(rows, route.b.outputs)
+        slices_per_tile = min(max(1, rows // route.b.outputs), slices)
+        rows = b_per_tile * slices_per_tile
+
+        stages = [self.first_stage(pitch)]
+        if self.two_stages:
+            stages.append(self.second_stage(pitch))
+        rows_end = rows * pitch + margin
+        if route.along == "shift":
+            stages[-1] = self.with_terms(stages[-1], rows_end, min(batch, rows) * pitch + gap + margin)
+        plane_bytes = (gap + rows_end + stages[-1].levels * stages[-1].chunk) * item
+        plane_bytes = _round_up(plane_bytes, CACHE_LINE) if self.two_stages else 0
+        members = 1 + self.first.counts
+
+        work_bytes = 0
+        for index, (name, reducer, windows) in enumerate(
+            [(route.across, self.math.across, route.b), (route.along, self.math.along, route.w)]
+        ):
+            if name == "slide":
+                run = route.channels if index else max(s.src_length for s in strips)
+                chunk = min(stages[index].chunk, _round_up(max(run, 1), reducer.lanes))
+                stages[index] = stages[index]._replace(chunk=chunk)
+                slots = SUFFIXES + min(_most_straddling(windows), windows.outputs if index else b_per_tile)
+                work_bytes = max(work_bytes, slots * chunk * members * size_of(reducer.accumulator))
+
+        records = [self.keep(stage, "int64") for stage in stages]
+        schedule = Schedule(
+            walker=walk(),
+            across=records[0],
+            along=records[1] if self.two_stages else 0,
+            strips=self.keep(strips, "int64"),
+            strip_count=len(strips),
+            slices=slices,
+            slices_per_tile=slices_per_tile,
+            b_table=self.keep(window_table(route.b, self.divisors(route.b))),
+            b_count=route.b.outputs,
+            b_per_tile=b_per_tile,
+            b_weights=self.weights((route.b,), self.first),
+            src_size=route.planes * self.plane,
+            dst_pitch=self.dst_row,
+            rows_per_batch=batch,
+            scratch_bytes=_round_up(members * plane_bytes + work_bytes, CACHE_LINE),
+            rows_offset=gap * item,
+            rows2_offset=plane_bytes + gap * item,
+            work_offset=members * plane_bytes,
+        )
+        tasks = ceil_div(slices, slices_per_tile) * ceil_div(route.b.outputs, b_per_tile)
+        outputs = slices * route.b.outputs * self.dst_row
+        rereads = min(sum(map(overlap, route.axes)) / 2, 4)
+        work = schedule.src_size * size_of(self.r.source) * max(rereads, 1) + outputs * size_of(self.r.sink)
+        return Plan(
+            self.keep(schedule, "int64"), tasks * len(strips), int(work), schedule.scratch_bytes, self.tables
+        )
+
+
+def _block(windows: Windows) -> int:
+    regular = windows.regular
+    return ceil_div(regular.taps, regular.stride) if regular else math.ceil(overlap(windows))
+
+
+def _most_straddling(windows: Windows) -> int:
+    """The most windows that start before the first of them stops."""
+    if windows.regular:
+        return _block(windows)
+    start, count = windows.spans()
+    return max(1, int((start.searchsorted(start + count) - np.arange(start.size)).max()))
+
+
+def make_plan(geometry: Geometry, r: Reduction) -> Plan:
+    return _Planner(geometry, r).plan()

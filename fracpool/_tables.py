@@ -1,0 +1,84 @@
+"""Windows as the tables that kernels read."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._routes import SHIFT_TAPS
+from ._windows import Ints, Windows
+from .kernels.pick import fill_steps, step_words
+from .kernels.shift import RADIX
+
+
+def entry_table(first: Any, stop: Any, divisors: Any, entries: int) -> Ints:
+    """Rows of `kernels.records.Window`."""
+    table = np.empty((entries, 3), np.int64)
+    table[:, 0], table[:, 1], table.view(np.float64)[:, 2] = first, stop, divisors
+    return table
+
+
+def window_table(windows: Windows, divisors: Any) -> Ints:
+    start, count = windows.spans()
+    return entry_table(start, start + count * windows.step, divisors, windows.outputs)
+
+
+def product_table(axes: Sequence[Windows], divisors: Any) -> tuple[Ints, Ints, int]:
+    """Several axes as one: its window table, the flat source index of each tap, and the step.
+
+    The indices end with a spare entry, at which an empty window may point.
+    """
+    if len(axes) == 1:
+        rows = np.arange(axes[0].size + 1, dtype=np.int64)
+        return window_table(axes[0], divisors), rows, axes[0].step
+    owners, rows, outputs = np.zeros(1, np.int64), np.zeros(1, np.int64), 1
+    for windows in axes:
+        start, count = windows.spans()
+        owner = np.repeat(np.arange(windows.outputs), count)
+        tap = np.arange(owner.size) - np.repeat(count.cumsum() - count, count)
+        owners = np.add.outer(owners * windows.outputs, owner).ravel()
+        rows = np.add.outer(rows * windows.size, start[owner] + tap * windows.step).ravel()
+        outputs *= windows.outputs
+    counts = np.bincount(owners, minlength=outputs)
+    stops = counts.cumsum()
+    rows = np.append(rows[owners.argsort(kind="stable")], 0)
+    return entry_table(stops - counts, stops, divisors, outputs), rows, 1
+
+
+def outer_product(vectors: Sequence[NDArray[Any]]) -> NDArray[np.float64]:
+    product = np.ones(1)
+    for vector in vectors:
+        product = np.multiply.outer(product, vector).ravel()
+    return product
+
+
+def step_table(windows: Windows, channels: int, lanes: int) -> Ints:
+    """The steps of `kernels.pick`."""
+    start, count = (np.array(column, np.int64) for column in windows.spans())
+    table = np.zeros((windows.outputs * channels, step_words(lanes)), np.int64)
+    steps = fill_steps()(start, count, channels, lanes, table, table.view(np.int32))
+    return table[:steps].copy()
+
+
+class Term(NamedTuple):
+    """``RADIX ** level`` taps of a window, from tap `first` on."""
+
+    level: int
+    first: int
+
+
+def shift_terms(taps: int, may_overlap: bool) -> list[Term]:
+    """Cut a window into the fewest entries of `kernels.shift`'s levels, longest first."""
+    level = 0
+    while taps > SHIFT_TAPS and 2 * RADIX ** (level + 1) <= taps:
+        level += 1
+    terms, done = [], 0
+    while done < taps:
+        width = RADIX**level
+        if done + width <= taps or may_overlap:
+            terms.append(Term(level, min(done, taps - width)))
+            done += width
+        else:
+            level -= 1
+    return terms

@@ -1,0 +1,187 @@
+"""The one place that chooses between the calling thread and Numba's pool."""
+
+import ctypes
+import multiprocessing
+import os
+import sys
+import threading
+import time
+from typing import Any
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from ._checks import integer
+from ._plan import Plan
+from .kernels.launch import run_parallel, run_serial
+from .kernels.reducer import CACHE_LINE
+
+# A worker is worth waking for this much work; a launch costs some microseconds.
+BYTES_PER_WORKER = 192 << 10
+# Ctrl-C is seen only between launches.
+BYTES_PER_LAUNCH = 1 << 30
+# A launch waits for every worker, so one that has lost its core stalls it. Stalls are paid
+# from a credit that good launches earn. A debt is worked off on the calling thread, for
+# long enough that trying again costs only a few percent.
+CREDIT_SECONDS, EARNED_SHARE, PAUSE_PER_DEBT, LONGEST_PAUSE = 0.01, 0.1, 20, 2.0
+
+_FORKED_WITHOUT_EXEC = 0x40
+NOTHING = np.empty(0, np.uint8)
+
+
+def _was_forked() -> bool:
+    """Whether this process began as a fork, perhaps before it imported us."""
+    try:
+        with open("/proc/self/stat", "rb") as stat:
+            return bool(int(stat.read().rpartition(b")")[2].split()[6]) & _FORKED_WITHOUT_EXEC)
+    except (OSError, ValueError, IndexError):
+        is_child = multiprocessing.parent_process() is not None
+        return is_child and multiprocessing.get_start_method(allow_none=True) != "spawn"
+
+
+def _clock() -> tuple[int, int]:
+    """`clock_gettime` and its clock, for workers to time themselves; zeros if there is none."""
+    if not hasattr(time, "CLOCK_MONOTONIC") or sys.maxsize < 2**32:
+        return 0, 0
+    return ctypes.cast(ctypes.CDLL(None).clock_gettime, ctypes.c_void_p).value or 0, time.CLOCK_MONOTONIC
+
+
+def _start_threading_layer() -> None:
+    # Starting the layer fixes the start method, and under OpenMP resets the calling thread's
+    # team size, which PyTorch shares. So do it from another thread, and free the method again.
+    method = multiprocessing.get_start_method(allow_none=True)
+    starter = threading.Thread(target=numba.get_num_threads)
+    starter.start()
+    starter.join()
+    if method is None:
+        multiprocessing.set_start_method(None, force=True)
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.limit: int | None = None
+        # OpenMP does not survive a fork, whichever library started it.
+        self.forked = _was_forked()
+        self.driver: Any = None
+        self.clock = (0, 0)
+        self.credit, self.resume_at = CREDIT_SECONDS, 0.0
+
+    def threads(self) -> int:
+        if self.forked:
+            return 1
+        available: int = numba.config.NUMBA_NUM_THREADS
+        if self.limit is None and hasattr(os, "sched_getaffinity"):
+            return min(available, len(os.sched_getaffinity(0)))
+        return min(available, self.limit or available)
+
+    def launch(self, plan: Plan, lo: int, hi: int, ids: tuple[int, ...], threads: int) -> int:
+        """Run tasks on the pool. The caller holds the lock."""
+        is_first = self.driver is None
+        if is_first:
+            _start_threading_layer()
+            self.driver, self.clock = run_parallel(), _clock()
+        workers = min(threads, hi - lo, plan.work // BYTES_PER_WORKER)
+        scratch, busy = _scratch(plan, workers), np.zeros(workers, np.int64)
+        started = time.perf_counter()
+        alarm: int = self.driver(
+            plan.address, lo, hi, *ids, id(scratch), threads, workers, id(busy), *self.clock
+        )
+        now = time.perf_counter()
+        if self.clock[0] and not is_first and not alarm:
+            self.settle(now, now - started, workers * 1e-9 * min(busy.tolist()))
+        return alarm
+
+    def settle(self, now: float, elapsed: float, serial_estimate: float) -> None:
+        lost = elapsed - serial_estimate
+        self.credit += EARNED_SHARE * elapsed if lost <= 0 else -lost
+        if self.credit < 0:
+            self.resume_at = now + min(-self.credit * PAUSE_PER_DEBT, LONGEST_PAUSE)
+        self.credit = min(max(self.credit, 0), CREDIT_SECONDS)
+
+
+_pool = _Pool()
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: setattr(_pool, "forked", True))
+
+
+def set_num_threads(n: int) -> None:
+    """Limit the threads that one call may use, for the whole process.
+
+    Results do not depend on it. Numba's and PyTorch's own settings are left alone.
+
+    Parameters
+    ----------
+    n : int
+        At least 1. More than ``NUMBA_NUM_THREADS``, by default the number of
+        CPUs, means that many.
+
+    Examples
+    --------
+    >>> before = fp.get_num_threads()
+    >>> fp.set_num_threads(1)
+    >>> fp.get_num_threads()
+    1
+    >>> fp.set_num_threads(before)
+    """
+    _pool.limit = integer("n", n)
+
+
+def get_num_threads() -> int:
+    """Tell how many threads one call may use.
+
+    Returns
+    -------
+    int
+        What `set_num_threads` allowed, or else the CPUs that the process may
+        run on; at most ``NUMBA_NUM_THREADS``, and 1 in a forked child.
+
+    Examples
+    --------
+    >>> fp.get_num_threads() >= 1
+    True
+    """
+    return _pool.threads()
+
+
+class _Local(threading.local):
+    serial = False
+
+
+calling_thread = _Local()
+
+
+def _scratch(plan: Plan, workers: int) -> NDArray[np.uint8]:
+    # Zeroed, because a stray NaN in an unused lane would raise a false alarm.
+    size = plan.scratch_bytes
+    return np.zeros(workers * size + CACHE_LINE, np.uint8) if size else NOTHING
+
+
+def execute(plan: Plan, src: Any, src2: Any, dst: Any, dst2: Any) -> int:
+    """Run a plan on C-contiguous arrays, and return its alarm word."""
+    if plan.work < 2 * BYTES_PER_WORKER:
+        scratch = _scratch(plan, 1) if plan.scratch_bytes else NOTHING
+        return run_serial()(
+            plan.address, 0, plan.tasks, id(src), id(src2), id(dst), id(dst2), id(scratch)
+        )
+
+    ids = id(src), id(src2), id(dst), id(dst2)
+    threads = 1 if calling_thread.serial else _pool.threads()
+    share = max(plan.tasks * BYTES_PER_LAUNCH // plan.work, threads)
+    for lo in range(0, plan.tasks, share):
+        hi = min(lo + share, plan.tasks)
+        wanted = min(threads, hi - lo) > 1 and time.perf_counter() >= _pool.resume_at
+        # A second caller runs on its own thread: the workqueue layer would abort the process.
+        if wanted and _pool.lock.acquire(blocking=False):
+            try:
+                alarm = _pool.launch(plan, lo, hi, ids, threads)
+            finally:
+                _pool.lock.release()
+        else:
+            scratch = _scratch(plan, 1)
+            alarm = run_serial()(plan.address, lo, hi, *ids, id(scratch))
+        if alarm:
+            return alarm
+    return 0

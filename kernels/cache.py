@@ -1,0 +1,86 @@
+"""The disk cache of compiled kernels.
+
+Numba's own cache keeps an index that concurrent writers corrupt, and notices
+changes to one source file only. Here every entry is one checksummed file named
+after all that shaped it. Whatever goes wrong is a miss.
+"""
+
+import contextlib
+import functools
+import hashlib
+import os
+import pickle
+import sys
+import uuid
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import compiler, config, serialize
+
+from .target import VECTOR_BYTES
+
+_HERE = Path(__file__).resolve().parent
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+@functools.cache
+def folders() -> tuple[Path, ...]:
+    """Where entries are looked for. New ones go to the first that takes them."""
+    sources = b"".join(path.read_bytes() for path in sorted(_HERE.glob("*.py")))
+    if not sources:  # a frozen program: an upgrade could not be told from the same version
+        return ()
+    name = f"fracpool-{_digest(sources)[:16]}"
+    if config.CACHE_DIR:
+        return (Path(config.CACHE_DIR, name),)
+    user = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    roots = [_HERE / "__pycache__", Path(user, "fracpool")]
+    return tuple(root / name for root in roots if root.is_absolute())
+
+
+def _write(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_suffix(f".{uuid.uuid4().hex}")
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+class KernelCache:
+    """Stands in for the `_cache` of a Numba dispatcher or C callback."""
+
+    cache_path = None
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def _paths(self, signature: Any, context: Any) -> list[Path]:
+        versions = sys.implementation.cache_tag, np.__version__, numba.__version__
+        machine = context.codegen().magic_tuple(), VECTOR_BYTES
+        options = config.BOUNDSCHECK, int(config.OPT), config.DEBUGINFO_DEFAULT
+        key = repr((self._name, str(signature), versions, machine, options))
+        return [folder / f"{_digest(key.encode())}.bin" for folder in folders()]
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # No `context.refresh()`: it costs most of a warm start, and only compiling needs it.
+        for path in self._paths(signature, context):
+            with contextlib.suppress(Exception):
+                content = path.read_bytes()
+                checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+                if hashlib.sha256(payload).digest() == checksum:
+                    return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        for path in self._paths(signature, result.target_context):
+            with contextlib.suppress(Exception):
+                payload = serialize.dumps(result._reduce())
+                _write(path, hashlib.sha256(payload).digest() + payload)
+                return

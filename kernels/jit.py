@@ -1,0 +1,102 @@
+"""The one place that sets Numba's options."""
+
+import functools
+import inspect
+import os
+import re
+import types as pytypes
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+from numba.core.ccallback import CFunc
+from numba.core.compiler_lock import global_compiler_lock
+
+from .cache import KernelCache
+
+_Factory = TypeVar("_Factory", bound=Callable[..., Any])
+
+# No fastmath: it breaks NaN tests and exact quotients. No reference counts: nothing allocates.
+_OPTIONS = {"error_model": "numpy", "fastmath": False, "_nrt": False}
+
+if hasattr(os, "register_at_fork"):
+    # A child forked in the middle of another thread's compile would inherit the lock held.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
+
+
+def _require_jit() -> None:
+    if numba.config.DISABLE_JIT:
+        raise RuntimeError("fracpool's kernels exist only compiled; unset NUMBA_DISABLE_JIT")
+
+
+def _named(function: Any, variant: tuple[Any, ...]) -> Any:
+    """Spell out the variant, or its symbols collide with those of its cached siblings."""
+    function.__qualname__ = re.sub(r"\W+", "_", f"{function.__name__}{variant}")
+    return function
+
+
+def _cached(compiled: Any, function: pytypes.FunctionType) -> Any:
+    compiled._cache = KernelCache(f"{function.__module__}.{function.__qualname__}")
+    return compiled
+
+
+def helper(function: _Factory) -> _Factory:
+    """Compile a function that only kernels call, and inline it there."""
+    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(function, **options, **_OPTIONS)
+
+
+def helper_factory(factory: _Factory) -> _Factory:
+    """Make `factory(*variant)` return its function as a `helper`."""
+
+    @functools.cache
+    @functools.wraps(factory)
+    def build(*variant: Any) -> Any:
+        return helper(_named(factory(*variant), variant))
+
+    return build  # type: ignore[return-value]
+
+
+def kernel_factory(factory: Callable[..., Any]) -> Callable[..., int]:
+    """Make `factory(*variant)` return the address of its function, compiled on first use.
+
+    The function takes 64-bit integers and returns nothing, so that one driver,
+    compiled once, can call every kernel.
+    """
+    kept: dict[tuple[Any, ...], Any] = {}
+
+    @functools.wraps(factory)
+    def build(*variant: Any) -> int:
+        if variant not in kept:
+            _require_jit()
+            function = _named(factory(*variant), variant)
+            words = (numba.int64,) * len(inspect.signature(function).parameters)
+            callback = CFunc(function, (words, numba.void), locals={}, options=dict(_OPTIONS))
+            _cached(callback, function).compile()
+            kept.setdefault(variant, callback)
+        return kept[variant].address
+
+    return build
+
+
+def entry(signature: Any, *, parallel: bool = False) -> Callable[[Any], Callable[[], Any]]:
+    """Turn a function into a getter of its compiled form, which Python calls without the GIL."""
+
+    def decorate(function: Any) -> Callable[[], Any]:
+        @functools.cache
+        @functools.wraps(function)
+        def compiled() -> Any:
+            _require_jit()
+            options = {**_OPTIONS, "nogil": True, "parallel": parallel, "no_cfunc_wrapper": True}
+            dispatcher = _cached(numba.njit(function, **options), function)
+            dispatcher.compile(signature)
+            dispatcher.disable_compile()
+            return dispatcher
+
+        return compiled
+
+    return decorate

@@ -1,0 +1,14 @@
+"""What the CPU that Numba compiles for can do."""
+
+import os
+
+from numba.core import config
+from numba.core.codegen import get_host_cpu_features
+
+_listed = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+FEATURES = frozenset(name[1:] for name in _listed.split(",") if name.startswith("+"))
+
+NATIVE_BYTES = 64 if "avx512bw" in FEATURES else 32 if "avx2" in FEATURES else 16
+
+# LLVM splits vectors that are too wide, so the override lets any machine test any width.
+VECTOR_BYTES = int(os.environ.get("_FRACPOOL_VECTOR_BYTES", NATIVE_BYTES))

@@ -1,0 +1,364 @@
+"""SIMD values that read like NumPy and emit LLVM.
+
+A function under `traced` runs once, while the kernel that calls it is being
+compiled. Its arguments are `Lanes`, and each operation on them appends an
+instruction to that kernel. An ordinary ``if`` in such a function is therefore
+decided at compile time and costs nothing at run time.
+
+This is the only module that imports llvmlite.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+from numba.np.numpy_support import as_dtype, from_dtype
+from numpy.typing import DTypeLike
+
+from .target import NATIVE_BYTES
+
+_BYTE, _INT, _WORD = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+_FLOATS = {2: ir.HalfType(), 4: ir.FloatType(), 8: ir.DoubleType()}
+_PERMUTES = {32: "llvm.x86.avx2.permd", 64: "llvm.x86.avx512.permvar.si.512"}
+
+# Where instructions go. Numba's compiler lock keeps tracing to one thread.
+_code: Any = None
+
+
+def _llvm_type(dtype: np.dtype[Any], lanes: int | None = None) -> Any:
+    if dtype.kind == "f":
+        element = _FLOATS[dtype.itemsize]
+    else:
+        element = ir.IntType(1 if dtype.kind == "b" else 8 * dtype.itemsize)
+    return element if lanes is None else ir.VectorType(element, lanes)
+
+
+def _call(name: str, result: Any, *args: Any) -> Any:
+    signature = ir.FunctionType(result, [arg.type for arg in args])
+    return _code.call(cgutils.get_or_insert_function(_code.module, signature, name), args)
+
+
+def _arithmetic(on_ints: str, on_floats: str) -> Callable[[Lanes, Any], Lanes]:
+    def apply(left: Lanes, right: Any) -> Lanes:
+        a, b = _align(left, right)
+        emit = getattr(_code, on_floats if a.dtype.kind == "f" else on_ints)
+        return Lanes(emit(a.value, b.value), a.dtype)
+
+    return apply
+
+
+def _bitwise(name: str) -> Callable[[Lanes, Any], Lanes]:
+    def apply(left: Lanes, right: Any) -> Lanes:
+        a, b = _align(left, right)
+        if a.dtype.kind == "f":
+            return apply(a.bits(), b.bits()).view(a.dtype)
+        return Lanes(getattr(_code, name)(a.value, b.value), a.dtype)
+
+    return apply
+
+
+def _comparison(symbol: str) -> Callable[[Lanes, Any], Any]:
+    def apply(left: Lanes, right: Any) -> Lanes:
+        a, b = _align(left, right)
+        on_floats = _code.fcmp_unordered if symbol == "!=" else _code.fcmp_ordered
+        emit = {"f": on_floats, "i": _code.icmp_signed}.get(a.dtype.kind, _code.icmp_unsigned)
+        return Lanes(emit(symbol, a.value, b.value), bool)
+
+    return apply
+
+
+class Lanes:
+    """A vector, or a scalar that broadcasts to one, in the kernel being compiled."""
+
+    def __init__(self, value: Any, dtype: DTypeLike) -> None:
+        self.value = value
+        self.dtype = np.dtype(dtype)
+        self.count: Any = getattr(value.type, "count", None)
+
+    __add__ = _arithmetic("add", "fadd")
+    __sub__ = _arithmetic("sub", "fsub")
+    __mul__ = _arithmetic("mul", "fmul")
+    __truediv__ = _arithmetic("sdiv", "fdiv")
+    __and__ = _bitwise("and_")
+    __or__ = _bitwise("or_")
+    __lshift__ = _bitwise("shl")
+    __rshift__ = _bitwise("lshr")
+    __eq__ = _comparison("==")  # type: ignore[assignment]
+    __ne__ = _comparison("!=")  # type: ignore[assignment]
+    __lt__ = _comparison("<")
+    __le__ = _comparison("<=")
+    __gt__ = _comparison(">")
+    __ge__ = _comparison(">=")
+
+    def __bool__(self) -> bool:
+        raise TypeError("a traced value is unknown at compile time; use select() or when()")
+
+    def __invert__(self) -> Lanes:
+        return Lanes(_code.not_(self.value), self.dtype)
+
+    def __abs__(self) -> Lanes:
+        return self._math("fabs")
+
+    def sqrt(self) -> Lanes:
+        return self._math("sqrt")
+
+    def __pow__(self, exponent: Lanes) -> Lanes:
+        return self._math("pow", _align(self, exponent)[1])
+
+    def _math(self, name: str, *others: Lanes) -> Lanes:
+        suffix = (f"v{self.count}" if self.count else "") + f"f{8 * self.dtype.itemsize}"
+        args = [operand.value for operand in (self, *others)]
+        return Lanes(_call(f"llvm.{name}.{suffix}", self.value.type, *args), self.dtype)
+
+    def isnan(self) -> Lanes:
+        return self != self
+
+    def any(self) -> Lanes:
+        """Whether any lane of a mask is set."""
+        if self.count is None:
+            return self
+        packed = _code.bitcast(self.value, ir.IntType(self.count))
+        return Lanes(_code.icmp_unsigned("!=", packed, packed.type(0)), bool)
+
+    def to(self, dtype: DTypeLike) -> Lanes:
+        """Convert by value. Floats do not convert to integers."""
+        old, new = self.dtype, np.dtype(dtype)
+        if old.kind == "f":
+            emit = _code.fpext if new.itemsize > old.itemsize else _code.fptrunc
+        elif new.kind == "f":
+            emit = _code.sitofp if old.kind == "i" else _code.uitofp
+        elif old.kind == "b" or new.itemsize > old.itemsize:
+            emit = _code.sext if old.kind == "i" else _code.zext
+        else:
+            emit = _code.trunc
+        return Lanes(emit(self.value, _llvm_type(new, self.count)), new)
+
+    def view(self, dtype: DTypeLike) -> Lanes:
+        """Reinterpret the bits."""
+        new = np.dtype(dtype)
+        count = self.count and self.count * self.dtype.itemsize // new.itemsize
+        return Lanes(_code.bitcast(self.value, _llvm_type(new, count)), new)
+
+    def bits(self) -> Lanes:
+        return self.view(f"u{self.dtype.itemsize}")
+
+    def splat(self, lanes: int | None) -> Lanes:
+        if self.count or lanes is None:
+            return self
+        blank = ir.Constant(_llvm_type(self.dtype, 1), ir.Undefined)
+        return Lanes(_code.insert_element(blank, self.value, _INT(0)), self.dtype).take([0] * lanes)
+
+    def take(self, positions: Iterable[int]) -> Lanes:
+        """Shuffle by positions known at compile time."""
+        order = vector_of(positions, "int32").value
+        return Lanes(_code.shuffle_vector(self.value, self.value, order), self.dtype)
+
+    def halves(self) -> tuple[Lanes, Lanes]:
+        middle = self.count // 2
+        return self.take(range(middle)), self.take(range(middle, self.count))
+
+    def permute(self, positions: Lanes) -> Lanes:
+        """Shuffle 32- or 64-bit lanes by int32 positions known only at run time."""
+        width = self.count * self.dtype.itemsize
+        if width == NATIVE_BYTES and width in _PERMUTES:
+            if self.dtype.itemsize == 8:
+                doubled = (positions * 2).take(i // 2 for i in range(2 * self.count))
+                positions = doubled + vector_of([0, 1] * self.count, "int32")
+            words = self.view("int32").value
+            moved = _call(_PERMUTES[width], words.type, words, positions.value)
+            return Lanes(moved, "int32").view(self.dtype)
+        result = self.value
+        for lane in map(_INT, range(self.count)):
+            chosen = _code.extract_element(self.value, _code.extract_element(positions.value, lane))
+            result = _code.insert_element(result, chosen, lane)
+        return Lanes(result, self.dtype)
+
+
+def constant(number: float, dtype: DTypeLike, lanes: int | None = None) -> Lanes:
+    dtype = np.dtype(dtype)
+    value = _llvm_type(dtype)(float(number) if dtype.kind == "f" else int(number))
+    return Lanes(value, dtype).splat(lanes)
+
+
+def vector_of(numbers: Iterable[int], dtype: DTypeLike) -> Lanes:
+    values = list(numbers)
+    return Lanes(ir.Constant(_llvm_type(np.dtype(dtype), len(values)), values), dtype)
+
+
+def _align(left: Lanes, right: Lanes | float) -> tuple[Lanes, Lanes]:
+    """Give the right operand the left one's dtype, and both the same lanes."""
+    right = right.to(left.dtype) if isinstance(right, Lanes) else constant(right, left.dtype)
+    return left.splat(right.count), right.splat(left.count)
+
+
+def select(mask: Lanes, if_set: Lanes, if_clear: Lanes | float) -> Lanes:
+    a, b = _align(if_set.splat(mask.count), if_clear)
+    return Lanes(_code.select(mask.value, a.value, b.value), a.dtype)
+
+
+@contextlib.contextmanager
+def when(condition: Lanes) -> Iterator[None]:
+    """Run the body only if a scalar condition, expected to be rare, holds."""
+    with _code.if_then(condition.value, likely=False):
+        yield
+
+
+def _pointer(address: Lanes, index: Lanes | int, dtype: np.dtype[Any]) -> Any:
+    base = _code.inttoptr(address.value, _llvm_type(dtype).as_pointer())
+    return _code.gep(base, [_align(address, index)[1].value])
+
+
+def _copy_bytes(source: Any, target: Any, count: Lanes) -> None:
+    source, target = (_code.bitcast(p, _BYTE.as_pointer()) for p in (source, target))
+    with cgutils.for_range(_code, count.value) as loop:
+        # Atomic, or LLVM makes this a call to memcpy and spills vectors around it.
+        byte = _code.load_atomic(_code.gep(source, [loop.index]), "monotonic", 1)
+        _code.store(byte, _code.gep(target, [loop.index]))
+
+
+def load(
+    address: Lanes,
+    index: Lanes | int,
+    dtype: DTypeLike,
+    lanes: int | None = None,
+    end: Lanes | None = None,
+) -> Lanes:
+    """Read elements from `index` on. Those from `end` on are not touched, and read as 0."""
+    dtype = np.dtype(dtype)
+    vector = _llvm_type(dtype, lanes)
+    pointer = _code.bitcast(_pointer(address, index, dtype), vector.as_pointer())
+    if end is None or lanes is None:
+        return Lanes(_code.load(pointer, align=1), dtype)
+    # Masked loads would do, but for 8- and 16-bit lanes only AVX-512 has them.
+    slot, inside = cgutils.alloca_once(_code, vector), _code.block
+    with when(end - lanes < index):
+        _code.store(vector(None), slot)
+        _copy_bytes(pointer, slot, (end - index) * dtype.itemsize)
+        across = _code.block
+    chosen = _code.phi(pointer.type)
+    chosen.add_incoming(pointer, inside)
+    chosen.add_incoming(slot, across)
+    return Lanes(_code.load(chosen, align=1), dtype)
+
+
+def store(address: Lanes, index: Lanes | int, values: Lanes, end: Lanes | None = None) -> None:
+    """Write elements from `index` on, dropping those from `end` on."""
+    vector = values.value.type
+    pointer = _code.bitcast(_pointer(address, index, values.dtype), vector.as_pointer())
+    if end is None or values.count is None:
+        _code.store(values.value, pointer, align=1)
+        return
+    with _code.if_else((end - values.count >= index).value, likely=True) as (inside, across):
+        with inside:
+            _code.store(values.value, pointer, align=1)
+        with across:
+            slot = cgutils.alloca_once(_code, vector)
+            _code.store(values.value, slot)
+            _copy_bytes(slot, pointer, (end - index) * values.dtype.itemsize)
+
+
+def load_shared(address: Lanes) -> Lanes:
+    """Read a word that other threads may be writing."""
+    pointer = _pointer(address, 0, np.dtype("int64"))
+    return Lanes(_code.load_atomic(pointer, "monotonic", 8), "int64")
+
+
+def set_shared_bits(address: Lanes, bits: int) -> None:
+    _code.atomic_rmw("or", _pointer(address, 0, np.dtype("int64")), _WORD(bits), "monotonic")
+
+
+def prefetch(address: Lanes) -> None:
+    """Start fetching a cache line. Any address is safe."""
+    pointer = _code.inttoptr(address.value, _BYTE.as_pointer())
+    _call("llvm.prefetch.p0", ir.VoidType(), pointer, _INT(0), _INT(3), _INT(1))
+
+
+def stack_words(count: int) -> Lanes:
+    """The address of `count` words in the calling kernel's frame."""
+    return Lanes(_code.ptrtoint(cgutils.alloca_once(_code, _WORD, count), _WORD), "int64")
+
+
+def call(function: Lanes, *words: Lanes) -> None:
+    """Call the C function at an address, with integer arguments."""
+    signature = ir.FunctionType(ir.VoidType(), [_WORD] * len(words))
+    _code.call(_code.inttoptr(function.value, signature.as_pointer()), [w.value for w in words])
+
+
+class _Vector(types.Type):
+    """Lets `Lanes` live in a kernel's variables between traced calls."""
+
+    def __init__(self, dtype: np.dtype[Any], lanes: int) -> None:
+        self.element, self.lanes = dtype, lanes
+        super().__init__(f"{dtype.name}x{lanes}")
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: _Vector) -> None:
+        super().__init__(manager, vector, _llvm_type(vector.element, vector.lanes))
+
+
+def _like(model: Any, members: Iterable[Any]) -> tuple[Any, ...]:
+    return model(*members) if hasattr(model, "_fields") else tuple(members)
+
+
+def _unpack(numba_type: Any, value: Any) -> Any:
+    if isinstance(numba_type, types.BaseTuple):
+        members = (_unpack(t, _code.extract_value(value, i)) for i, t in enumerate(numba_type))
+        return _like(getattr(numba_type, "instance_class", tuple), members)
+    is_vector = isinstance(numba_type, _Vector)
+    return Lanes(value, numba_type.element if is_vector else as_dtype(numba_type))
+
+
+def _numba_type(result: Any) -> Any:
+    if result is None:
+        return types.none
+    if isinstance(result, tuple):
+        return types.BaseTuple.from_types([_numba_type(r) for r in result], type(result))
+    return _Vector(result.dtype, result.count) if result.count else from_dtype(result.dtype)
+
+
+def _pack(context: Any, numba_type: Any, result: Any) -> Any:
+    if result is None:
+        return context.get_dummy_value()
+    if isinstance(result, tuple):
+        members = [_pack(context, t, r) for t, r in zip(numba_type, result, strict=True)]
+        return context.make_tuple(_code, numba_type, members)
+    return result.value
+
+
+def _placeholder(numba_type: Any) -> Any:
+    if isinstance(numba_type, types.BaseTuple):
+        return _like(getattr(numba_type, "instance_class", tuple), map(_placeholder, numba_type))
+    if isinstance(numba_type, _Vector):
+        blank = _llvm_type(numba_type.element, numba_type.lanes)(ir.Undefined)
+        return Lanes(blank, numba_type.element)
+    return constant(0, as_dtype(numba_type))
+
+
+def traced(function: Callable[..., Any]) -> Any:
+    """Make a function of `Lanes`, and tuples of them, callable from a kernel."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        global _code
+        _code = builder
+        return _pack(context, signature.return_type, function(*_unpack(signature.args[0], args[0])))
+
+    def infer(_context: Any, *args: Any) -> Any:
+        # A rehearsal in a throw-away function tells the result's type.
+        global _code
+        stage = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), []), "rehearsal")
+        _code = ir.IRBuilder(stage.append_basic_block())
+        plain = [types.unliteral(arg) for arg in args]
+        result = _numba_type(function(*map(_placeholder, plain)))
+        return result(types.StarArgTuple.from_types(plain)), generate
+
+    infer.__name__ = infer.__qualname__ = function.__name__
+    return intrinsic(infer)

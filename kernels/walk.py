@@ -1,0 +1,65 @@
+"""Walk a range of tasks, passing each tile through the stages of its plan."""
+
+from typing import Any
+
+from .jit import kernel_factory
+from .records import Tile, on_stack, read_call, read_schedule, read_stage, read_strip
+from .records import Strip, Window
+from .vector import call, load_shared, traced
+
+_STRIP_BYTES, _WINDOW_BYTES = 8 * len(Strip._fields), 8 * len(Window._fields)
+
+
+@kernel_factory
+def walk() -> Any:
+    run, alarmed = traced(call), traced(load_shared)
+
+    def walk(schedule: int, call_address: int, lo: int, hi: int, worker: int) -> None:
+        plan, arrays = read_schedule(schedule), read_call(call_address)
+        across = read_stage(plan.across)
+        scratch = arrays.scratch + worker * plan.scratch_bytes
+        rows, rows2 = scratch + plan.rows_offset, scratch + plan.rows2_offset
+        work = scratch + plan.work_offset
+        bands = -(-plan.b_count // plan.b_per_tile)
+        for task in range(lo, hi):
+            if alarmed(arrays.alarm):
+                return
+            rest, strip_index = divmod(task, plan.strip_count)
+            group, band = divmod(rest, bands)
+            strip_address = plan.strips + strip_index * _STRIP_BYTES
+            strip = read_strip(strip_address)
+            first_slice, first_b = group * plan.slices_per_tile, band * plan.b_per_tile
+            slices = min(plan.slices_per_tile, plan.slices - first_slice)
+            b_count = min(plan.b_per_tile, plan.b_count - first_b)
+            plane, phase = divmod(first_slice, across.a_period)
+            src_at = plane * across.plane_stride + strip.src_at
+            first_row, row_count = first_slice * plan.b_count + first_b, slices * b_count
+            dst_at = first_row * plan.dst_pitch + strip.dst_at
+            dst_end = dst_at + (row_count - 1) * plan.dst_pitch + strip.dst_length
+            b_table = plan.b_table + first_b * _WINDOW_BYTES
+
+            dst, dst2, to, factors = arrays.dst, arrays.dst2, dst_at, strip.divisors
+            if plan.along:
+                dst, dst2, to, factors = rows, rows2, 0, strip.weights
+            tile = Tile(
+                arrays.src, arrays.src2, src_at, plan.src_size,
+                dst, dst2, to, dst_end,
+                slices, phase, b_table, b_count, plan.b_weights, strip.src_length,
+                factors, strip_address, work, arrays.alarm,
+            )  # fmt: skip
+            run(across.kernel, plan.across, on_stack(tile))
+            if not plan.along:
+                continue
+
+            along = read_stage(plan.along)
+            for row in range(0, row_count, plan.rows_per_batch):
+                tile = Tile(
+                    rows, rows2, row * along.plane_stride, 0,
+                    arrays.dst, arrays.dst2, dst_at + row * plan.dst_pitch, dst_end,
+                    min(plan.rows_per_batch, row_count - row), (first_row + row) % along.a_period,
+                    strip.table, strip.entries, strip.weights, along.channels,
+                    strip.divisors, strip_address, work, arrays.alarm,
+                )  # fmt: skip
+                run(along.kernel, plan.along, on_stack(tile))
+
+    return walk
