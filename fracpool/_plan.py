@@ -10,16 +10,17 @@ from numpy.typing import NDArray
 from ._geometry import Geometry
 from ._precision import arithmetic, kernel_size
 from ._reduction import Reduction
-from ._routes import Kernel, choose_route, overlap
+from ._routes import FUSED_TAPS, UNROLLED_TAPS, Kernel, choose_route, overlap
 from ._tables import entry_table, outer_product, product_table, shift_terms, step_table, window_table
 from ._windows import Transposed, Windows, ceil_div
 from .kernels.argmax import argmax
 from .kernels.elements import size_of
 from .kernels.fold import fold
-from .kernels.pick import pick
+from .kernels.pick import Counts, pick
 from .kernels.records import Schedule, Stage, Strip
 from .kernels.reducer import CACHE_LINE, Reducer
-from .kernels.shift import shift
+from .kernels.shift import Comb, shift
+from .kernels.taps import Axis
 from .kernels.slide import SUFFIXES, slide
 from .kernels.sweep import sweep
 from .kernels.target import VECTOR_BYTES
@@ -28,10 +29,12 @@ from .kernels.walk import walk
 import os
 # Scratch rows per tile: with the input streaming through, they should stay in the first cache.
 TILE_BYTES = int(os.environ.get("TB", 8192))
+DIRECT_TILE_BYTES = 32768
 # Longer rows are cut into strips.
 STRIP_BYTES = int(os.environ.get("SB", 16384))
 # The part of each row that `slide` carries through all its windows at a time.
 CHUNK_BYTES = int(os.environ.get("CB", 2048))
+SWEPT_TOGETHER = int(os.environ.get('SW', 8))
 # How far a kernel's last vector can run past its row: eight registers, and a register of gap.
 MARGIN_BYTES = 16 * VECTOR_BYTES
 
@@ -90,15 +93,15 @@ class _Planner:
         factors = [w.weights() if isinstance(w, Transposed) else np.ones(w.size) for w in axes]
         return self.keep(outer_product(factors), reducer.accumulator)
 
-    def per_lane(self, values: NDArray[Any], dtype: str) -> int:
-        table = np.ones(values.size * self.route.channels + MARGIN_BYTES, dtype)
+    def per_lane(self, values: NDArray[Any], dtype: str, spare: int = 0) -> int:
+        table = np.ones(values.size * self.route.channels + spare + MARGIN_BYTES, dtype)
         table[: values.size * self.route.channels] = values.repeat(self.route.channels)
         return self.keep(table)
 
     def strips(self) -> list[Strip]:
         route, w = self.route, self.route.w
         # `slide` needs many rows per tile, and only whole rows of the output are contiguous.
-        limit = math.inf if route.across == "slide" else STRIP_BYTES // self.item
+        limit = math.inf if route.across == "slide" else (STRIP_BYTES if self.two_stages else 2 * DIRECT_TILE_BYTES) // self.item
         if w is None:
             length = route.channels
             if length > limit:
@@ -126,8 +129,9 @@ class _Planner:
         divisors = part.divisors() if self.math.varying and whole.common_divisor is None and not self.math.weighted else 1
         if last.lanewise:
             strip = strip._replace(divisors=self.per_lane(divisors, last.quotient))
-        if self.first.lanewise and isinstance(part, Transposed):
-            strip = strip._replace(weights=self.per_lane(part.weights(), self.first.sink))
+        if self.first.weighs_columns and isinstance(part, Transposed):
+            spare = whole.longest * whole.step * channels  # `pick` reads all taps, then masks
+            strip = strip._replace(weights=self.per_lane(part.weights(), self.first.accumulator, spare))
         elif route.along:
             strip = strip._replace(weights=self.weights((part,), last))
 
@@ -147,19 +151,28 @@ class _Planner:
         return self.route.across == "argmax" and 2 * self.route.channels <= self.first.lanes
 
     def kernel(self, name: Kernel, reducer: Reducer, pools_a: bool) -> int:
-        route = self.route
+        route, w = self.route, self.route.w
+        a_axis = _expected(route.a) if pools_a else Axis()
         match name:
             case "fold":
-                return fold(reducer, pools_a)
+                b_axis = _expected((route.b if reducer.first else w,))
+                if not a_axis.unrolled or not b_axis.unrolled or a_axis.unrolled[-1] * b_axis.unrolled[-1] > FUSED_TAPS:
+                    return fold(reducer, Axis(pools_a, ()), Axis(True, ()))
+                if pools_a:
+                    a_axis, b_axis = (axis._replace(unrolled=axis.unrolled[-2:]) for axis in (a_axis, b_axis))
+                return fold(reducer, a_axis, b_axis)
             case "slide":
-                return slide(reducer, pools_a)
+                return slide(reducer, Axis(pools_a, ()))
             case "shift":
-                stride = route.w.regular.stride
-                return shift(reducer, stride, route.channels if stride > 1 else 1)
+                stride, terms = w.regular.stride, shift_terms(w.regular.trimmed().taps, self.r.op != "sum")
+                unrolled = len(terms) if len(terms) <= UNROLLED_TAPS else 0
+                return shift(reducer, a_axis, Comb(stride, route.channels if stride > 1 else 1, unrolled, terms[0].level > 0))
             case "pick":
-                return pick(reducer)
+                longest = max(w.longest, 1) if w.longest <= UNROLLED_TAPS else 0
+                return pick(reducer, a_axis, Counts(min(w.shortest, longest), longest))
             case "sweep":
-                return sweep(reducer)
+                narrow = reducer.lanes * size_of(reducer.accumulator) == VECTOR_BYTES
+                return sweep(reducer, SWEPT_TOGETHER if reducer.first and w.outputs == 1 and narrow else 1)
         position = "int32" if self.plane < 2**31 else "int64"
         return argmax(reducer, self.narrow_argmax, position, self.r.indices, self.r.values)
 
@@ -241,7 +254,9 @@ class _Planner:
         pitch = _round_up(max(max(s.src_length for s in strips), 1), register) + gap
 
         width = pitch if self.two_stages else max(self.src_row, self.dst_row)
-        batch = 1 if len(strips) > 1 else max(1, TILE_BYTES // (width * item))
+        batch = 1 if len(strips) > 1 else max(1, (TILE_BYTES if self.two_stages else DIRECT_TILE_BYTES) // (width * item))
+        if route.along == 'sweep' and len(strips) == 1 and not self.two_stages:
+            batch = _round_up(batch, SWEPT_TOGETHER) if batch > 1 else 1
         rows = batch
         if route.across == "slide":  # whole blocks of the windows that straddle one pivot
             rows = _round_up(rows, _block(route.b))
@@ -253,7 +268,8 @@ class _Planner:
         stages = [self.first_stage(pitch)]
         if self.two_stages:
             stages.append(self.second_stage(pitch))
-        rows_end = rows * pitch + margin
+        # `pick` reads all its unrolled taps, even past a row, before it masks them.
+        rows_end = rows * pitch + margin + (UNROLLED_TAPS * stages[-1].w_step if route.along == 'pick' else 0)
         if route.along == "shift":
             stages[-1] = self.with_terms(stages[-1], rows_end, min(batch, rows) * pitch + gap + margin)
         plane_bytes = (gap + rows_end + stages[-1].levels * stages[-1].chunk) * item
@@ -287,6 +303,7 @@ class _Planner:
             src_size=route.planes * self.plane,
             dst_pitch=self.dst_row,
             rows_per_batch=batch,
+            watched=self.math.watched,
             scratch_bytes=_round_up(members * plane_bytes + work_bytes, CACHE_LINE),
             rows_offset=gap * item,
             rows2_offset=plane_bytes + gap * item,
@@ -299,6 +316,16 @@ class _Planner:
         return Plan(
             self.keep(schedule, "int64"), tasks * len(strips), int(work), schedule.scratch_bytes, self.tables
         )
+
+
+def _expected(axes: tuple[Windows, ...]) -> Axis:
+    """What a kernel unrolls for some axes taken as one: the counts that most windows have."""
+    longest = math.prod(windows.longest for windows in axes)
+    if not 0 < longest <= UNROLLED_TAPS:
+        return Axis(True, ())
+    shortest = max(math.prod(windows.shortest for windows in axes), longest - 2, 1)
+    fresh = math.prod(ceil_div(windows.size, windows.outputs) for windows in axes)
+    return Axis(True, tuple(range(shortest, longest + 1)), min(fresh, longest))
 
 
 def _block(windows: Windows) -> int:

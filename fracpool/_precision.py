@@ -4,13 +4,13 @@ import math
 from typing import NamedTuple
 
 from ._reduction import Care, Reduction
-from ._routes import Route
+from ._routes import UNROLLED_TAPS, Route
 from ._tables import shift_terms
 from ._windows import Regular, Transposed, Windows, ceil_div
 from .kernels.elements import decoded, is_float, limits, size_of
-from .kernels.records import SAW_NAN, SAW_NEGATIVE_ZERO, SAW_OVERFLOW
+from .kernels.records import SAW_NAN, SAW_OVERFLOW
 from .kernels.reducer import Finish, Lift, Reducer
-from .kernels.target import VECTOR_BYTES
+from .kernels.target import IS_X86, VECTOR_BYTES
 
 # A float32 sum this many additions deep errs by at most 30 * 2**-24 of the sum of magnitudes.
 # With the division that is within the promised 2e-6; deeper stages add in float64.
@@ -18,9 +18,10 @@ FLOAT32_DEPTH = 30
 # Integer sums below these are exact in float32 and float64, and so is their rounded quotient.
 FLOAT32_EXACT, FLOAT64_EXACT = 2**22, 2**51
 # The most registers in a vector: each total, and its companion, must stay in registers.
-REGISTERS = 4
-# The loop around a vector costs about as much as this many registers of work.
-LOOP_COST = 2
+# Only powers of two: LLVM carries other sizes across a branch lane by lane.
+WIDTHS = (4, 2, 1)
+# The code around a vector costs about as much as this many registers of work.
+LOOP_COST, UNROLLED_LOOP_COST = 2.0, 0.5
 
 _LIFTS: dict[float, Lift] = {0: "", 1: "abs", 2: "square", math.inf: "abs"}
 _ROOTS: dict[float, Finish] = {0: "", 1: "", 2: "sqrt", math.inf: ""}
@@ -33,6 +34,7 @@ class Arithmetic(NamedTuple):
     varying: bool  # the rest comes from the tables of the axes that have no common divisor
     weighted: bool  # a gradient that takes all of it from tables of weights instead
     gain: float
+    watched: int  # the float exceptions after which the job is repeated with more care
 
 
 def kernel_size(windows: tuple[Windows | None, ...]) -> int:
@@ -70,34 +72,31 @@ def _quotient_dtype(r: Reduction, accumulator: str, taps: int) -> str:
     return "float32" if narrow_sink and exact else "float64"
 
 
-def _registers(length: int, lanes: int) -> int:
+def _registers(length: int, lanes: int, loop_cost: float) -> int:
     """The vector width that covers a run most cheaply."""
-    widths = range(REGISTERS, 0, -1)
-    return min(widths, key=lambda width: ceil_div(length, width * lanes) * (width + LOOP_COST))
+    return min(WIDTHS, key=lambda width: ceil_div(length, width * lanes) * (width + loop_cost))
 
 
 def _lanes(kernel: str, route: Route, is_along: bool, accumulator: str) -> int:
     lanes, w = VECTOR_BYTES // size_of(accumulator), route.w
-    if w is None:
-        return lanes * _registers(route.channels, lanes)
-    match kernel:
-        case "shift":
-            stride = w.regular.stride if w.regular else 1
-            widest = max(REGISTERS // stride, ceil_div(route.channels, lanes) if stride > 1 else 1)
-            wanted = _registers(w.outputs * route.channels, lanes)
-            return lanes * (wanted if stride == 1 else min(max(wanted, ceil_div(route.channels, lanes)), widest))
-        case "sweep":
-            return lanes * (REGISTERS if w.longest >= 4 * REGISTERS * lanes else 1)
-        case "pick":
-            return lanes
-        case "argmax":
-            return lanes * (2 if route.channels % (2 * lanes) == 0 else 1)
-    return lanes * _registers(route.channels * (1 if is_along else w.size), lanes)
+    run = route.channels * (w.size if w and not is_along else 1)
+    windows = w if w and is_along else route.b
+    loop_cost = UNROLLED_LOOP_COST if windows.longest <= UNROLLED_TAPS else LOOP_COST
+    if kernel == "shift" and w and w.regular:
+        if w.regular.stride == 1:
+            return lanes * _registers(w.outputs * route.channels, lanes, loop_cost)
+        pair = w.regular.stride == 2 and _registers(w.outputs * route.channels, lanes, loop_cost) > 1
+        return max(lanes * (2 if pair else 1), 1 << (route.channels - 1).bit_length())
+    if kernel == "sweep":
+        return lanes * (WIDTHS[0] if windows.longest >= 16 * WIDTHS[0] * lanes else 1)
+    if kernel == "argmax":
+        return lanes * (2 if route.channels % (2 * lanes) == 0 else 1)
+    return lanes if kernel == "pick" else lanes * _registers(run, lanes, loop_cost)
 
 
 def _depths(route: Route, carried: str) -> list[int]:
     """The longest chain of additions in each stage."""
-    across = most_taps(route.a) + route.b.longest - 2 if route.across else 0
+    across = max(most_taps(route.a) + route.b.longest - 2, 0)
     w = route.w
     along = w.longest - 1 if w else 0
     if w and route.along == "sweep":
@@ -106,7 +105,7 @@ def _depths(route: Route, carried: str) -> list[int]:
     elif w and w.regular and route.along == "shift":
         terms = shift_terms(w.regular.trimmed().taps, may_overlap=False)
         along = len(terms) - 1 + 3 * terms[0].level
-    return [across, along]
+    return [across, along] if route.across else [0, across + along]
 
 
 def _accumulators(route: Route, r: Reduction, carried: str) -> list[str]:
@@ -124,24 +123,9 @@ def _accumulators(route: Route, r: Reduction, carried: str) -> list[str]:
     return accumulators
 
 
-def _guard_extremes(stages: list[Reducer], kernels: list[str], r: Reduction) -> list[Reducer]:
-    """Make the stages of a float maximum or minimum honour NaN and signed zeros.
-
-    A maximum that keeps NaN takes three instructions, a plain one only one. So
-    the first stage watches for NaN, and later ones assume that it found none.
-    """
-    guarded = []
-    for index, (stage, kernel) in enumerate(zip(stages, kernels, strict=True)):
-        nan_wins, alarms = r.care > Care.HOPEFUL, 0
-        if r.missing.nan:
-            nan_wins = False
-        elif r.care is Care.HOPEFUL and index == 0:
-            nan_wins = kernel != "fold" or stage.counts
-            alarms = 0 if nan_wins and stage.last else SAW_NAN
-        if r.care < Care.ORDERED and (kernel == "sweep" or not stage.last):
-            alarms |= SAW_NEGATIVE_ZERO
-        guarded.append(stage._replace(nan_wins=nan_wins, alarms=alarms))
-    return guarded
+def _meets_out_of_order(kernel: str, stage: Reducer, route: Route) -> bool:
+    """Whether a stage's partial extremes later meet in other than row-major order."""
+    return kernel == "sweep" or not stage.last or (kernel != "fold" and stage.first and bool(route.a))
 
 
 def _shared_divisor(route: Route, r: Reduction, size: int) -> tuple[float, bool]:
@@ -168,14 +152,17 @@ def arithmetic(route: Route, r: Reduction, size: int) -> Arithmetic:
     may_overflow = r.mean and not r.backward and r.source in ("float32", "bfloat16")
     may_overflow &= carried == "float32"
     gain = 1.0
-    if may_overflow and r.care > Care.HOPEFUL:
+    hopeful = r.care is Care.HOPEFUL and IS_X86
+    has_nan = r.op != "sum" and is_float(r.source) and not r.missing.nan and not r.indices
+    watched = (SAW_NAN * has_nan | SAW_OVERFLOW * may_overflow) * hopeful
+    if may_overflow and not hopeful:
         # Scaling by a power of two is exact, so other windows keep their bits.
         lift, gain = "gain", 0.5 ** taps.bit_length()
 
     lowest, highest = limits(r.source)
     start = 0 if r.op == "sum" or r.norm else lowest if r.op == "max" else highest
     per_lane = route.along in ("shift", "pick", "sweep")
-    stages, kernels = list[Reducer](), list[str]()
+    stages = list[Reducer]()
     accumulators = _accumulators(route, r, carried)
     for is_along, kernel in enumerate((route.across, route.along)):
         if kernel is None:
@@ -192,20 +179,19 @@ def arithmetic(route: Route, r: Reduction, size: int) -> Arithmetic:
             last=bool(last),
             lift=lift if first else "",
             missing=r.missing,
-            weighted=weighted and not (is_along and per_lane),
-            lanewise=weighted and per_lane and not last,
+            weighted=weighted and (first or not per_lane),
+            weighs_columns=weighted and per_lane and first,
+            nan_wins=has_nan and not hopeful,
         )
+        if r.op != "sum" and is_float(r.source) and not r.indices and r.care < Care.ORDERED:
+            stage = stage._replace(watches_zeros=_meets_out_of_order(kernel, stage, route))
         if last and finish:
             varies = varying and route.w is not None and route.w.common_divisor is None
             stage = stage._replace(
                 finish=finish,
                 quotient=_quotient_dtype(r, accumulator, taps),
                 lanewise=varies and kernel in ("shift", "pick"),
-                alarms=SAW_OVERFLOW if may_overflow and r.care is Care.HOPEFUL else 0,
             )
         stages.append(stage)
-        kernels.append(kernel)
-    if r.op != "sum" and is_float(r.source) and not r.indices:
-        stages = _guard_extremes(stages, kernels, r)
     across = stages[0] if route.across else None
-    return Arithmetic(across, stages[-1] if route.along else None, divisor, varying, weighted, gain)
+    return Arithmetic(across, stages[-1] if route.along else None, divisor, varying, weighted, gain, watched)

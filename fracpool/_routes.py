@@ -23,6 +23,11 @@ SHIFT_STRIDE = 8
 PICK_TAPS = 8
 # Fused stages reread each element per window, but skip the scratch rows.
 FUSED_OVERLAP = float(os.environ.get("FU", 4))
+FUSED_TAPS, FUSED_ROWS = int(os.environ.get("FTA", 16)), int(os.environ.get("FRO", 4))
+# Windows up to this long get unrolled code; longer ones share one kernel that loops.
+UNROLLED_TAPS = 6
+# Past this many taps, `shift` is cheaper from levels of partial totals.
+SHIFT_TAPS = int(os.environ.get("ST", 6))
 # Longer axes become W, whose strips share one table instead of listing every window.
 TABLE_ENTRIES = 1 << 16
 
@@ -101,6 +106,7 @@ def choose_route(geometry: Geometry, r: Reduction) -> Route:
         and (last.longest > PICK_TAPS or last.outputs == 1)
         and overlap(last) <= FOLD_OVERLAP * lanes
         and r.care < Care.ORDERED
+        and not r.backward
     ):
         along = "sweep"
     elif 8 * channels <= VECTOR_BYTES and last.longest <= PICK_TAPS:
@@ -113,22 +119,26 @@ def choose_route(geometry: Geometry, r: Reduction) -> Route:
             along == "fold"
             and 8 * channels > VECTOR_BYTES
             and math.prod(map(overlap, axes)) <= FUSED_OVERLAP
-            and math.prod(windows.longest for windows in axes) <= FOLD_TAPS
+            and math.prod(windows.longest for windows in axes) <= FUSED_TAPS
         )
         if (fuses or not leading) and last.outputs <= TABLE_ENTRIES:
             return Route(planes, tuple(leading), last, None, channels, along, None)
-    elif not leading and not r.backward and not _needs_scratch(along, last):
-        return Route(planes, (), UNIT, last, channels, None, along)
+    elif _reads_in_place(along, leading, last, r):
+        return Route(planes, tuple(leading), UNIT, last, channels, None, along)
     return Route(planes, a, b, last, channels, _for_runs(b), along)
 
 
-def _needs_scratch(kernel: Kernel, windows: Windows) -> bool:
-    """Whether `shift` must lay out padding or levels, and so cannot read the input in place."""
-    regular = windows.regular
-    if kernel != "shift" or regular is None:
+def _reads_in_place(kernel: Kernel, leading: list[Windows], last: Windows, r: Reduction) -> bool:
+    """Whether a kernel for narrow pixels can fold the leading axes too, with no scratch rows."""
+    rows = math.prod(windows.longest for windows in leading)
+    if kernel == "sweep":
+        return not leading
+    if leading and (rows > FUSED_ROWS or rows * last.longest > FUSED_TAPS or last.longest > UNROLLED_TAPS):
         return False
-    return regular.before > 0 or regular.after > 0 or regular.taps > SHIFT_TAPS
-
-
-# Longer windows are cheaper from levels of partial totals.
-SHIFT_TAPS = int(os.environ.get("ST", 10))
+    if kernel == "pick" or last.regular is None:
+        return True
+    # `shift` finds its padding, its levels and its weights in scratch.
+    regular = last.regular
+    padded = regular.before > 0 or regular.after > 0
+    overlaps = math.prod(map(overlap, leading)) > 2
+    return not (padded or overlaps or regular.taps > SHIFT_TAPS or r.backward)

@@ -42,6 +42,11 @@ class Windows(ABC):
     def longest(self) -> int:
         """A bound on the counts."""
 
+    @property
+    def shortest(self) -> int:
+        """A bound on the counts from below."""
+        return 0
+
     @abstractmethod
     def spans(self) -> tuple[Ints, Ints]:
         """The starts and the counts."""
@@ -102,6 +107,10 @@ class Regular(Windows):
     @property
     def longest(self) -> int:
         return min(self.taps, ceil_div(self.size, self.dilation))
+
+    @property
+    def shortest(self) -> int:
+        return max(self.taps - max(self.before, 0) - max(self.after, 0), 0)
 
     @property
     def regular(self) -> Regular:
@@ -176,6 +185,10 @@ class Listed(Windows):
     def longest(self) -> int:
         return self._longest
 
+    @property
+    def shortest(self) -> int:
+        return int(self._count.min(initial=self._longest))
+
     def spans(self) -> tuple[Ints, Ints]:
         return self._start, self._count
 
@@ -231,6 +244,13 @@ class Transposed(Windows):
         # The deepest overlap is found where some window starts.
         lo, hi = self.forward.covering(self.forward.spans()[0])
         return int((hi - lo).max(initial=0))
+
+    @property
+    def shortest(self) -> int:
+        forward = self.forward.regular
+        if not forward or forward.dilation > 1 or forward.taps < forward.stride:
+            return 0
+        return int(forward.before + self.first >= 0 and forward.after >= 0)
 
     @property
     def regular(self) -> Regular | None:

@@ -4,14 +4,15 @@ The first of equal extremes wins, and so does the last NaN. Positions are flat
 within ``A x B x W``, and -1 where a window holds nothing.
 """
 
+from functools import partial
 from typing import Any
 
 from .elements import is_float
-from .fold import next_slice
 from .jit import kernel_factory
-from .pick import Step, step_reader
+from .pick import Step, step_at
 from .records import Window, open_job, read_strip, read_window, word
 from .reducer import Reducer
+from .taps import Axis, next_slice
 from .vector import Lanes, constant, select, store, traced
 
 Best = tuple[Lanes, Lanes]  # the leading values and their positions
@@ -24,7 +25,8 @@ def argmax(r: Reducer, narrow: bool, position: str, index: str, values: bool) ->
     Positions are tracked as `position` and stored as `index`.
     """
     lanes, read_ahead = r.lanes, traced(r.read_ahead)
-    read_entry = step_reader(lanes) if narrow else read_window
+    read_entry = traced(partial(step_at, lanes)) if narrow else read_window
+    advance = traced(partial(next_slice, Axis(pooled=True)))
 
     @traced
     def locate(job: Any, entry: Step | Window, number: Lanes) -> tuple[Lanes, ...]:
@@ -103,6 +105,6 @@ def argmax(r: Reducer, narrow: bool, position: str, index: str, values: bool) ->
                         write(job, row + to + channel, best, entry, filled & (start < stop))
                         channel += lanes
                 row += job.dst_pitch
-            plane, phase = next_slice(job, plane, phase, True)
+            plane, phase = advance(job, plane, phase)
 
     return argmax

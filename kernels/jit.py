@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
-from numba.core.ccallback import CFunc
 from numba.core.compiler_lock import global_compiler_lock
 
 from .cache import KernelCache
@@ -17,7 +16,8 @@ from .cache import KernelCache
 _Factory = TypeVar("_Factory", bound=Callable[..., Any])
 
 # No fastmath: it breaks NaN tests and exact quotients. No reference counts: nothing allocates.
-_OPTIONS = {"error_model": "numpy", "fastmath": False, "_nrt": False}
+_OPTIONS = {"error_model": "numpy", "fastmath": False, "_nrt": False, "no_cfunc_wrapper": True}
+_INTERNAL = {"no_cpython_wrapper": True, "no_rewrites": True}
 
 if hasattr(os, "register_at_fork"):
     # A child forked in the middle of another thread's compile would inherit the lock held.
@@ -46,8 +46,7 @@ def _cached(compiled: Any, function: pytypes.FunctionType) -> Any:
 
 def helper(function: _Factory) -> _Factory:
     """Compile a function that only kernels call, and inline it there."""
-    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return numba.njit(function, **options, **_OPTIONS)
+    return numba.njit(function, forceinline=True, **_INTERNAL, **_OPTIONS)
 
 
 def helper_factory(factory: _Factory) -> _Factory:
@@ -67,7 +66,7 @@ def kernel_factory(factory: Callable[..., Any]) -> Callable[..., int]:
     The function takes 64-bit integers and returns nothing, so that one driver,
     compiled once, can call every kernel.
     """
-    kept: dict[tuple[Any, ...], Any] = {}
+    kept: dict[tuple[Any, ...], tuple[int, Any]] = {}
 
     @functools.wraps(factory)
     def build(*variant: Any) -> int:
@@ -75,10 +74,13 @@ def kernel_factory(factory: Callable[..., Any]) -> Callable[..., int]:
             _require_jit()
             function = _named(factory(*variant), variant)
             words = (numba.int64,) * len(inspect.signature(function).parameters)
-            callback = CFunc(function, (words, numba.void), locals={}, options=dict(_OPTIONS))
-            _cached(callback, function).compile()
-            kept.setdefault(variant, callback)
-        return kept[variant].address
+            dispatcher = _cached(numba.njit(function, **_INTERNAL, **_OPTIONS), function)
+            with global_compiler_lock:
+                dispatcher.compile(words)
+                code = dispatcher.overloads[words]
+                address = code.library.get_pointer_to_function(code.fndesc.llvm_func_name)
+            kept.setdefault(variant, (address, dispatcher))
+        return kept[variant][0]
 
     return build
 
@@ -91,7 +93,7 @@ def entry(signature: Any, *, parallel: bool = False) -> Callable[[Any], Callable
         @functools.wraps(function)
         def compiled() -> Any:
             _require_jit()
-            options = {**_OPTIONS, "nogil": True, "parallel": parallel, "no_cfunc_wrapper": True}
+            options = {**_OPTIONS, "nogil": True, "parallel": parallel}
             dispatcher = _cached(numba.njit(function, **options), function)
             dispatcher.compile(signature)
             dispatcher.disable_compile()

@@ -13,7 +13,7 @@ import numba
 from .jit import entry
 from .records import Call, on_stack, read_call, word
 from .reducer import CACHE_LINE
-from .vector import Lanes, call, load, load_shared, stack_words, store, traced, when
+from .vector import Lanes, call, call_c, load, load_shared, stack_words, store, traced, when
 
 # NumPy's ABI puts an array's data pointer right after the object header.
 _DATA_FIELD = object.__basicsize__ // 8
@@ -37,7 +37,7 @@ def _nanoseconds(clock: Lanes, clock_id: Lanes) -> Lanes:
     store(time, 0, clock * 0)
     store(time, 1, clock * 0)
     with when(clock != 0):
-        call(clock, clock_id, time)
+        call_c(clock, clock_id, time)
     return load(time, 0, "int64") * 1_000_000_000 + load(time, 1, "int64")
 
 

@@ -4,16 +4,17 @@ A table cuts the row's results into steps. The windows of a step start within
 one vector of each other, so each tap is one load and one permute.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numba
 from numpy.typing import NDArray
 
-from .fold import next_slice
 from .jit import entry, kernel_factory
-from .records import open_job, read_strip, read_window
+from .records import Strip, Window, open_job, read_strip, read_window
 from .reducer import Reducer, Total
-from .vector import Lanes, load, traced
+from .taps import Axis, Tap, a_tap, fold_a, is_unrolled, last_a_offset, next_slice, read_tap, unchecked, unroll
+from .vector import Lanes, accumulate, constant, load, repeat, traced, when
 
 HEADER_WORDS = 3
 
@@ -32,14 +33,11 @@ def step_words(lanes: int) -> int:
     return HEADER_WORDS + 3 * lanes // 2
 
 
-def step_reader(lanes: int) -> Any:
-    def read_step(table: Lanes, index: Lanes) -> Step:
-        address = table + index * (8 * step_words(lanes))
-        header = (load(address, i, "int64") for i in range(HEADER_WORDS))
-        rows = (load(address + 8 * HEADER_WORDS, i * lanes, "int32", lanes) for i in range(3))
-        return Step(*header, *rows)
-
-    return traced(read_step)
+def step_at(lanes: int, table: Lanes, index: Lanes) -> Step:
+    address = table + index * (8 * step_words(lanes))
+    header = (load(address, i, "int64") for i in range(HEADER_WORDS))
+    rows = (load(address + 8 * HEADER_WORDS, i * lanes, "int32", lanes) for i in range(3))
+    return Step(*header, *rows)
 
 
 _words, _halves = numba.int64[:, ::1], numba.int32[:, ::1]
@@ -73,35 +71,73 @@ def fill_steps(
     return step + 1
 
 
+class Counts(NamedTuple):
+    """What `pick` is compiled to expect of the windows along a row."""
+
+    shortest: int  # taps below this need no mask
+    longest: int  # or 0 to loop over them
+
+
 @kernel_factory
-def pick(r: Reducer) -> Any:
-    read_step, read_ahead = step_reader(r.lanes), traced(r.read_ahead)
-    combine, write = traced(r.combine), traced(r.write)
+def pick(r: Reducer, a_axis: Axis, counts: Counts) -> Any:
+    advance = traced(partial(next_slice, a_axis))
+
+    def picked(job: Any, step: Step, column: Total, at: Lanes) -> Total:
+        return tuple(member.permute(step.positions) for member in r.weigh_columns(job, column, at))
+
+    def run_unrolled(job: Any, strip: Strip, origin: Lanes, row: Lanes, a: Window, lines: list[Tap]) -> None:
+        def pick_step(index: Lanes) -> None:
+            step = step_at(r.lanes, strip.table, index)
+            for line in lines:
+                if line.is_fresh:
+                    r.read_ahead(job, origin + step.src_at + line.offset)
+            places = [step.src_at + job.w_step * tap for tap in range(counts.longest)]
+            columns = [r.merge(read_tap(r, job, origin + at, line) for line in lines) for at in places]
+            if len(lines) > 1:
+                r.inspect(job, *columns)
+            taps = [picked(job, step, *pair) for pair in zip(columns, places, strict=True)]
+            for tap in range(counts.shortest, counts.longest):
+                taps[tap] = r.only(step.counts > tap, taps[tap])
+            r.write(job, row, step.dst_at, r.merge(taps), a.divisor)
+
+        repeat(strip.entries, 1, pick_step)
+
+    def run_looping(job: Any, strip: Strip, origin: Lanes, row: Lanes, a: Window) -> None:
+        def pick_step(index: Lanes) -> None:
+            step = step_at(r.lanes, strip.table, index)
+
+            def add(tap: Lanes, total: Total) -> Total:
+                at = step.src_at + tap * job.w_step
+                column = fold_a(r, a_axis, job, a, lambda line: r.read(job, origin + at + line))
+                r.inspect(job, column)
+                return r.combine(total, r.only(step.counts > tap, picked(job, step, column, at)))
+
+            r.write(job, row, step.dst_at, accumulate(0, step.taps, 1, r.identity(), add), a.divisor)
+
+        repeat(strip.entries, 1, pick_step)
 
     @traced
-    def read_tap(job: Any, at: Lanes, step: Step, tap: Lanes) -> Total:
-        moved = tuple(member.permute(step.positions) for member in r.read(job, at))
-        return r.only(step.counts > tap, moved)
+    def pick_row(job: Any, strip: Strip, origin: Lanes, row: Lanes, a: Window) -> None:
+        can = constant(False, bool)
+        if counts.longest:
+            can = is_unrolled(a_axis, a, job.a_step)
+            if r.first:
+                reach = strip.src_length + job.w_step * counts.longest + r.lanes
+                can &= origin + last_a_offset(a_axis, job, a) + reach <= job.src_end
+            run = partial(run_unrolled, unchecked(job), strip, origin, row, a)
+            with when(can, likely=True):
+                unroll(a_axis, a, job.a_step, partial(a_tap, r, job), run)
+        if r.first or not counts.longest:
+            with when(~can):
+                run_looping(job, strip, origin, row, a)
 
     def pick(stage: int, tile: int) -> None:
         job = open_job(stage, tile)
         strip = read_strip(job.strip)
         origin, phase, row = job.src_at, job.phase, job.dst_at
         for _ in range(job.slices):
-            divisor = read_window(job.a_table, phase).divisor
-            for index in range(strip.entries):
-                step = read_step(strip.table, index)
-                at = origin + step.src_at
-                read_ahead(job, at)
-                total = read_tap(job, at, step, 0)
-                tap, stop = 1, at + step.taps * job.w_step
-                at += job.w_step
-                while at < stop:
-                    total = combine(total, read_tap(job, at, step, tap))
-                    at += job.w_step
-                    tap += 1
-                write(job, row, step.dst_at, total, divisor)
+            pick_row(job, strip, origin, row, read_window(job.a_table, phase))
             row += job.dst_pitch
-            origin, phase = next_slice(job, origin, phase, False)
+            origin, phase = advance(job, origin, phase)
 
     return pick

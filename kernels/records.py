@@ -9,10 +9,8 @@ from typing import Any, NamedTuple
 from .vector import Lanes, load, stack_words, store, traced
 
 # Bits of the alarm word. The caller then repeats the job more carefully, or raises.
-SAW_NAN = 1
-SAW_NEGATIVE_ZERO = 2
-SAW_OVERFLOW = 4
-SAW_BAD_INDEX = 8
+SAW_NAN, SAW_OVERFLOW = 0x1, 0x8  # as in x86's MXCSR
+SAW_NEGATIVE_ZERO, SAW_BAD_INDEX = 0x100, 0x200
 
 
 class Call(NamedTuple):
@@ -99,7 +97,8 @@ class Tile(NamedTuple):
     b_count: int
     b_weights: int
     length: int  # the contiguous run under each window
-    factors: int  # the strip's divisors in the last stage, its weights in the first of two
+    column_divisors: int
+    column_weights: int
     strip: int
     work: int
     alarm: int
@@ -122,6 +121,7 @@ class Schedule(NamedTuple):
     src_size: int
     dst_pitch: int
     rows_per_batch: int
+    watched: int  # the float exceptions that raise the alarm
     scratch_bytes: int  # per worker; the next three are byte offsets into it
     rows_offset: int
     rows2_offset: int

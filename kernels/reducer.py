@@ -1,10 +1,11 @@
 """What a reduction does to a vector. The kernels decide only which vectors meet."""
 
 import functools
+from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
 from .elements import decode, decoded, encode, size_of, stored
-from .records import SAW_NAN, SAW_NEGATIVE_ZERO, SAW_OVERFLOW
+from .records import SAW_NEGATIVE_ZERO
 from .target import VECTOR_BYTES
 from .vector import Lanes, constant, load, prefetch, select, set_shared_bits, store, when
 
@@ -12,8 +13,7 @@ Op = Literal["max", "min", "sum"]
 Lift = Literal["", "gain", "abs", "square", "power"]
 Finish = Literal["", "scale", "divide", "sqrt", "root"]
 
-# A running result. Its second member, if any, counts the elements that were present, or
-# is a sum kept only because it turns NaN when a tap is NaN.
+# A running result. Its second member, if any, counts the elements that were present.
 Total = tuple[Lanes, ...]
 
 CACHE_LINE = 64
@@ -44,20 +44,17 @@ class Reducer(NamedTuple):
     quotient: str = ""  # the dtype that `finish` works in
     missing: Missing = Missing()
     weighted: bool = False  # taps are multiplied by a weight from a table
-    lanewise: bool = False  # results meet a table with an entry per element
-    nan_wins: bool = False  # else a NaN may be lost, and must raise the alarm
-    alarms: int = 0
+    weighs_columns: bool = False  # and by a weight for their place in the row
+    lanewise: bool = False  # divisors vary along the row
+    nan_wins: bool = False  # else a NaN may be lost, and the walker must watch for one
+    watches_zeros: bool = False
 
     @property
     def counts(self) -> bool:
         return any(self.missing)
 
-    @property
-    def watches(self) -> bool:
-        return bool(self.alarms & SAW_NAN) and not self.nan_wins
-
     def identity(self) -> Total:
-        starts = (self.start, 0) if self.counts or self.watches else (self.start,)
+        starts = (self.start, 0) if self.counts else (self.start,)
         return tuple(constant(number, self.accumulator, self.lanes) for number in starts)
 
     def combine(self, earlier: Total, later: Total) -> Total:
@@ -68,9 +65,14 @@ class Reducer(NamedTuple):
         best = select(self.beats(new, old), new, old)
         if self.nan_wins:
             best = select(new.isnan(), new, best)
-        if self.counts:
-            return best, earlier[1] | later[1]
-        return (best, earlier[1] + later[1]) if self.watches else (best,)
+        return (best, earlier[1] | later[1]) if self.counts else (best,)
+
+    def merge(self, totals: Iterable[Total]) -> Total:
+        """Combine several totals, given in order."""
+        if self.op == "sum":
+            return functools.reduce(self.combine, totals)
+        # From the end, because x86's maximum can take only its earlier operand from memory.
+        return functools.reduce(lambda later, t: self.combine(t, later), reversed(list(totals)))
 
     def beats(self, new: Lanes, old: Lanes) -> Lanes:
         return new > old if self.op == "max" else new < old
@@ -79,8 +81,17 @@ class Reducer(NamedTuple):
         """Blank the lanes that lie outside their window."""
         return tuple(select(keep, a, b) for a, b in zip(total, self.identity(), strict=True))
 
-    def weigh(self, total: Total, weights: Lanes, index: Lanes) -> Total:
-        return (total[0] * load(weights, index, self.accumulator),) if self.weighted else total
+    def weight(self, weights: Lanes, index: Lanes) -> Lanes | None:
+        return load(weights, index, self.accumulator) if self.weighted else None
+
+    def weigh(self, total: Total, weight: Lanes | None) -> Total:
+        return total if weight is None else (total[0] * weight,)
+
+    def weigh_columns(self, job: Any, total: Total, at: Lanes) -> Total:
+        """Apply the weights of the elements from `at` on in their row."""
+        if not self.weighs_columns:
+            return total
+        return (total[0] * load(job.column_weights, at, self.accumulator, total[0].count),)
 
     def read(self, job: Any, at: Lanes) -> Total:
         """A vector of taps. It may run past a row, but never past the caller's array."""
@@ -92,7 +103,7 @@ class Reducer(NamedTuple):
         if self.counts:
             one = constant(1, self.accumulator)
             return self.only(self._present(job, at, taps), (lifted, one))
-        return (lifted, lifted) if self.watches else (lifted,)
+        return (lifted,)
 
     def read_ahead(self, job: Any, at: Lanes) -> None:
         """Prefetch the input that lies a little beyond a `read` at the same place."""
@@ -127,7 +138,6 @@ class Reducer(NamedTuple):
         A vector may run past its row. Rows are written in order, so the next one
         overwrites the excess, and the tile's last row is cut at `dst_end`.
         """
-        self.inspect(job, total)
         to = row + at
         if self.last:
             if PREFETCH_OUT: _prefetch(job.dst, to, self.sink, total[0].count or 1, PREFETCH_OUT)
@@ -135,10 +145,8 @@ class Reducer(NamedTuple):
             if self.missing.masked:
                 store(job.dst2, to, (total[1] == 0).to("uint8"), job.dst_end)
             return
-        values = total[0]
-        if self.lanewise:
-            values *= load(job.factors, at, self.sink, values.count)
-        store(job.dst, to, values.to(self.sink))
+        self.inspect(job, total)
+        store(job.dst, to, self.weigh_columns(job, total, at)[0].to(self.sink))
         if self.counts:
             store(job.dst2, to, total[1].to(self.sink))
 
@@ -162,25 +170,24 @@ class Reducer(NamedTuple):
         # A true division: by a reciprocal, the mean of 49 ones is not 1.
         divisor = divisor.to(self.quotient)
         if self.lanewise:
-            divisor *= load(job.factors, at, self.quotient, values.count)
+            divisor *= load(job.column_divisors, at, self.quotient, values.count)
         if self.counts:
             present = total[1].to(self.quotient) * job.per_present.view("float64")
             divisor = divisor * job.per_real.view("float64") + job.per_window.view("float64")
             divisor += present
         return values / divisor
 
-    def inspect(self, job: Any, total: Total) -> None:
-        """Raise the alarm if the fast arithmetic may have got these results wrong."""
-        values = total[0]
-        if self.alarms & SAW_NAN:
-            _alarm(job, SAW_NAN, _any_nan(total[-1] if self.watches else values))
-        if self.alarms & SAW_NEGATIVE_ZERO:
-            # The sign bit alone is the lowest integer, so a minimum finds it.
-            lowest = _narrowed(values.view(f"i{values.dtype.itemsize}"), _minimum)
-            _alarm(job, SAW_NEGATIVE_ZERO, (lowest == -(1 << (8 * lowest.dtype.itemsize - 1))).any())
-        if self.alarms & SAW_OVERFLOW:
-            lumped = _narrowed(values, Lanes.__add__)
-            _alarm(job, SAW_OVERFLOW, (lumped - lumped).isnan().any())
+    def inspect(self, job: Any, *totals: Total) -> None:
+        """Raise the alarm at a -0.0 that is about to meet other zeros out of row-major order."""
+        if not self.watches_zeros:
+            return
+        # The sign bit alone is the lowest integer, so a minimum finds it.
+        size = totals[0][0].dtype.itemsize
+        lowest = functools.reduce(_minimum, (total[0].view(f"i{size}") for total in totals))
+        while lowest.count * size > VECTOR_BYTES:
+            lowest = _minimum(*lowest.halves())
+        with when((lowest == -(1 << (8 * size - 1))).any()):
+            set_shared_bits(job.alarm, SAW_NEGATIVE_ZERO)
 
 
 def _parameter(bits: Lanes, dtype: str) -> Lanes:
@@ -193,23 +200,5 @@ def _prefetch(array: Lanes, at: Lanes, dtype: str, lanes: int, distance: int) ->
         prefetch(array + at * size + (distance + line))
 
 
-def _alarm(job: Any, bit: int, condition: Lanes) -> None:
-    with when(condition):
-        set_shared_bits(job.alarm, bit)
-
-
 def _minimum(a: Lanes, b: Lanes) -> Lanes:
     return select(a < b, a, b)
-
-
-def _narrowed(values: Lanes, merge: Any) -> Lanes:
-    """Merge a vector of several registers into one, so that one test serves them all."""
-    lanes = VECTOR_BYTES // values.dtype.itemsize
-    if (values.count or 0) <= lanes or values.count % lanes:
-        return values
-    registers = (values.take(range(i, i + lanes)) for i in range(0, values.count, lanes))
-    return functools.reduce(merge, registers)
-
-
-def _any_nan(values: Lanes) -> Lanes:
-    return _narrowed(values, Lanes.__add__).isnan().any()

@@ -2,48 +2,86 @@
 
 from typing import Any
 
-from .fold import next_slice
 from .jit import kernel_factory
-from .records import SAW_NEGATIVE_ZERO, open_job, read_strip, read_window
+from .records import Window, open_job, read_strip, read_window
 from .reducer import Reducer, Total
-from .vector import Lanes, traced, vector_of
+from .taps import Axis, next_slice, unchecked
+from .vector import Lanes, accumulate, joined, traced, vector_of
+
+
+def _interleaved(r: Reducer, totals: list[Total]) -> Total:
+    """Fold the lanes of each total into one, and return those in one vector."""
+
+    def paired(total: Total) -> Total:
+        evens, odds = (tuple(m.take(range(i, m.count, 2)) for m in total) for i in (0, 1))
+        return r.combine(evens, odds)
+
+    count = len(totals)
+    while len(totals) > 1:
+        pairs = zip(totals[::2], totals[1::2], strict=True)
+        totals = [paired(tuple(map(joined, left, right))) for left, right in pairs]
+    total = totals[0]
+    while total[0].count > count:
+        total = paired(total)
+    return total
 
 
 @kernel_factory
-def sweep(r: Reducer) -> Any:
-    identity, combine, lanes = traced(r.identity), traced(r.combine), r.lanes
-    read, read_ahead = traced(r.read), traced(r.read_ahead)
+def sweep(r: Reducer, together: int) -> Any:
+    """If each row has one window, `together` rows share the loop and the final shuffles."""
+    lanes, members = r.lanes, 1 + r.counts
 
-    @traced
-    def leading(total: Total, count: Lanes) -> Total:
-        return r.only(vector_of(range(lanes), f"i{total[0].dtype.itemsize}") < count, total)
+    def fold_rows(job: Any, origin: Lanes, window: Window, rows: int) -> Total:
+        starts = [origin + job.plane_stride * row for row in range(rows)]
 
-    @traced
-    def write(job: Any, row: Lanes, at: Lanes, total: Total, divisor: Lanes) -> None:
+        def split(flat: tuple[Lanes, ...]) -> list[Total]:
+            return [flat[i : i + members] for i in range(0, len(flat), members)]
+
+        def add(at: Lanes, flat: tuple[Lanes, ...], keep: Lanes | None = None) -> tuple[Lanes, ...]:
+            totals = []
+            for start, total in zip(starts, split(flat), strict=True):
+                if keep is None:
+                    r.read_ahead(job, start + at)
+                taps = r.read(job, start + at)
+                totals += r.combine(total, taps if keep is None else r.only(keep, taps))
+            return tuple(totals)
+
+        rest = (window.stop - window.first) & (lanes - 1)
+        flat = accumulate(window.first, window.stop - rest, lanes, r.identity() * rows, add)
+        keep = vector_of(range(lanes), f"i{flat[0].dtype.itemsize}") < rest
+        totals = split(add(window.stop - rest, flat, keep))
         # Merging lanes loses their order, and with it which of two zeros came first.
-        r._replace(alarms=r.alarms & SAW_NEGATIVE_ZERO).inspect(job, total)
-        while total[0].count > 1:
-            total = r.combine(*zip(*(member.halves() for member in total), strict=True))
-        r._replace(alarms=r.alarms & ~SAW_NEGATIVE_ZERO).write(job, row, at, total, divisor)
+        r.inspect(job, *totals)
+        return _interleaved(r, totals)
+
+    @traced
+    def sweep_together(job: Any, origin: Lanes, row: Lanes, window: Window, divisor: Lanes) -> None:
+        r.write(job, row, row * 0, fold_rows(unchecked(job), origin, window, together), divisor)
+
+    @traced
+    def sweep_one(job: Any, origin: Lanes, row: Lanes, at: Lanes, window: Window, divisor: Lanes) -> None:
+        r.write(job, row, at, fold_rows(job, origin, window, 1), divisor)
+
+    advance = traced(lambda job, origin, phase: next_slice(Axis(), job, origin, phase))
 
     def sweep(stage: int, tile: int) -> None:
         job = open_job(stage, tile)
         strip = read_strip(job.strip)
-        origin, phase, row = job.src_at, job.phase, job.dst_at
-        for _ in range(job.slices):
+        origin, phase, row, left = job.src_at, job.phase, job.dst_at, job.slices
+        if together > 1:
+            window = read_window(strip.table, 0)
+            divisor = read_window(job.a_table, 0).divisor * window.divisor
+            while left >= together and origin + together * job.plane_stride + lanes <= job.src_end:
+                sweep_together(job, origin, row, window, divisor)
+                origin += together * job.plane_stride
+                row += together
+                left -= together
+        for _ in range(left):
             divisor = read_window(job.a_table, phase).divisor
             for index in range(strip.entries):
                 window = read_window(strip.table, index)
-                at, stop = origin + window.first, origin + window.stop
-                total = identity()
-                while at + lanes <= stop:
-                    read_ahead(job, at)
-                    total = combine(total, read(job, at))
-                    at += lanes
-                if at < stop:
-                    total = combine(total, leading(read(job, at), stop - at))
-                write(job, row, index, total, divisor * window.divisor)
+                sweep_one(job, origin, row, index, window, divisor * window.divisor)
             row += job.dst_pitch
-            origin, phase = next_slice(job, origin, phase, False)
+            origin, phase = advance(job, origin, phase)
 
     return sweep

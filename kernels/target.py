@@ -1,12 +1,15 @@
 """What the CPU that Numba compiles for can do."""
 
 import os
+import platform
 
 from numba.core import config
 from numba.core.codegen import get_host_cpu_features
 
 _listed = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 FEATURES = frozenset(name[1:] for name in _listed.split(",") if name.startswith("+"))
+
+IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 NATIVE_BYTES = 64 if "avx512bw" in FEATURES else 32 if "avx2" in FEATURES else 16
 

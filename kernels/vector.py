@@ -48,8 +48,10 @@ def _call(name: str, result: Any, *args: Any) -> Any:
 def _arithmetic(on_ints: str, on_floats: str) -> Callable[[Lanes, Any], Lanes]:
     def apply(left: Lanes, right: Any) -> Lanes:
         a, b = _align(left, right)
-        emit = getattr(_code, on_floats if a.dtype.kind == "f" else on_ints)
-        return Lanes(emit(a.value, b.value), a.dtype)
+        if a.dtype.kind != "f":
+            return Lanes(getattr(_code, on_ints)(a.value, b.value), a.dtype)
+        # The only liberty taken with floats: a product and a sum may round once, not twice.
+        return Lanes(getattr(_code, on_floats)(a.value, b.value, flags=["contract"]), a.dtype)
 
     return apply
 
@@ -198,16 +200,56 @@ def _align(left: Lanes, right: Lanes | float) -> tuple[Lanes, Lanes]:
     return left.splat(right.count), right.splat(left.count)
 
 
+def joined(left: Lanes, right: Lanes) -> Lanes:
+    order = vector_of(range(2 * left.count), "int32").value
+    return Lanes(_code.shuffle_vector(left.value, right.value, order), left.dtype)
+
+
 def select(mask: Lanes, if_set: Lanes, if_clear: Lanes | float) -> Lanes:
     a, b = _align(if_set.splat(mask.count), if_clear)
     return Lanes(_code.select(mask.value, a.value, b.value), a.dtype)
 
 
 @contextlib.contextmanager
-def when(condition: Lanes) -> Iterator[None]:
-    """Run the body only if a scalar condition, expected to be rare, holds."""
-    with _code.if_then(condition.value, likely=False):
+def when(condition: Lanes, likely: bool = False) -> Iterator[None]:
+    """Run the body only if a scalar condition holds."""
+    with _code.if_then(condition.value, likely=likely):
         yield
+
+
+def accumulate(
+    start: Lanes | int,
+    stop: Lanes,
+    step: Lanes | int,
+    carried: tuple[Lanes, ...],
+    body: Callable[[Lanes, Any], tuple[Lanes, ...]],
+) -> tuple[Lanes, ...]:
+    """At run time, ``carried = body(index, carried)`` for each index from start below stop."""
+    state = (_align(stop, start)[1], *carried)
+    before, loop, after = _code.block, _code.append_basic_block(), _code.append_basic_block()
+    _code.cbranch((state[0] < stop).value, loop, after)
+    _code.position_at_end(loop)
+    index, *current = (Lanes(_code.phi(member.value.type), member.dtype) for member in state)
+    results = body(index, tuple(current))
+    following, last = (index + step, *results), _code.block
+    _code.cbranch((following[0] < stop).value, loop, after)
+    _code.position_at_end(after)
+    final = [Lanes(_code.phi(member.value.type), member.dtype) for member in state]
+    for merged in ((index, *current), final):
+        for phi, initial, latest in zip(merged, state, following, strict=True):
+            phi.value.add_incoming(initial.value, before)
+            phi.value.add_incoming(latest.value, last)
+    return tuple(final[1:])
+
+
+def repeat(stop: Lanes, step: Lanes | int, body: Callable[[Lanes], None]) -> None:
+    """At run time, ``body(index)`` for each index from 0 below stop."""
+    accumulate(0, stop, step, (), lambda index, _: body(index) or ())
+
+
+def opaque(value: Lanes) -> Lanes:
+    """The same integer, hidden from the optimiser."""
+    return Lanes(_opaque(value.value), value.dtype)
 
 
 def _pointer(address: Lanes, index: Lanes | int, dtype: np.dtype[Any]) -> Any:
@@ -215,9 +257,19 @@ def _pointer(address: Lanes, index: Lanes | int, dtype: np.dtype[Any]) -> Any:
     return _code.gep(base, [_align(address, index)[1].value])
 
 
+def _stack_slot(content: Any) -> Any:
+    with _code.goto_entry_block():
+        return _code.alloca(content)
+
+
+def _opaque(value: Any) -> Any:
+    """The same value, hidden from the optimiser, which would track it through the hot loops."""
+    return _code.asm(ir.FunctionType(value.type, [value.type]), "", "=r,0", [value], True)
+
+
 def _copy_bytes(source: Any, target: Any, count: Lanes) -> None:
-    source, target = (_code.bitcast(p, _BYTE.as_pointer()) for p in (source, target))
-    with cgutils.for_range(_code, count.value) as loop:
+    source, target = (_opaque(_code.bitcast(p, _BYTE.as_pointer())) for p in (source, target))
+    with cgutils.for_range(_code, _opaque(count.value)) as loop:
         # Atomic, or LLVM makes this a call to memcpy and spills vectors around it.
         byte = _code.load_atomic(_code.gep(source, [loop.index]), "monotonic", 1)
         _code.store(byte, _code.gep(target, [loop.index]))
@@ -237,7 +289,7 @@ def load(
     if end is None or lanes is None:
         return Lanes(_code.load(pointer, align=1), dtype)
     # Masked loads would do, but for 8- and 16-bit lanes only AVX-512 has them.
-    slot, inside = cgutils.alloca_once(_code, vector), _code.block
+    slot, inside = _stack_slot(vector), _code.block
     with when(end - lanes < index):
         _code.store(vector(None), slot)
         _copy_bytes(pointer, slot, (end - index) * dtype.itemsize)
@@ -259,7 +311,7 @@ def store(address: Lanes, index: Lanes | int, values: Lanes, end: Lanes | None =
         with inside:
             _code.store(values.value, pointer, align=1)
         with across:
-            slot = cgutils.alloca_once(_code, vector)
+            slot = _stack_slot(vector)
             _code.store(values.value, slot)
             _copy_bytes(slot, pointer, (end - index) * values.dtype.itemsize)
 
@@ -270,8 +322,22 @@ def load_shared(address: Lanes) -> Lanes:
     return Lanes(_code.load_atomic(pointer, "monotonic", 8), "int64")
 
 
-def set_shared_bits(address: Lanes, bits: int) -> None:
-    _code.atomic_rmw("or", _pointer(address, 0, np.dtype("int64")), _WORD(bits), "monotonic")
+def set_shared_bits(address: Lanes, bits: Lanes | int) -> None:
+    pointer = _pointer(address, 0, np.dtype("int64"))
+    _code.atomic_rmw("or", pointer, _align(address, bits)[1].value, "monotonic")
+
+
+def float_status() -> Lanes:
+    """x86's MXCSR, whose low bits stay set once an operation has raised their exception."""
+    slot = _code.bitcast(_stack_slot(_INT), _BYTE.as_pointer())
+    _call("llvm.x86.sse.stmxcsr", ir.VoidType(), slot)
+    return Lanes(_code.load(_code.bitcast(slot, _INT.as_pointer())), "int32")
+
+
+def set_float_status(status: Lanes) -> None:
+    slot = _stack_slot(_INT)
+    _code.store(status.to("int32").value, slot)
+    _call("llvm.x86.sse.ldmxcsr", ir.VoidType(), _code.bitcast(slot, _BYTE.as_pointer()))
 
 
 def prefetch(address: Lanes) -> None:
@@ -282,10 +348,16 @@ def prefetch(address: Lanes) -> None:
 
 def stack_words(count: int) -> Lanes:
     """The address of `count` words in the calling kernel's frame."""
-    return Lanes(_code.ptrtoint(cgutils.alloca_once(_code, _WORD, count), _WORD), "int64")
+    return Lanes(_code.ptrtoint(_stack_slot(ir.ArrayType(_WORD, count)), _WORD), "int64")
 
 
-def call(function: Lanes, *words: Lanes) -> None:
+def call(kernel: Lanes, *words: Lanes) -> None:
+    """Call the kernel at an address. Numba's convention adds a result and an error slot."""
+    slot = stack_words(1)
+    call_c(kernel, slot, slot, *words)
+
+
+def call_c(function: Lanes, *words: Lanes) -> None:
     """Call the C function at an address, with integer arguments."""
     signature = ir.FunctionType(ir.VoidType(), [_WORD] * len(words))
     _code.call(_code.inttoptr(function.value, signature.as_pointer()), [w.value for w in words])
@@ -349,6 +421,8 @@ def traced(function: Callable[..., Any]) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         global _code
         _code = builder
+        # Stops LLVM from unrolling loops of two or three taps, which slows them and the compile.
+        builder.function.attributes.add("optsize")
         return _pack(context, signature.return_type, function(*_unpack(signature.args[0], args[0])))
 
     def infer(_context: Any, *args: Any) -> Any:
@@ -360,5 +434,5 @@ def traced(function: Callable[..., Any]) -> Any:
         result = _numba_type(function(*map(_placeholder, plain)))
         return result(types.StarArgTuple.from_types(plain)), generate
 
-    infer.__name__ = infer.__qualname__ = function.__name__
+    infer.__name__ = infer.__qualname__ = getattr(function, "__name__", "traced")
     return intrinsic(infer)
