@@ -1,6 +1,9 @@
 """Fractional pooling, with TensorFlow's cells."""
 
+import functools
 from typing import Any
+
+import numpy as np
 
 from ._arrays import as_array, as_input
 from ._checks import flag, integers, shape_of
@@ -14,8 +17,20 @@ from ._sequences import checked, draw, seeds_of, sizes_for_ratio
 from ._windows import Ints, cells
 
 
+# Fixed seeds repeat their cells, and a backward pass shares those of its forward pass. This
+# cache is apart from the regular one, which a stream of fresh cells would otherwise flush.
+REMEMBERED_CELLS, REMEMBERED_BOUNDARIES = 32, 1 << 14
+
+
 def _geometry(shape: Shape, layout: Layout, sequences: list[Ints], overlapping: Any) -> Geometry:
-    overlapping = flag("overlapping", overlapping)
+    small = sum(map(len, sequences)) <= REMEMBERED_BOUNDARIES
+    build = _cells_geometry if small else _cells_geometry.__wrapped__
+    return build(shape, layout, flag("overlapping", overlapping), *(s.tobytes() for s in sequences))
+
+
+@functools.lru_cache(maxsize=REMEMBERED_CELLS)
+def _cells_geometry(shape: Shape, layout: Layout, overlapping: bool, *packed: bytes) -> Geometry:
+    sequences = (np.frombuffer(boundaries, np.int64) for boundaries in packed)
     by_axis = dict(zip(layout.spatial, sequences, strict=True))
     windows = [cells(n, by_axis[i], overlapping) if i in by_axis else None for i, n in enumerate(shape)]
     return Geometry(shape, windows)

@@ -11,9 +11,9 @@ from ._geometry import Geometry
 from ._precision import arithmetic, kernel_size
 from ._reduction import Reduction
 from ._routes import FUSED_TAPS, UNROLLED_TAPS, Kernel, choose_route, overlap
-from ._tables import entry_table, outer_product, product_table, shift_terms, step_table, window_table
+from ._tables import entry_table, outer_product, pace, product_table, shift_terms, step_table, window_table
 from ._windows import Transposed, Windows, ceil_div
-from .kernels.argmax import argmax
+from .kernels.argmax import Outputs, argmax_runs, argmax_steps
 from .kernels.elements import size_of
 from .kernels.fold import fold
 from .kernels.pick import Counts, pick
@@ -140,19 +140,18 @@ class _Planner:
             lead = own.before - (whole.regular.before - needed.before)
             trail = own.after - (whole.regular.after - needed.after)
             return strip._replace(lead=lead * channels, trail=trail * channels)
-        if route.along == "pick" or self.narrow_argmax:
+        if route.along in ("pick", "argmax"):
             table = step_table(part, channels, last.lanes)
         else:
             table = window_table(part, divisors)
         return strip._replace(table=self.keep(table), entries=len(table))
 
-    @property
-    def narrow_argmax(self) -> bool:
-        return self.route.across == "argmax" and 2 * self.route.channels <= self.first.lanes
-
     def kernel(self, name: Kernel, reducer: Reducer, pools_a: bool) -> int:
         route, w = self.route, self.route.w
         a_axis = _expected(route.a) if pools_a else Axis()
+        if w:
+            longest = max(w.longest, 1) if w.longest * max(a_axis.unrolled, default=1) <= FUSED_TAPS and w.longest <= UNROLLED_TAPS else 0
+            counts = Counts(min(w.shortest, longest), longest, w.step * route.channels == 1)
         match name:
             case "fold":
                 b_axis = _expected((route.b if reducer.first else w,))
@@ -168,13 +167,18 @@ class _Planner:
                 unrolled = len(terms) if len(terms) <= UNROLLED_TAPS else 0
                 return shift(reducer, a_axis, Comb(stride, route.channels if stride > 1 else 1, unrolled, terms[0].level > 0))
             case "pick":
-                longest = max(w.longest, 1) if w.longest <= UNROLLED_TAPS else 0
-                return pick(reducer, a_axis, Counts(min(w.shortest, longest), longest))
+                return pick(reducer, a_axis, counts)
             case "sweep":
                 narrow = reducer.lanes * size_of(reducer.accumulator) == VECTOR_BYTES
                 return sweep(reducer, SWEPT_TOGETHER if reducer.first and w.outputs == 1 and narrow else 1)
-        position = "int32" if self.plane < 2**31 else "int64"
-        return argmax(reducer, self.narrow_argmax, position, self.r.indices, self.r.values)
+        outputs = Outputs("int32" if self.plane < 2**31 else "int64", self.r.indices, self.r.values)
+        a_axis = a_axis._replace(unrolled=a_axis.unrolled[-2:])
+        if w:
+            return argmax_steps(reducer, a_axis, counts, outputs)
+        b_axis = _expected((route.b,))
+        if max(a_axis.unrolled, default=0) * route.b.longest > FUSED_TAPS:
+            a_axis, b_axis = Axis(pools_a, ()), Axis(True, ())
+        return argmax_runs(reducer, a_axis, b_axis._replace(unrolled=b_axis.unrolled[-2:]), outputs)
 
     def stage(self, name: Kernel, reducer: Reducer, pools_a: bool = False, **fields: int) -> Stage:
         r, route, gain = self.r, self.route, self.math.gain
@@ -214,8 +218,8 @@ class _Planner:
             plane_stride=self.plane,
             b_stride=self.src_row,
             b_step=route.b.step,
-            b_size=route.b.size,
-            w_size=self.src_row // route.channels,
+            b_size=(route.w or route.b).size,
+            b_pace=pace(route.b),
             dst_pitch=pitch if self.two_stages else self.dst_row,
         )
 
@@ -231,6 +235,7 @@ class _Planner:
             plane_stride=pitch,
             b_stride=route.channels,
             b_step=route.w.step,
+            b_pace=pace(route.w),
             dst_pitch=route.channels if route.along in ("fold", "slide") else self.dst_row,
         )
 

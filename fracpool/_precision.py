@@ -89,8 +89,8 @@ def _lanes(kernel: str, route: Route, is_along: bool, accumulator: str) -> int:
         return max(lanes * (2 if pair else 1), 1 << (route.channels - 1).bit_length())
     if kernel == "sweep":
         return lanes * (WIDTHS[0] if windows.longest >= 16 * WIDTHS[0] * lanes else 1)
-    if kernel == "argmax":
-        return lanes * (2 if route.channels % (2 * lanes) == 0 else 1)
+    if kernel == "argmax":  # positions take 32 bits or more, whatever the values take
+        return min(lanes, VECTOR_BYTES // 4)
     return lanes if kernel == "pick" else lanes * _registers(run, lanes, loop_cost)
 
 
@@ -116,9 +116,7 @@ def _accumulators(route: Route, r: Reduction, carried: str) -> list[str]:
             deepest = depths.index(max(depths))
             accumulators[deepest], depths[deepest] = "float64", 4
     if size_of(carried) < 4:  # run-time permutes need lanes of 32 bits
-        if route.across == "argmax":
-            accumulators[0] = "int32"
-        if route.along == "pick":
+        if route.along in ("pick", "argmax"):
             accumulators[1] = "int32"
     return accumulators
 
@@ -153,7 +151,7 @@ def arithmetic(route: Route, r: Reduction, size: int) -> Arithmetic:
     may_overflow &= carried == "float32"
     gain = 1.0
     hopeful = r.care is Care.HOPEFUL and IS_X86
-    has_nan = r.op != "sum" and is_float(r.source) and not r.missing.nan and not r.indices
+    has_nan = r.op != "sum" and is_float(r.source) and not r.missing.nan
     watched = (SAW_NAN * has_nan | SAW_OVERFLOW * may_overflow) * hopeful
     if may_overflow and not hopeful:
         # Scaling by a power of two is exact, so other windows keep their bits.

@@ -14,7 +14,7 @@ Kernel = Literal["fold", "slide", "shift", "pick", "sweep", "argmax"]
 UNIT = Regular(1, 1)
 import os
 # `fold` reads each element once per window; past this many, `slide`'s fixed cost is lower.
-FOLD_OVERLAP = float(os.environ.get("FO", 6))
+FOLD_OVERLAP = float(os.environ.get("FO", 7))
 # Each tap is a stream for the hardware prefetcher, which follows only so many.
 FOLD_TAPS = int(os.environ.get("FT", 16))
 # `shift` compiles once per stride, and wastes all but one lane in `stride`.
@@ -25,9 +25,9 @@ PICK_TAPS = 8
 FUSED_OVERLAP = float(os.environ.get("FU", 4))
 FUSED_TAPS, FUSED_ROWS = int(os.environ.get("FTA", 16)), int(os.environ.get("FRO", 4))
 # Windows up to this long get unrolled code; longer ones share one kernel that loops.
-UNROLLED_TAPS = 6
+UNROLLED_TAPS = 7
 # Past this many taps, `shift` is cheaper from levels of partial totals.
-SHIFT_TAPS = int(os.environ.get("ST", 6))
+SHIFT_TAPS = int(os.environ.get("ST", 7))
 # Longer axes become W, whose strips share one table instead of listing every window.
 TABLE_ENTRIES = 1 << 16
 
@@ -93,7 +93,9 @@ def choose_route(geometry: Geometry, r: Reduction) -> Route:
     *leading, last = axes
     a, b = tuple(leading[:-1]), leading[-1] if leading else UNIT
     if r.indices:
-        return Route(planes, a, b, last, channels, "argmax", None)
+        if 2 * channels * max(size_of(r.source), 4) <= VECTOR_BYTES:
+            return Route(planes, tuple(leading), UNIT, last, channels, None, "argmax")
+        return Route(planes, tuple(leading), last, None, channels, "argmax", None)
 
     lanes = VECTOR_BYTES // max(size_of(decoded(r.source)), 2 if r.op == "sum" else 1)
     stride = last.regular.stride if last.regular and last.outputs > 1 else math.inf

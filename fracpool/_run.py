@@ -93,6 +93,12 @@ def reduce(x: Array, geometry: Geometry, r: Reduction, out: Array | None = None)
     return deliver(restored(result, order), restored_mask, out)
 
 
+def find_winners(geometry: Geometry, r: Reduction, *arrays: Array) -> None:
+    """Fill (extremes, positions) from (x, its mask)."""
+    if execute(plan_for(geometry, r), *arrays):
+        execute(plan_for(geometry, r._replace(care=Care.GUARDED)), *arrays)
+
+
 def reduce_with_indices(
     x: Array, geometry: Geometry, r: Reduction, out: Array | None = None
 ) -> tuple[Array, Array]:
@@ -102,6 +108,6 @@ def reduce_with_indices(
     indices = target_for(None, shape, np.int64, order)
     result = target_for(out, shape, r.dtype, order)
     if result.size:
-        execute(plan_for(geometry.transposed(order), r), data, mask, result, indices)
+        find_winners(geometry.transposed(order), r, data, mask, result, indices)
     indices = restored(indices, order)
     return deliver(restored(result, order), indices < 0 if r.missing.masked else None, out), indices

@@ -22,7 +22,7 @@ from ._arrays import (
 from ._geometry import CACHED_GEOMETRIES, Geometry, Shape, layout_of
 from ._plan import Plan, address_of
 from ._reduction import native, reduction, sum_dtype
-from ._run import plan_for
+from ._run import find_winners
 from ._threads import NOTHING, execute, get_num_threads
 from ._windows import ceil_div
 from .kernels.reducer import CACHE_LINE
@@ -120,7 +120,7 @@ def send_to_indices(
     result = target_for(out if working == dtype else None, shape, working, order)
     if result.size:
         moved = plain(values.transpose(order), working)
-        narrow = indices.dtype == np.int32
+        narrow = indices.dtype == np.int32 and positions < 2**31
         where = plain(indices.transpose(order), np.int32 if narrow else np.int64)
         folded = _fold(moved.shape, order.index(spatial[0]), len(spatial))
         if _send(moved, where, result, folded, adds):
@@ -164,7 +164,6 @@ def send_to_winners(x: Array, grad: Any, geometry: Geometry, out: Any) -> Array:
         indices = allocate((slab, winners * channels), r.indices)
         for lo in range(0, planes, slab):
             part, count = slice(lo, lo + slab), min(slab, planes - lo)
-            plan = plan_for(_slab_geometry(geometry, count), r)
-            execute(plan, data[part], mask[part], NOTHING, indices)
+            find_winners(_slab_geometry(geometry, count), r, data[part], mask[part], NOTHING, indices)
             _send(grad[part], indices, rows[part], (count, winners, channels), True)
     return deliver(restored(result.astype(dtype, copy=False), order), None, out)

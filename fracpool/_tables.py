@@ -9,19 +9,31 @@ from numpy.typing import NDArray
 from ._routes import SHIFT_TAPS
 from ._windows import Ints, Windows
 from .kernels.pick import fill_steps, step_words
+from .kernels.records import Window
 from .kernels.shift import RADIX
 
 
 def entry_table(first: Any, stop: Any, divisors: Any, entries: int) -> Ints:
     """Rows of `kernels.records.Window`."""
-    table = np.empty((entries, 3), np.int64)
+    table = np.ones((entries, len(Window._fields)), np.int64)
     table[:, 0], table[:, 1], table.view(np.float64)[:, 2] = first, stop, divisors
     return table
 
 
+def pace(windows: Windows) -> int:
+    """How far a window lies from the one before it, if that is the same throughout."""
+    return windows.regular.stride if windows.regular else 0
+
+
 def window_table(windows: Windows, divisors: Any) -> Ints:
     start, count = windows.spans()
-    return entry_table(start, start + count * windows.step, divisors, windows.outputs)
+    table = entry_table(start, start + count * windows.step, divisors, windows.outputs)
+    if windows.outputs > 1 and (stride := pace(windows)):
+        changes = (table[1:] - table[:-1] != (stride, stride, 0, 0)).any(axis=1)
+        ends = np.append(changes.nonzero()[0] + 1, windows.outputs)
+        index = np.arange(windows.outputs)
+        table[:, 3] = ends[ends.searchsorted(index, "right")] - index
+    return table
 
 
 def product_table(axes: Sequence[Windows], divisors: Any) -> tuple[Ints, Ints, int]:

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from .jit import entry, kernel_factory
 from .records import Strip, Window, open_job, read_strip, read_window
 from .reducer import Reducer, Total
-from .taps import Axis, Tap, a_tap, fold_a, is_unrolled, last_a_offset, next_slice, read_tap, unchecked, unroll
+from .taps import Axis, Tap, a_tap, fold_a, is_unrolled, last_a_offset, next_slice, unroll
 from .vector import Lanes, accumulate, constant, load, repeat, traced, when
 
-HEADER_WORDS = 3
+HEADER_WORDS = 4  # one is spare, to keep the vectors aligned
 
 
 class Step(NamedTuple):
@@ -33,9 +33,8 @@ def step_words(lanes: int) -> int:
     return HEADER_WORDS + 3 * lanes // 2
 
 
-def step_at(lanes: int, table: Lanes, index: Lanes) -> Step:
-    address = table + index * (8 * step_words(lanes))
-    header = (load(address, i, "int64") for i in range(HEADER_WORDS))
+def step_at(lanes: int, address: Lanes) -> Step:
+    header = (load(address, i, "int64") for i in range(3))
     rows = (load(address + 8 * HEADER_WORDS, i * lanes, "int32", lanes) for i in range(3))
     return Step(*header, *rows)
 
@@ -76,35 +75,48 @@ class Counts(NamedTuple):
 
     shortest: int  # taps below this need no mask
     longest: int  # or 0 to loop over them
+    adjacent: bool  # taps are one element apart
+
+
+def unrolls_steps(r: Reducer, axis: Axis, counts: Counts, job: Any, strip: Strip, origin: Lanes, a: Window) -> Lanes:
+    """Whether unrolled code can take a row. It reads every tap before it masks any."""
+    can = is_unrolled(axis, a, job.a_step) & bool(counts.longest)
+    if r.first:
+        reach = strip.src_length + job.w_step * counts.longest + r.lanes
+        can &= origin + last_a_offset(axis, job, a) + reach <= job.src_end
+    return can
 
 
 @kernel_factory
 def pick(r: Reducer, a_axis: Axis, counts: Counts) -> Any:
-    advance = traced(partial(next_slice, a_axis))
+    advance, size = traced(partial(next_slice, a_axis)), 8 * step_words(r.lanes)
 
     def picked(job: Any, step: Step, column: Total, at: Lanes) -> Total:
         return tuple(member.permute(step.positions) for member in r.weigh_columns(job, column, at))
 
     def run_unrolled(job: Any, strip: Strip, origin: Lanes, row: Lanes, a: Window, lines: list[Tap]) -> None:
-        def pick_step(index: Lanes) -> None:
-            step = step_at(r.lanes, strip.table, index)
-            for line in lines:
+        sources = [(r.moved(job, origin + line.offset), line) for line in lines]
+        target = r.aimed(job, row)
+
+        def pick_step(offset: Lanes, seen: Any) -> Any:
+            step = step_at(r.lanes, strip.table + offset)
+            for source, line in sources:
                 if line.is_fresh:
-                    r.read_ahead(job, origin + step.src_at + line.offset)
-            places = [step.src_at + job.w_step * tap for tap in range(counts.longest)]
-            columns = [r.merge(read_tap(r, job, origin + at, line) for line in lines) for at in places]
-            if len(lines) > 1:
-                r.inspect(job, *columns)
+                    r.read_ahead(source, step.src_at)
+            places = [step.src_at + spacing * tap for tap in range(counts.longest)]
+            columns = [r.merge(r.weigh(r.read(source, at), line.weight) for source, line in sources) for at in places]
             taps = [picked(job, step, *pair) for pair in zip(columns, places, strict=True)]
             for tap in range(counts.shortest, counts.longest):
                 taps[tap] = r.only(step.counts > tap, taps[tap])
-            r.write(job, row, step.dst_at, r.merge(taps), a.divisor)
+            r.write(target, 0, step.dst_at, r.merge(taps), a.divisor)
+            return r.watch(seen, *columns) if len(lines) > 1 else seen
 
-        repeat(strip.entries, 1, pick_step)
+        spacing = constant(1, "int64") if counts.adjacent else job.w_step
+        r.report(job, accumulate(0, strip.entries * size, size, r.no_zeros(), pick_step))
 
     def run_looping(job: Any, strip: Strip, origin: Lanes, row: Lanes, a: Window) -> None:
         def pick_step(index: Lanes) -> None:
-            step = step_at(r.lanes, strip.table, index)
+            step = step_at(r.lanes, strip.table + index * size)
 
             def add(tap: Lanes, total: Total) -> Total:
                 at = step.src_at + tap * job.w_step
@@ -118,13 +130,9 @@ def pick(r: Reducer, a_axis: Axis, counts: Counts) -> Any:
 
     @traced
     def pick_row(job: Any, strip: Strip, origin: Lanes, row: Lanes, a: Window) -> None:
-        can = constant(False, bool)
+        can = unrolls_steps(r, a_axis, counts, job, strip, origin, a)
         if counts.longest:
-            can = is_unrolled(a_axis, a, job.a_step)
-            if r.first:
-                reach = strip.src_length + job.w_step * counts.longest + r.lanes
-                can &= origin + last_a_offset(a_axis, job, a) + reach <= job.src_end
-            run = partial(run_unrolled, unchecked(job), strip, origin, row, a)
+            run = partial(run_unrolled, job, strip, origin, row, a)
             with when(can, likely=True):
                 unroll(a_axis, a, job.a_step, partial(a_tap, r, job), run)
         if r.first or not counts.longest:

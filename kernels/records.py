@@ -30,6 +30,7 @@ class Window(NamedTuple):
     first: int
     stop: int
     divisor: float
+    alike: int  # this many windows from here on differ only by moving at the stage's pace
 
 
 class Stage(NamedTuple):
@@ -45,9 +46,9 @@ class Stage(NamedTuple):
     plane_stride: int = 0
     b_stride: int = 0
     b_step: int = 1
+    b_pace: int = 0
     b_size: int = 1
     w_step: int = 1  # elements between the taps of a window along a row
-    w_size: int = 1
     channels: int = 1
     dst_pitch: int = 0  # between the rows or windows written
     taps: int = 0  # `shift`: its table of offsets, and their number

@@ -4,10 +4,12 @@ import functools
 from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from .elements import decode, decoded, encode, size_of, stored
 from .records import SAW_NEGATIVE_ZERO
 from .target import VECTOR_BYTES
-from .vector import Lanes, constant, load, prefetch, select, set_shared_bits, store, when
+from .vector import Lanes, constant, load, opaque, prefetch, select, set_shared_bits, store, when
 
 Op = Literal["max", "min", "sum"]
 Lift = Literal["", "gain", "abs", "square", "power"]
@@ -138,14 +140,13 @@ class Reducer(NamedTuple):
         A vector may run past its row. Rows are written in order, so the next one
         overwrites the excess, and the tile's last row is cut at `dst_end`.
         """
-        to = row + at
+        to = at + row
         if self.last:
             if PREFETCH_OUT: _prefetch(job.dst, to, self.sink, total[0].count or 1, PREFETCH_OUT)
             self.deliver(job, to, self._finished(job, at, total, divisor), total[-1])
             if self.missing.masked:
                 store(job.dst2, to, (total[1] == 0).to("uint8"), job.dst_end)
             return
-        self.inspect(job, total)
         store(job.dst, to, self.weigh_columns(job, total, at)[0].to(self.sink))
         if self.counts:
             store(job.dst2, to, total[1].to(self.sink))
@@ -177,17 +178,43 @@ class Reducer(NamedTuple):
             divisor += present
         return values / divisor
 
-    def inspect(self, job: Any, *totals: Total) -> None:
-        """Raise the alarm at a -0.0 that is about to meet other zeros out of row-major order."""
-        if not self.watches_zeros:
-            return
-        # The sign bit alone is the lowest integer, so a minimum finds it.
-        size = totals[0][0].dtype.itemsize
-        lowest = functools.reduce(_minimum, (total[0].view(f"i{size}") for total in totals))
-        while lowest.count * size > VECTOR_BYTES:
+    def moved(self, job: Any, offset: Lanes) -> Any:
+        """The job with its source starting at `offset`, for reads known to stay inside it."""
+        # Opaque, or LLVM adds the offset again at every load to save itself a register.
+        size = size_of(self.source)
+        second = opaque(job.src2 + offset * (1 if self.first else size)) if self.counts else None
+        second = job.src2 if self.first and not self.missing.masked else second
+        return job._replace(src=opaque(job.src + offset * size), src2=second, src_end=None)
+
+    def aimed(self, job: Any, offset: Lanes) -> Any:
+        """The job with its target starting at `offset`."""
+        size = size_of(self.sink)
+        second = job.dst2 + offset * (1 if self.last else size)
+        end = None if job.dst_end is None else opaque(job.dst_end - offset)
+        return job._replace(dst=opaque(job.dst + offset * size), dst2=second, dst_end=end)
+
+    # Partial extremes that meet out of row-major order may pick the wrong one of +0.0 and
+    # -0.0. The sign bit alone is the lowest integer, so a running minimum finds any -0.0.
+
+    def no_zeros(self) -> tuple[Lanes, ...]:
+        size = size_of(self.accumulator)
+        return (constant(0, f"i{size}", VECTOR_BYTES // size),) if self.watches_zeros else ()
+
+    def watch(self, seen: tuple[Lanes, ...], *totals: Total) -> tuple[Lanes, ...]:
+        if not seen:
+            return ()
+        lowest = functools.reduce(_minimum, (total[0].view(seen[0].dtype) for total in totals))
+        while lowest.count > seen[0].count:
             lowest = _minimum(*lowest.halves())
-        with when((lowest == -(1 << (8 * size - 1))).any()):
-            set_shared_bits(job.alarm, SAW_NEGATIVE_ZERO)
+        return (_minimum(seen[0], lowest),)
+
+    def report(self, job: Any, seen: tuple[Lanes, ...]) -> None:
+        for lowest in seen:
+            with when((lowest == np.iinfo(lowest.dtype).min).any()):
+                set_shared_bits(job.alarm, SAW_NEGATIVE_ZERO)
+
+    def inspect(self, job: Any, *totals: Total) -> None:
+        self.report(job, self.watch(self.no_zeros(), *totals))
 
 
 def _parameter(bits: Lanes, dtype: str) -> Lanes:

@@ -1,15 +1,24 @@
-"""Send values to given positions in their planes: the max gradient, and unpooling."""
+"""Send values to given positions in their planes: the max gradient, and unpooling.
+
+The output is cleared just ahead of the positions that arrive, so it passes
+through the cache once. A position beyond the cleared part, valid or not, takes
+the slow way, which makes one comparison serve as the bounds check too.
+"""
 
 from typing import Any, NamedTuple
 
+from .elements import size_of
 from .jit import kernel_factory
 from .records import SAW_BAD_INDEX, read_call, reader
 from .target import VECTOR_BYTES
-from .elements import size_of
-from .vector import Lanes, constant, load, set_shared_bits, store, traced
+from .vector import Lanes, constant, load, opaque, prefetch, repeat, set_shared_bits, store, traced
 
-# Elements scattered between clearings; their targets should stay in the first-level cache.
-BATCH = 1024
+import os
+# Elements cleared beyond the position that asked for it.
+CLEARED_AHEAD = int(os.environ.get("PF", 512))
+# Positions checked by one comparison.
+GROUP = 8
+PREFETCH_BYTES = int(os.environ.get("PFO", 2048))
 
 
 class Scatter(NamedTuple):
@@ -29,76 +38,91 @@ read_scatter = reader(Scatter)
 
 @kernel_factory
 def scatter(dtype: str, index: str, adds: bool, single_channel: bool) -> Any:
-    lanes = VECTOR_BYTES // size_of(dtype)
+    size, lanes = size_of(dtype), VECTOR_BYTES // size_of(dtype)
 
     @traced
     def position(call: Any, at: Lanes) -> Lanes:
         return load(call.src2, at, index).to("int64")
 
     @traced
-    def clear_vector(call: Any, at: Lanes) -> None:
-        store(call.dst, at, constant(0, dtype, lanes))
+    def all_below(call: Any, at: Lanes, limit: Lanes) -> Lanes:
+        """Whether a group of positions lies in [0, limit)."""
+        positions = load(call.src2, at, index, GROUP)
+        return ~((positions | (constant(-1, index) + limit - positions)) < 0).any()
 
-    @traced
-    def clear_one(call: Any, at: Lanes) -> None:
-        store(call.dst, at, constant(0, dtype))
-
-    @traced
     def send(call: Any, at: Lanes, to: Lanes) -> None:
         value = load(call.src, at, dtype)
         store(call.dst, to, load(call.dst, to, dtype) + value if adds else value)
 
     @traced
-    def refuse(call: Any) -> None:
-        set_shared_bits(call.alarm, SAW_BAD_INDEX)
+    def send_group(call: Any, at: Lanes, first: Lanes, channels: Lanes) -> None:
+        src, src2 = opaque(call.src + at * size), opaque(call.src2 + at * size_of(index))
+        here = call._replace(src=src, dst=opaque(call.dst + first * size))
+        if PREFETCH_BYTES:
+            prefetch(src2 + PREFETCH_BYTES)
+            prefetch(src + PREFETCH_BYTES)
+        for i in range(GROUP):
+            to = load(src2, i, index).to("int64")
+            send(here, i, to if single_channel else to * channels + i)
+
+    @traced
+    def clear(call: Any, start: Lanes, length: Lanes) -> None:
+        def clear_vector(at: Lanes) -> None:
+            if PREFETCH_BYTES:
+                prefetch(call.dst + (start + at) * size + 2 * PREFETCH_BYTES)
+            store(call.dst, opaque(start + at), constant(0, dtype, lanes))
+
+        whole = length & -lanes
+        repeat(whole, lanes, clear_vector)
+        repeat(length - whole, 1, lambda at: store(call.dst, opaque(start + whole + at), constant(0, dtype)))
+
+    send_one, refuse = traced(send), traced(lambda call: set_shared_bits(call.alarm, SAW_BAD_INDEX))
 
     def scatter(plan_address: int, call_address: int, lo: int, hi: int, _worker: int) -> None:
         plan, call = read_scatter(plan_address), read_call(call_address)
         channels = 1 if single_channel else plan.channels
         parts = -(-channels // plan.channels_per_task)
-        step = max(1, BATCH // channels)
+        ahead = max(1, CLEARED_AHEAD // channels)
         for task in range(lo, hi):
-            first_plane = task // parts * plan.planes_per_task
-            first = 0 if single_channel else task % parts * plan.channels_per_task
-            width = 1 if single_channel else min(plan.channels_per_task, channels - first)
+            first_plane, first = task // parts * plan.planes_per_task, task % parts * plan.channels_per_task
+            width = min(plan.channels_per_task, channels - first)
+            # A run is what lies side by side: a pixel's channels, or all of a one-channel plane.
+            runs, run = (1, plan.sources) if single_channel else (plan.sources, width)
             for plane in range(first_plane, min(first_plane + plan.planes_per_task, plan.planes)):
                 src = plane * plan.sources * channels + first
                 dst = plane * plan.targets * channels + first
-                # Clear just ahead of the scatter, so that the output leaves the cache only once.
-                cleared, pixel, channel = 0, 0, 0
-                while True:
+                cleared, pixel, done = 0, 0, 0
+                while cleared < plan.targets or pixel < runs:
                     wanted = plan.targets - 1
-                    while pixel < plan.sources:
+                    while pixel < runs:
                         at = src + pixel * channels
-                        while channel < width:
-                            to = position(call, at + channel)
+                        while done + GROUP <= run and all_below(call, at + done, cleared):
+                            send_group(call, at + done, dst if single_channel else dst + done, channels)
+                            done += GROUP
+                        if done == run:
+                            pixel, done = pixel + 1, 0
+                            continue
+                        # One at a time through this group, unless one lies beyond the cleared part.
+                        stop = min(done - done % GROUP + GROUP, run)
+                        while done < stop:
+                            to = position(call, at + done)
                             if 0 <= to < cleared:
-                                send(call, at + channel, dst + to * channels + channel)
+                                send_one(call, at + done, dst + to * channels + (0 if single_channel else done))
                             elif to != -1:
                                 wanted = to
                                 break
-                            channel += 1
-                        if channel < width:
+                            done += 1
+                        if done < stop:
                             break
-                        pixel, channel = pixel + 1, 0
-                    if pixel < plan.sources and not 0 <= wanted < plan.targets:
+                    if not 0 <= wanted < plan.targets:
                         refuse(call)
                         return
-                    goal = min(wanted + step, plan.targets)
-                    runs, run = goal - cleared, width
+                    goal = min(wanted + ahead, plan.targets)
                     if width == channels:
-                        runs, run = 1, runs * channels
-                    for line in range(cleared, cleared + runs):
-                        at = dst + line * channels
-                        stop = at + run
-                        while at + lanes <= stop:
-                            clear_vector(call, at)
-                            at += lanes
-                        while at < stop:
-                            clear_one(call, at)
-                            at += 1
+                        clear(call, dst + cleared * channels, (goal - cleared) * channels)
+                    else:
+                        for line in range(cleared, goal):
+                            clear(call, dst + line * channels, width)
                     cleared = goal
-                    if pixel == plan.sources:
-                        break
 
     return scatter

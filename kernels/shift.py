@@ -15,7 +15,7 @@ from .elements import size_of
 from .jit import kernel_factory
 from .records import Strip, Window, open_job, read_strip, read_window
 from .reducer import Reducer, Total
-from .taps import Axis, Tap, a_tap, fold_a, is_unrolled, last_a_offset, next_slice, read_tap, unchecked, unroll
+from .taps import Axis, Tap, a_tap, fold_a, is_unrolled, last_a_offset, next_slice, unroll
 from .target import VECTOR_BYTES
 from .vector import Lanes, accumulate, constant, load, opaque, repeat, select, store, traced, when
 
@@ -99,15 +99,17 @@ def shift(r: Reducer, a_axis: Axis, comb: Comb) -> Any:
         return tuple(offset(job, strip, constant(i, "int64")) for i in range(comb.terms or 1))
 
     def run_unrolled(job: Any, strip: Strip, origin: Lanes, row: Lanes, a: Window, offsets: Any, lines: list[Tap]) -> None:
+        target = r.aimed(job, row)
+        sources = [[r.moved(job, origin + line.offset + term) for term in offsets] for line in lines]
+
         def shift_vector(at: Lanes) -> None:
-            start = origin + at * stride
-            for line in lines:
+            for line, terms in zip(lines, sources, strict=True):
                 if line.is_fresh:
-                    dense.read_ahead(job, start + line.offset)
-            grid = [[read_tap(dense, job, start + term, line) for term in offsets] for line in lines]
+                    dense.read_ahead(terms[0], at * stride)
+            grid = [[dense.read(source, at * stride) for source in terms] for terms in sources]
             # Extremes meet in row-major order, for the sake of ties; sums, as in two stages.
             groups = zip(*grid, strict=True) if r.op == "sum" else grid
-            write(job, row, at, r.merge(map(r.merge, groups)), a)
+            write(target, 0, at, r.merge(map(r.merge, groups)), a)
 
         repeat(strip.dst_length, results, shift_vector)
 
@@ -131,7 +133,7 @@ def shift(r: Reducer, a_axis: Axis, comb: Comb) -> Any:
             if r.first:
                 reach = strip.dst_length * stride + offsets[-1] + dense.lanes
                 can &= origin + last_a_offset(a_axis, job, a) + reach <= job.src_end
-            run = partial(run_unrolled, unchecked(job), strip, origin, row, a, offsets)
+            run = partial(run_unrolled, job, strip, origin, row, a, offsets)
             with when(can, likely=True):
                 unroll(a_axis, a, job.a_step, partial(a_tap, r, job), run)
         if r.first or not comb.terms:

@@ -72,7 +72,9 @@ def slide(r: Reducer, a_axis: Axis) -> Any:
         def finish(at: Lanes, total: Total) -> None:
             prefix = r.combine(recall(job, earlier, at), total)
             keep(job, PREFIX, at, prefix)
-            r.write(job, to, chunk + at, r.combine(recall(job, slot, at), prefix), divisor)
+            whole = r.combine(recall(job, slot, at), prefix)
+            r.inspect(job, whole)
+            r.write(job, to, chunk + at, whole, divisor)
 
         with_rows(job, *rows, finish)
 

@@ -5,7 +5,7 @@ from typing import Any
 from .jit import kernel_factory
 from .records import Window, open_job, read_strip, read_window
 from .reducer import Reducer, Total
-from .taps import Axis, next_slice, unchecked
+from .taps import Axis, next_slice
 from .vector import Lanes, accumulate, joined, traced, vector_of
 
 
@@ -56,7 +56,7 @@ def sweep(r: Reducer, together: int) -> Any:
 
     @traced
     def sweep_together(job: Any, origin: Lanes, row: Lanes, window: Window, divisor: Lanes) -> None:
-        r.write(job, row, row * 0, fold_rows(unchecked(job), origin, window, together), divisor)
+        r.write(job, row, row * 0, fold_rows(job._replace(src_end=None), origin, window, together), divisor)
 
     @traced
     def sweep_one(job: Any, origin: Lanes, row: Lanes, at: Lanes, window: Window, divisor: Lanes) -> None:

@@ -22,9 +22,15 @@ class Axis(NamedTuple):
 
 
 class Tap(NamedTuple):
+    index: Lanes  # type: ignore[assignment]
     offset: Lanes
     weight: Lanes | None
     is_fresh: bool
+
+    @classmethod
+    def origin(cls) -> "Tap":
+        """The only tap of an axis that is not pooled."""
+        return cls(constant(0, "int64"), constant(0, "int64"), None, True)
 
 
 def next_slice(axis: Axis, job: Any, plane: Lanes, phase: Lanes) -> tuple[Lanes, Lanes]:
@@ -37,11 +43,11 @@ def next_slice(axis: Axis, job: Any, plane: Lanes, phase: Lanes) -> tuple[Lanes,
 
 def a_tap(r: Reducer, job: Any, index: Lanes, is_fresh: bool = True) -> Tap:
     row = load(job.a_rows, index, "int64")
-    return Tap(row * job.a_stride, r.weight(job.a_weights, row), is_fresh)
+    return Tap(row, row * job.a_stride, r.weight(job.a_weights, row), is_fresh)
 
 
 def b_tap(r: Reducer, job: Any, index: Lanes, is_fresh: bool = True) -> Tap:
-    return Tap(index * job.b_stride, r.weight(job.b_weights, index), is_fresh)
+    return Tap(index, index * job.b_stride, r.weight(job.b_weights, index), is_fresh)
 
 
 def last_a_offset(axis: Axis, job: Any, a: Window) -> Lanes:
@@ -58,6 +64,28 @@ def is_unrolled(axis: Axis, window: Window, step: Lanes) -> Lanes:
     return (span >= step * min(axis.unrolled)) & (span <= step * max(axis.unrolled))
 
 
+def unrolled_windows(
+    r: Reducer, a_axis: Axis, b_axis: Axis, job: Any, plane: Lanes, row: Lanes, a: Window, b: Window, left: Lanes
+) -> Lanes:
+    """How many windows from `b` on, of those `left`, unrolled code can take along their runs."""
+    count = select(b.alike < left, b.alike, left)
+    reach = (job.length + (r.lanes - 1)) & -r.lanes
+    last_tap = plane + last_a_offset(a_axis, job, a) + (b.stop - job.b_step) * job.b_stride
+
+    def fits(count: Lanes) -> Lanes:
+        can = is_unrolled(a_axis, a, job.a_step) & is_unrolled(b_axis, b, job.b_step)
+        if r.first:
+            can &= last_tap + (count - 1) * job.b_pace * job.b_stride + reach <= job.src_end
+        if r.last:
+            can &= row + (count - 1) * job.dst_pitch + reach <= job.dst_end
+        return can
+
+    # Only the last few windows of an array can be too close to its end.
+    for fewer in (count - 1, count >> 1):
+        count = select(fits(count), count, fewer)
+    return select(fits(count), count, 0)
+
+
 def unroll(
     axis: Axis,
     window: Window,
@@ -67,17 +95,12 @@ def unroll(
 ) -> None:
     """Compile `body` for each unrolled count, and run the one that fits the window."""
     if not axis.pooled:
-        body([Tap(constant(0, "int64"), None, True)])
+        body([Tap.origin()])
         return
     for count in axis.unrolled:
         with when(window.stop - window.first == step * count, likely=True):
             fresh = count - axis.fresh
             body([tap_at(window.first + step * i, i >= fresh) for i in range(count)])
-
-
-def unchecked(job: Any) -> Any:
-    """The same job, for code that has made sure of the end of its input."""
-    return job._replace(src_end=None)
 
 
 def read_tap(r: Reducer, job: Any, at: Lanes, tap: Tap) -> Total:
