@@ -21,7 +21,7 @@ FLOAT32_EXACT, FLOAT64_EXACT = 2**22, 2**51
 # Only powers of two: LLVM carries other sizes across a branch lane by lane.
 WIDTHS = (4, 2, 1)
 # The code around a vector costs about as much as this many registers of work.
-LOOP_COST, UNROLLED_LOOP_COST = 2.0, 0.5
+LOOP_COST, UNROLLED_LOOP_COST = 2.0, 0.3
 
 _LIFTS: dict[float, Lift] = {0: "", 1: "abs", 2: "square", math.inf: "abs"}
 _ROOTS: dict[float, Finish] = {0: "", 1: "", 2: "sqrt", math.inf: ""}

@@ -1,6 +1,8 @@
 """The one place that chooses between the calling thread and Numba's pool."""
 
+import array
 import ctypes
+import math
 import multiprocessing
 import os
 import sys
@@ -25,6 +27,8 @@ BYTES_PER_LAUNCH = 1 << 30
 # from a credit that good launches earn. A debt is worked off on the calling thread, for
 # long enough that trying again costs only a few percent.
 CREDIT_SECONDS, EARNED_SHARE, PAUSE_PER_DEBT, LONGEST_PAUSE = 0.01, 0.1, 20, 2.0
+# How long a reading of the CPU affinity is trusted.
+RECOUNT_SECONDS = 0.1
 
 _FORKED_WITHOUT_EXEC = 0x40
 NOTHING = np.empty(0, np.uint8)
@@ -64,11 +68,13 @@ class _Pool:
         self.limit: int | None = None
         # OpenMP does not survive a fork, whichever library started it.
         self.forked = _was_forked()
+        self.threads, self.recount_at = 1, 0.0
+        self.credit = CREDIT_SECONDS
         self.driver: Any = None
         self.clock = (0, 0)
-        self.credit, self.resume_at = CREDIT_SECONDS, 0.0
+        self.busy = array.array("q")
 
-    def threads(self) -> int:
+    def allowed(self) -> int:
         if self.forked:
             return 1
         available: int = numba.config.NUMBA_NUM_THREADS
@@ -76,35 +82,40 @@ class _Pool:
             return min(available, len(os.sched_getaffinity(0)))
         return min(available, self.limit or available)
 
-    def launch(self, plan: Plan, lo: int, hi: int, ids: tuple[int, ...], threads: int) -> int:
+    def start(self) -> None:
+        _start_threading_layer()
+        self.busy = array.array("q", bytes(8 * numba.config.NUMBA_NUM_THREADS))
+        self.driver, self.clock = run_parallel(), _clock()
+        self.credit = math.inf  # the first launch makes the threads
+
+    def launch(self, plan: Plan, lo: int, hi: int, ids: tuple[int, ...]) -> int:
         """Run tasks on the pool. The caller holds the lock."""
-        is_first = self.driver is None
-        if is_first:
-            _start_threading_layer()
-            self.driver, self.clock = run_parallel(), _clock()
+        if self.driver is None:
+            self.start()
+        threads, busy = self.threads, self.busy
         workers = min(threads, hi - lo, plan.work // BYTES_PER_WORKER)
-        scratch, busy = _scratch(plan, workers), np.zeros(workers, np.int64)
+        scratch = _scratch(plan, workers)
         started = time.perf_counter()
         alarm: int = self.driver(
-            plan.address, lo, hi, *ids, id(scratch), threads, workers, id(busy), *self.clock
+            plan.address, lo, hi, *ids, id(scratch), threads, workers, busy.buffer_info()[0], *self.clock
         )
-        now = time.perf_counter()
-        if self.clock[0] and not is_first and not alarm:
-            self.settle(now, now - started, workers * 1e-9 * min(busy.tolist()))
+        elapsed = time.perf_counter() - started
+        if self.clock[0] and not alarm:
+            lost = elapsed - workers * 1e-9 * min(busy[:workers])
+            self.credit = min(self.credit + (EARNED_SHARE * elapsed if lost < 0 else -lost), CREDIT_SECONDS)
+            if self.credit < 0:
+                pause = min(-self.credit * PAUSE_PER_DEBT, LONGEST_PAUSE)
+                self.threads, self.recount_at, self.credit = 1, started + elapsed + pause, 0.0
         return alarm
 
-    def settle(self, now: float, elapsed: float, serial_estimate: float) -> None:
-        lost = elapsed - serial_estimate
-        self.credit += EARNED_SHARE * elapsed if lost <= 0 else -lost
-        if self.credit < 0:
-            self.resume_at = now + min(-self.credit * PAUSE_PER_DEBT, LONGEST_PAUSE)
-        self.credit = min(max(self.credit, 0), CREDIT_SECONDS)
+    def after_fork(self) -> None:
+        self.forked, self.threads = True, 1
 
 
 _pool = _Pool()
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: setattr(_pool, "forked", True))
+    os.register_at_fork(after_in_child=_pool.after_fork)
 
 
 def set_num_threads(n: int) -> None:
@@ -126,7 +137,7 @@ def set_num_threads(n: int) -> None:
     1
     >>> fp.set_num_threads(before)
     """
-    _pool.limit = integer("n", n)
+    _pool.limit, _pool.recount_at = integer("n", n), 0.0
 
 
 def get_num_threads() -> int:
@@ -143,7 +154,7 @@ def get_num_threads() -> int:
     >>> fp.get_num_threads() >= 1
     True
     """
-    return _pool.threads()
+    return _pool.allowed()
 
 
 class _Local(threading.local):
@@ -154,34 +165,35 @@ calling_thread = _Local()
 
 
 def _scratch(plan: Plan, workers: int) -> NDArray[np.uint8]:
-    # Zeroed, because a stray NaN in an unused lane would raise a false alarm.
     size = plan.scratch_bytes
-    return np.zeros(workers * size + CACHE_LINE, np.uint8) if size else NOTHING
+    return np.empty(workers * size + CACHE_LINE, np.uint8) if size else NOTHING
+
+
+def _run_tasks(plan: Plan, lo: int, hi: int, ids: tuple[int, ...]) -> int:
+    pool, now = _pool, time.perf_counter()
+    if now >= pool.recount_at:
+        pool.threads, pool.recount_at = pool.allowed(), now + RECOUNT_SECONDS
+    # A second caller runs on its own thread: the workqueue layer would abort the process.
+    if pool.threads > 1 and hi - lo > 1 and not calling_thread.serial and pool.lock.acquire(False):
+        try:
+            return pool.launch(plan, lo, hi, ids)
+        finally:
+            pool.lock.release()
+    scratch = _scratch(plan, 1)
+    return run_serial()(plan.address, lo, hi, *ids, id(scratch))
 
 
 def execute(plan: Plan, src: Any, src2: Any, dst: Any, dst2: Any) -> int:
     """Run a plan on C-contiguous arrays, and return its alarm word."""
-    if plan.work < 2 * BYTES_PER_WORKER:
-        scratch = _scratch(plan, 1) if plan.scratch_bytes else NOTHING
-        return run_serial()(
-            plan.address, 0, plan.tasks, id(src), id(src2), id(dst), id(dst2), id(scratch)
-        )
-
+    address, tasks, work, scratch_bytes, _ = plan
+    if work < 2 * BYTES_PER_WORKER:
+        scratch = _scratch(plan, 1) if scratch_bytes else NOTHING
+        return run_serial()(address, 0, tasks, id(src), id(src2), id(dst), id(dst2), id(scratch))
     ids = id(src), id(src2), id(dst), id(dst2)
-    threads = 1 if calling_thread.serial else _pool.threads()
-    share = max(plan.tasks * BYTES_PER_LAUNCH // plan.work, threads)
-    for lo in range(0, plan.tasks, share):
-        hi = min(lo + share, plan.tasks)
-        wanted = min(threads, hi - lo) > 1 and time.perf_counter() >= _pool.resume_at
-        # A second caller runs on its own thread: the workqueue layer would abort the process.
-        if wanted and _pool.lock.acquire(blocking=False):
-            try:
-                alarm = _pool.launch(plan, lo, hi, ids, threads)
-            finally:
-                _pool.lock.release()
-        else:
-            scratch = _scratch(plan, 1)
-            alarm = run_serial()(plan.address, lo, hi, *ids, id(scratch))
-        if alarm:
+    if work <= BYTES_PER_LAUNCH:
+        return _run_tasks(plan, 0, tasks, ids)
+    share = max(tasks * BYTES_PER_LAUNCH // work, _pool.allowed())
+    for lo in range(0, tasks, share):
+        if alarm := _run_tasks(plan, lo, min(lo + share, tasks), ids):
             return alarm
     return 0

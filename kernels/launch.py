@@ -43,7 +43,7 @@ def _nanoseconds(clock: Lanes, clock_id: Lanes) -> Lanes:
 
 @traced
 def _record(busy: Lanes, worker: Lanes, duration: Lanes) -> None:
-    store(load(busy, _DATA_FIELD, "int64"), worker, duration)
+    store(busy, worker, duration)
 
 
 @entry((numba.int64,) * 8)

@@ -267,12 +267,13 @@ def _opaque(value: Any) -> Any:
     return _code.asm(ir.FunctionType(value.type, [value.type]), "", "=r,0", [value], True)
 
 
-def _copy_bytes(source: Any, target: Any, count: Lanes) -> None:
-    source, target = (_opaque(_code.bitcast(p, _BYTE.as_pointer())) for p in (source, target))
+def _copy(source: Any, target: Any, count: Lanes, size: int) -> None:
+    element = ir.IntType(8 * size).as_pointer()
+    source, target = (_opaque(_code.bitcast(p, element)) for p in (source, target))
     with cgutils.for_range(_code, _opaque(count.value)) as loop:
-        # Atomic, or LLVM makes this a call to memcpy and spills vectors around it.
-        byte = _code.load_atomic(_code.gep(source, [loop.index]), "monotonic", 1)
-        _code.store(byte, _code.gep(target, [loop.index]))
+        # Opaque, or LLVM makes this a call to memcpy and spills vectors around it.
+        index = _opaque(loop.index)
+        _code.store(_code.load(_code.gep(source, [index]), align=1), _code.gep(target, [index]), align=1)
 
 
 def load(
@@ -292,7 +293,7 @@ def load(
     slot, inside = _stack_slot(vector), _code.block
     with when(end - lanes < index):
         _code.store(vector(None), slot)
-        _copy_bytes(pointer, slot, (end - index) * dtype.itemsize)
+        _copy(pointer, slot, end - index, dtype.itemsize)
         across = _code.block
     chosen = _code.phi(pointer.type)
     chosen.add_incoming(pointer, inside)
@@ -313,7 +314,7 @@ def store(address: Lanes, index: Lanes | int, values: Lanes, end: Lanes | None =
         with across:
             slot = _stack_slot(vector)
             _code.store(values.value, slot)
-            _copy_bytes(slot, pointer, (end - index) * values.dtype.itemsize)
+            _copy(slot, pointer, end - index, values.dtype.itemsize)
 
 
 def load_shared(address: Lanes) -> Lanes:

@@ -5,8 +5,9 @@ from typing import Any
 from .jit import kernel_factory
 from .records import Tile, on_stack, read_call, read_schedule, read_stage, read_strip
 from .records import Strip, Window
+from .reducer import CACHE_LINE
 from .target import IS_X86
-from .vector import Lanes, call, float_status, load_shared, set_float_status, set_shared_bits, traced, when
+from .vector import Lanes, call, constant, repeat, store, float_status, load_shared, set_float_status, set_shared_bits, traced, when
 
 # Reading the float status drains the pipeline, so it is not done after every tile.
 TASKS_PER_REPORT = 16
@@ -21,6 +22,12 @@ _STRIP_BYTES, _WINDOW_BYTES = 8 * len(Strip._fields), 8 * len(Window._fields)
 @traced
 def _divided(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
     return a / b, a - a / b * b
+
+
+@traced
+def _clear(scratch: Lanes, size: Lanes) -> None:
+    """Vectors run past the rows, where a stray NaN would raise a false alarm."""
+    repeat(size, CACHE_LINE, lambda at: store(scratch, at, constant(0, "uint8", CACHE_LINE)))
 
 
 @traced
@@ -60,6 +67,7 @@ def walk() -> Any:
         rows, rows2 = scratch + plan.rows_offset, scratch + plan.rows2_offset
         work = scratch + plan.work_offset
         bands = -(-plan.b_count // plan.b_per_tile)
+        _clear(scratch, plan.work_offset)
         status = _start_watching(plan.watched)
         for task in range(lo, hi):
             if task % TASKS_PER_REPORT == 0:
