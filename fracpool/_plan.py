@@ -11,7 +11,7 @@ from ._geometry import Geometry
 from ._precision import arithmetic, kernel_size
 from ._reduction import Reduction
 from ._routes import FUSED_TAPS, UNROLLED_TAPS, Kernel, choose_route, overlap
-from ._tables import entry_table, outer_product, pace, product_table, shift_terms, step_table, window_table
+from ._tables import divisor_table, outer_product, pace, product_table, shift_terms, step_table, window_table
 from ._windows import Transposed, Windows, ceil_div
 from .kernels.argmax import Outputs, argmax_runs, argmax_steps
 from .kernels.elements import size_of
@@ -119,7 +119,7 @@ class _Planner:
             origin, part = w.cut(lo, min(lo + outputs, w.outputs))
             if part not in made:
                 made[part] = self.strip(w, part)
-            at = {"src_at": origin * route.channels, "dst_at": lo * route.channels}
+            at = {"first_pixel": origin, "src_at": origin * route.channels, "dst_at": lo * route.channels}
             strips.append(made[part]._replace(**at))
         return strips
 
@@ -156,12 +156,12 @@ class _Planner:
             case "fold":
                 b_axis = _expected((route.b if reducer.first else w,))
                 if not a_axis.unrolled or not b_axis.unrolled or a_axis.unrolled[-1] * b_axis.unrolled[-1] > FUSED_TAPS:
-                    return fold(reducer, Axis(pools_a, ()), Axis(True, ()))
+                    return fold(reducer, Axis(pools_a, (), listed=a_axis.listed), Axis(True, ()))
                 if pools_a:
                     a_axis, b_axis = (axis._replace(unrolled=axis.unrolled[-2:]) for axis in (a_axis, b_axis))
                 return fold(reducer, a_axis, b_axis)
             case "slide":
-                return slide(reducer, Axis(pools_a, ()))
+                return slide(reducer, Axis(pools_a, (), listed=a_axis.listed))
             case "shift":
                 stride, terms = w.regular.stride, shift_terms(w.regular.trimmed().taps, self.r.op != "sum")
                 unrolled = len(terms) if len(terms) <= UNROLLED_TAPS else 0
@@ -177,7 +177,7 @@ class _Planner:
             return argmax_steps(reducer, a_axis, counts, outputs)
         b_axis = _expected((route.b,))
         if max(a_axis.unrolled, default=0) * route.b.longest > FUSED_TAPS:
-            a_axis, b_axis = Axis(pools_a, ()), Axis(True, ())
+            a_axis, b_axis = Axis(pools_a, (), listed=a_axis.listed), Axis(True, ())
         return argmax_runs(reducer, a_axis, b_axis._replace(unrolled=b_axis.unrolled[-2:]), outputs)
 
     def stage(self, name: Kernel, reducer: Reducer, pools_a: bool = False, **fields: int) -> Stage:
@@ -190,6 +190,7 @@ class _Planner:
         return Stage(
             self.kernel(name, reducer, pools_a),
             w_step=(route.w.step if route.w else 1) * route.channels,
+            dilation=route.w.step if route.w else 1,
             channels=route.channels,
             chunk=_round_up(CHUNK_BYTES // size_of(reducer.source), reducer.lanes),
             nodata=r.nodata,
@@ -211,7 +212,8 @@ class _Planner:
             bool(route.a),
             a_table=self.keep(table),
             a_period=self.a_outputs,
-            a_rows=self.keep(rows),
+            a_rows=0 if rows is None else self.keep(rows),
+            a_pace=pace(*route.a) or 0,
             a_step=step,
             a_stride=route.b.size * self.src_row,
             a_weights=self.weights(route.a, reducer),
@@ -219,7 +221,7 @@ class _Planner:
             b_stride=self.src_row,
             b_step=route.b.step,
             b_size=(route.w or route.b).size,
-            b_pace=pace(route.b),
+            b_pace=pace(route.b) or 0,
             dst_pitch=pitch if self.two_stages else self.dst_row,
         )
 
@@ -230,12 +232,12 @@ class _Planner:
         return self.stage(
             route.along,
             self.last,
-            a_table=self.keep(entry_table(0, 0, divisors, divisors.size)),
+            a_table=self.keep(divisor_table(divisors)),
             a_period=divisors.size,
             plane_stride=pitch,
             b_stride=route.channels,
             b_step=route.w.step,
-            b_pace=pace(route.w),
+            b_pace=pace(route.w) or 0,
             dst_pitch=route.channels if route.along in ("fold", "slide") else self.dst_row,
         )
 
@@ -327,10 +329,10 @@ def _expected(axes: tuple[Windows, ...]) -> Axis:
     """What a kernel unrolls for some axes taken as one: the counts that most windows have."""
     longest = math.prod(windows.longest for windows in axes)
     if not 0 < longest <= UNROLLED_TAPS:
-        return Axis(True, ())
+        return Axis(True, (), listed=len(axes) > 1)
     shortest = max(math.prod(windows.shortest for windows in axes), longest - 2, 1)
     fresh = math.prod(ceil_div(windows.size, windows.outputs) for windows in axes)
-    return Axis(True, tuple(range(shortest, longest + 1)), min(fresh, longest))
+    return Axis(True, tuple(range(shortest, longest + 1)), max(min(fresh, longest), 1), pace(*axes) is not None, len(axes) > 1)
 
 
 def _block(windows: Windows) -> int:

@@ -13,37 +13,46 @@ from .kernels.records import Window
 from .kernels.shift import RADIX
 
 
-def entry_table(first: Any, stop: Any, divisors: Any, entries: int) -> Ints:
-    """Rows of `kernels.records.Window`."""
+def entry_table(first: Any, stop: Any, divisors: Any, entries: int, pace: int | None) -> Ints:
+    """Rows of `kernels.records.Window`. Windows are alike only if they are `pace` apart."""
     table = np.ones((entries, len(Window._fields)), np.int64)
     table[:, 0], table[:, 1], table.view(np.float64)[:, 2] = first, stop, divisors
-    return table
-
-
-def pace(windows: Windows) -> int:
-    """How far a window lies from the one before it, if that is the same throughout."""
-    return windows.regular.stride if windows.regular else 0
-
-
-def window_table(windows: Windows, divisors: Any) -> Ints:
-    start, count = windows.spans()
-    table = entry_table(start, start + count * windows.step, divisors, windows.outputs)
-    if windows.outputs > 1 and (stride := pace(windows)):
-        changes = (table[1:] - table[:-1] != (stride, stride, 0, 0)).any(axis=1)
-        ends = np.append(changes.nonzero()[0] + 1, windows.outputs)
-        index = np.arange(windows.outputs)
+    if entries > 1 and pace is not None:
+        changes = (table[1:] - table[:-1] != (pace, pace, 0, 0)).any(axis=1)
+        ends = np.append(changes.nonzero()[0] + 1, entries)
+        index = np.arange(entries)
         table[:, 3] = ends[ends.searchsorted(index, "right")] - index
     return table
 
 
-def product_table(axes: Sequence[Windows], divisors: Any) -> tuple[Ints, Ints, int]:
+def divisor_table(divisors: NDArray[np.float64]) -> Ints:
+    """The table of an A axis that is not pooled: just the divisors of its rows, in a cycle."""
+    table = entry_table(0, 1, divisors, divisors.size, 0)
+    if divisors.size == 1:
+        table[0, 3] = np.iinfo(np.int64).max
+    return table
+
+
+def pace(*axes: Windows) -> int | None:
+    """How far a window lies from the one before it, if that is the same throughout."""
+    return axes[0].regular.stride if len(axes) == 1 and axes[0].regular else None
+
+
+def window_table(windows: Windows, divisors: Any) -> Ints:
+    start, count = windows.spans()
+    stop = start + count * windows.step
+    return entry_table(start, stop, divisors, windows.outputs, pace(windows))
+
+
+def product_table(axes: Sequence[Windows], divisors: Any) -> tuple[Ints, Ints | None, int]:
     """Several axes as one: its window table, the flat source index of each tap, and the step.
 
     The indices end with a spare entry, at which an empty window may point.
     """
+    if not axes:
+        return divisor_table(divisors), None, 1
     if len(axes) == 1:
-        rows = np.arange(axes[0].size + 1, dtype=np.int64)
-        return window_table(axes[0], divisors), rows, axes[0].step
+        return window_table(axes[0], divisors), None, axes[0].step
     owners, rows, outputs = np.zeros(1, np.int64), np.zeros(1, np.int64), 1
     for windows in axes:
         start, count = windows.spans()
@@ -55,7 +64,7 @@ def product_table(axes: Sequence[Windows], divisors: Any) -> tuple[Ints, Ints, i
     counts = np.bincount(owners, minlength=outputs)
     stops = counts.cumsum()
     rows = np.append(rows[owners.argsort(kind="stable")], 0)
-    return entry_table(stops - counts, stops, divisors, outputs), rows, 1
+    return entry_table(stops - counts, stops, divisors, outputs, None), rows, 1
 
 
 def outer_product(vectors: Sequence[NDArray[Any]]) -> NDArray[np.float64]:

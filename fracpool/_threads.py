@@ -2,7 +2,6 @@
 
 import array
 import ctypes
-import math
 import multiprocessing
 import os
 import sys
@@ -24,9 +23,10 @@ BYTES_PER_WORKER = 192 << 10
 # Ctrl-C is seen only between launches.
 BYTES_PER_LAUNCH = 1 << 30
 # A launch waits for every worker, so one that has lost its core stalls it. Stalls are paid
-# from a credit that good launches earn. A debt is worked off on the calling thread, for
-# long enough that trying again costs only a few percent.
-CREDIT_SECONDS, EARNED_SHARE, PAUSE_PER_DEBT, LONGEST_PAUSE = 0.01, 0.1, 20, 2.0
+# from a credit that good launches earn. When it runs out, calls keep to their own thread
+# for a pause, which doubles for as long as the stalls go on.
+CREDIT_SECONDS, EARNED_SHARE = 0.01, 0.25
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.01, 0.32
 # How long a reading of the CPU affinity is trusted.
 RECOUNT_SECONDS = 0.1
 
@@ -69,7 +69,7 @@ class _Pool:
         # OpenMP does not survive a fork, whichever library started it.
         self.forked = _was_forked()
         self.threads, self.recount_at = 1, 0.0
-        self.credit = CREDIT_SECONDS
+        self.credit, self.pause = CREDIT_SECONDS, SHORTEST_PAUSE
         self.driver: Any = None
         self.clock = (0, 0)
         self.busy = array.array("q")
@@ -86,7 +86,6 @@ class _Pool:
         _start_threading_layer()
         self.busy = array.array("q", bytes(8 * numba.config.NUMBA_NUM_THREADS))
         self.driver, self.clock = run_parallel(), _clock()
-        self.credit = math.inf  # the first launch makes the threads
 
     def launch(self, plan: Plan, lo: int, hi: int, ids: tuple[int, ...]) -> int:
         """Run tasks on the pool. The caller holds the lock."""
@@ -101,12 +100,17 @@ class _Pool:
         )
         elapsed = time.perf_counter() - started
         if self.clock[0] and not alarm:
-            lost = elapsed - workers * 1e-9 * min(busy[:workers])
-            self.credit = min(self.credit + (EARNED_SHARE * elapsed if lost < 0 else -lost), CREDIT_SECONDS)
-            if self.credit < 0:
-                pause = min(-self.credit * PAUSE_PER_DEBT, LONGEST_PAUSE)
-                self.threads, self.recount_at, self.credit = 1, started + elapsed + pause, 0.0
+            self.settle(elapsed, workers * 1e-9 * min(busy[:workers]))
         return alarm
+
+    def settle(self, elapsed: float, serial_estimate: float) -> None:
+        lost = min(elapsed - serial_estimate, 0.9 * CREDIT_SECONDS)  # one hiccup is forgiven
+        self.credit += EARNED_SHARE * elapsed if lost < 0 else -lost
+        if self.credit >= CREDIT_SECONDS:
+            self.credit, self.pause = CREDIT_SECONDS, SHORTEST_PAUSE
+        elif self.credit < 0:
+            self.threads, self.recount_at = 1, time.perf_counter() + self.pause
+            self.credit, self.pause = 0.0, min(2 * self.pause, LONGEST_PAUSE)
 
     def after_fork(self) -> None:
         self.forked, self.threads = True, 1

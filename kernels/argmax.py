@@ -4,16 +4,17 @@ The first of equal extremes wins, and so does the last NaN. Positions are flat
 over the pooled axes, and -1 where a window holds nothing.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
 from .jit import kernel_factory
-from .pick import Counts, Step, step_at, step_words, unrolls_steps
-from .records import Strip, Window, open_job, read_strip, read_window
+from .loops import Rows, Run, over_rows, over_runs
+from .pick import Counts, picked, steps
+from .records import Strip, Window
 from .reducer import Reducer, Total
-from .taps import Axis, Tap, a_tap, b_tap, is_unrolled, next_slice, unroll, unrolled_windows
-from .vector import Lanes, accumulate, constant, repeat, select, store, traced, when
+from .taps import Axis
+from .vector import Lanes, Variables, constant, counting, select, store
 
 Best = tuple[Lanes, ...]  # the leading values and their positions
 
@@ -59,146 +60,75 @@ class _Contest(NamedTuple):
         if self.outputs.values:
             self.r.deliver(job, to, leaders, (positions >= 0).to("uint8"))
 
-    def over_lines(self, axis: Axis, job: Any, a: Window, first: Lanes, visit: Callable[..., Best]) -> Best:
-        """Loop ``best = visit(best, line)`` over an A window, whose lines start at `first`."""
-        if not axis.pooled:
-            return visit(self.opening(first), Tap.origin())
-        best = self.opening(a_tap(self.r, job, a.first).index * job.b_size + first)
-        return accumulate(a.first, a.stop, job.a_step, best, lambda i, best: visit(best, a_tap(self.r, job, i)))
 
-
-def _has_taps(axis: Axis, a: Window) -> Lanes:
-    return a.first < a.stop if axis.pooled else constant(True, bool)
+def _lines(axis: Axis, job: Any, a: Window) -> Iterator[Lanes]:
+    for tap in counting(a.first, a.stop, job.a_step) if axis.pooled else [a.first]:
+        yield axis.line(job, tap)
 
 
 @kernel_factory
 def argmax_runs(r: Reducer, a_axis: Axis, b_axis: Axis, outputs: Outputs) -> Any:
     """Lanes run along a pixel's channels, as in `fold`."""
-    contest, advance = _Contest(r, outputs), traced(partial(next_slice, a_axis))
-    count_unrolled = traced(partial(unrolled_windows, r, a_axis, b_axis))
+    contest = _Contest(r, outputs)
 
-    @traced
-    def find_unrolled(job: Any, plane: Lanes, row: Lanes, a: Window, b: Window, count: Lanes) -> None:
-        def with_taps(lines: list[Tap], columns: list[Tap]) -> None:
-            taps = [
-                (
-                    r.moved(job, plane + line.offset + tap.offset),
-                    (line.index * job.b_size + tap.index).to(outputs.position).splat(r.lanes),
-                    line.is_fresh and tap.is_fresh,
-                )
-                for line in lines
-                for tap in columns
-            ]
+    def unrolled(job: Any, run: Run) -> None:
+        for at in counting(0, job.length, r.lanes):
+            best = None
+            for line in run.lines:
+                for tap, column in enumerate(run.columns):
+                    place = column * job.b_stride + at
+                    if line.is_fresh and tap >= len(run.columns) - run.fresh_columns:
+                        r.read_ahead(line.source, place)
+                    # Relative to the first column, positions are the same for a whole slice.
+                    position = line.number * job.b_size + job.b_step * tap
+                    best = contest.enter(best, r.read(line.source, place), position)
+            contest.write(job, run.row + at, best, run.columns[0])
 
-            def find_vector(window: Lanes, at: Lanes) -> None:
-                best, moved = None, window * job.b_pace
-                for source, position, is_fresh in taps:
-                    if is_fresh:
-                        r.read_ahead(source, moved * job.b_stride + at)
-                    best = contest.enter(best, r.read(source, moved * job.b_stride + at), position)
-                contest.write(job._replace(dst_end=None), row + window * job.dst_pitch + at, best, moved)
+    def looping(job: Any, plane: Lanes, row: Lanes, a: Window, b: Window) -> None:
+        for at in counting(0, job.length, r.lanes):
+            best = Variables(contest.opening(a_axis.line(job, a.first) * job.b_size + b.first))
+            for line in _lines(a_axis, job, a):
+                for column in counting(b.first, b.stop, job.b_step):
+                    taps = r.read(job, plane + line * job.a_stride + column * job.b_stride + at)
+                    best.set(contest.enter(best.get(), taps, line * job.b_size + column))
+            contest.write(job, row + at, best.get(), 0, (a.first < a.stop) & (b.first < b.stop))
 
-            repeat(count, 1, lambda window: repeat(job.length, r.lanes, partial(find_vector, window)))
-
-        def with_lines(lines: list[Tap]) -> None:
-            unroll(b_axis, b, job.b_step, partial(b_tap, r, job), partial(with_taps, lines))
-
-        unroll(a_axis, a, job.a_step, partial(a_tap, r, job), with_lines)
-
-    @traced
-    def find_looping(job: Any, plane: Lanes, row: Lanes, a: Window, b: Window) -> None:
-        def find_vector(at: Lanes) -> None:
-            def visit(best: Best, line: Tap) -> Best:
-                def enter(index: Lanes, best: Best) -> Best:
-                    taps = r.read(job, plane + line.offset + index * job.b_stride + at)
-                    return contest.enter(best, taps, line.index * job.b_size + index)
-
-                return accumulate(b.first, b.stop, job.b_step, best, enter)
-
-            best = contest.over_lines(a_axis, job, a, b.first, visit)
-            contest.write(job, row + at, best, 0, _has_taps(a_axis, a) & (b.first < b.stop))
-
-        repeat(job.length, r.lanes, find_vector)
-
-    def argmax_runs(stage: int, tile: int) -> None:
-        job = open_job(stage, tile)
-        plane, phase, row = job.src_at, job.phase, job.dst_at
-        for _ in range(job.slices):
-            a = read_window(job.a_table, phase)
-            index = 0
-            while index < job.b_count:
-                b = read_window(job.b_table, index)
-                count = count_unrolled(job, plane, row, a, b, job.b_count - index)
-                if count:
-                    find_unrolled(job, plane, row, a, b, count)
-                else:
-                    count = 1
-                    find_looping(job, plane, row, a, b)
-                index += count
-                row += count * job.dst_pitch
-            plane, phase = advance(job, plane, phase)
-
-    return argmax_runs
+    return over_runs(r, a_axis, b_axis, unrolled, looping)
 
 
 @kernel_factory
 def argmax_steps(r: Reducer, a_axis: Axis, counts: Counts, outputs: Outputs) -> Any:
     """Lanes run along a row, in the steps of `pick`."""
-    contest, advance = _Contest(r, outputs), traced(partial(next_slice, a_axis))
-    size = 8 * step_words(r.lanes)
+    contest = _Contest(r, outputs)
 
-    def read(source: Any, at: Lanes, step: Step) -> Total:
-        return tuple(member.permute(step.positions) for member in r.read(source, at))
+    def position(job: Any, strip: Strip, line: Lanes, tap: Lanes | int) -> Lanes:
+        return line * job.b_size + strip.first_pixel + job.dilation * tap
 
-    @traced
-    def find_row(job: Any, strip: Strip, origin: Lanes, row: Lanes, a: Window, first: Lanes, dilation: Lanes) -> None:
-        def each_step(find: Callable[[Step], None]) -> None:
-            repeat(strip.entries * size, size, lambda at: find(step_at(r.lanes, strip.table + at)))
-
-        def unrolled(lines: list[Tap]) -> None:
-            sources = [r.moved(job, origin + line.offset) for line in lines]
-            spacing = constant(1, "int64") if counts.adjacent else job.w_step
-
-            def find(step: Step) -> None:
+    def unrolled(job: Any, strip: Strip, rows: Rows) -> None:
+        for row in counting(0, rows.count):
+            sources = [r.moved(line.source, row * rows.src_pace) for line in rows.lines]
+            to, moved = rows.first + row * job.dst_pitch, row * rows.line_pace * job.b_size
+            for step in steps(r, strip):
                 best = None
-                for source, line in zip(sources, lines, strict=True):
+                for line, source in zip(rows.lines, sources, strict=True):
                     if line.is_fresh:
                         r.read_ahead(source, step.src_at)
-                    for tap in range(counts.longest):
+                    for tap, at in enumerate(counts.places(job, step)):
                         inside = step.counts > tap if tap >= counts.shortest else None
-                        position = line.index * job.b_size + first + dilation * tap
-                        best = contest.enter(best, read(source, step.src_at + spacing * tap, step), position, inside)
-                contest.write(job, row + step.dst_at, best, step.pixels, None if counts.shortest else step.counts > 0)
+                        where = position(job, strip, line.number, tap)
+                        best = contest.enter(best, picked(r.read(source, at), step), where, inside)
+                filled = None if counts.shortest else step.counts > 0
+                contest.write(job, to + step.dst_at, best, step.pixels.to(outputs.position) + moved, filled)
 
-            each_step(find)
+    def looping(job: Any, strip: Strip, plane: Lanes, row: Lanes, a: Window) -> None:
+        for step in steps(r, strip):
+            best = Variables(contest.opening(position(job, strip, a_axis.line(job, a.first), 0)))
+            for line in _lines(a_axis, job, a):
+                for tap in counting(0, step.taps):
+                    at = plane + line * job.a_stride + step.src_at + tap * job.w_step
+                    taps, where = picked(r.read(job, at), step), position(job, strip, line, tap)
+                    best.set(contest.enter(best.get(), taps, where, step.counts > tap))
+            filled = (step.counts > 0) & (a.first < a.stop)
+            contest.write(job, row + step.dst_at, best.get(), step.pixels, filled)
 
-        def looping(step: Step) -> None:
-            def visit(best: Best, line: Tap) -> Best:
-                def enter(tap: Lanes, best: Best) -> Best:
-                    taps = read(job, origin + line.offset + step.src_at + tap * job.w_step, step)
-                    position = line.index * job.b_size + first + tap * dilation
-                    return contest.enter(best, taps, position, step.counts > tap)
-
-                return accumulate(0, step.taps, 1, best, enter)
-
-            best = contest.over_lines(a_axis, job, a, first, visit)
-            contest.write(job, row + step.dst_at, best, step.pixels, (step.counts > 0) & _has_taps(a_axis, a))
-
-        can = unrolls_steps(r, a_axis, counts, job, strip, origin, a)
-        if counts.longest:
-            with when(can, likely=True):
-                unroll(a_axis, a, job.a_step, partial(a_tap, r, job), unrolled)
-        with when(~can):
-            each_step(looping)
-
-    def argmax_steps(stage: int, tile: int) -> None:
-        job = open_job(stage, tile)
-        strip = read_strip(job.strip)
-        first, dilation = strip.src_at // job.channels, job.w_step // job.channels
-        origin, phase, row = job.src_at, job.phase, job.dst_at
-        for _ in range(job.slices):
-            find_row(job, strip, origin, row, read_window(job.a_table, phase), first, dilation)
-            row += job.dst_pitch
-            origin, phase = advance(job, origin, phase)
-
-    return argmax_steps
+    return over_rows(r, a_axis, partial(counts.reach, r), unrolled if counts.longest else None, looping)

@@ -4,6 +4,7 @@ A table cuts the row's results into steps. The windows of a step start within
 one vector of each other, so each tap is one load and one permute.
 """
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,10 +12,11 @@ import numba
 from numpy.typing import NDArray
 
 from .jit import entry, kernel_factory
-from .records import Strip, Window, open_job, read_strip, read_window
-from .reducer import Reducer, Total
-from .taps import Axis, Tap, a_tap, fold_a, is_unrolled, last_a_offset, next_slice, unroll
-from .vector import Lanes, accumulate, constant, load, repeat, traced, when
+from .loops import Rows, over_rows
+from .records import Strip, Window
+from .reducer import Reducer, Total, ZeroWatch
+from .taps import Axis, fold_a
+from .vector import Lanes, counting, load
 
 HEADER_WORDS = 4  # one is spare, to keep the vectors aligned
 
@@ -31,12 +33,6 @@ class Step(NamedTuple):
 def step_words(lanes: int) -> int:
     """The 64-bit words in a step: a header, then three vectors of int32."""
     return HEADER_WORDS + 3 * lanes // 2
-
-
-def step_at(lanes: int, address: Lanes) -> Step:
-    header = (load(address, i, "int64") for i in range(3))
-    rows = (load(address + 8 * HEADER_WORDS, i * lanes, "int32", lanes) for i in range(3))
-    return Step(*header, *rows)
 
 
 _words, _halves = numba.int64[:, ::1], numba.int32[:, ::1]
@@ -77,75 +73,57 @@ class Counts(NamedTuple):
     longest: int  # or 0 to loop over them
     adjacent: bool  # taps are one element apart
 
+    def places(self, job: Any, step: Step) -> list[Lanes]:
+        spacing = 1 if self.adjacent else job.w_step
+        return [step.src_at + spacing * tap for tap in range(self.longest)]
 
-def unrolls_steps(r: Reducer, axis: Axis, counts: Counts, job: Any, strip: Strip, origin: Lanes, a: Window) -> Lanes:
-    """Whether unrolled code can take a row. It reads every tap before it masks any."""
-    can = is_unrolled(axis, a, job.a_step) & bool(counts.longest)
-    if r.first:
-        reach = strip.src_length + job.w_step * counts.longest + r.lanes
-        can &= origin + last_a_offset(axis, job, a) + reach <= job.src_end
-    return can
+    def reach(self, r: Reducer, job: Any, strip: Strip) -> Lanes:
+        """Unrolled code reads every tap before it masks any."""
+        return strip.src_length + job.w_step * self.longest + r.lanes
+
+
+def steps(r: Reducer, strip: Strip) -> Iterator[Step]:
+    size = 8 * step_words(r.lanes)
+    for address in counting(strip.table, strip.table + strip.entries * size, size):
+        header = (load(address, i, "int64") for i in range(3))
+        body = address + 8 * HEADER_WORDS
+        yield Step(*header, *(load(body, i * r.lanes, "int32", r.lanes) for i in range(3)))
+
+
+def picked(total: Total, step: Step) -> Total:
+    return tuple(member.permute(step.positions) for member in total)
 
 
 @kernel_factory
 def pick(r: Reducer, a_axis: Axis, counts: Counts) -> Any:
-    advance, size = traced(partial(next_slice, a_axis)), 8 * step_words(r.lanes)
+    def unrolled(job: Any, strip: Strip, rows: Rows) -> None:
+        for row in counting(0, rows.count):
+            sources = [r.moved(line.source, row * rows.src_pace) for line in rows.lines]
+            weights = [a_axis.weight(r, job, line.number + row * rows.line_pace) for line in rows.lines]
+            target = r.aimed(job, rows.first + row * job.dst_pitch)
+            for step in steps(r, strip):
+                for line, source in zip(rows.lines, sources, strict=True):
+                    if line.is_fresh:
+                        r.read_ahead(source, step.src_at)
+                taps = []
+                for tap, at in enumerate(counts.places(job, step)):
+                    column = r.merge(map(r.weigh, (r.read(source, at) for source in sources), weights))
+                    if len(sources) > 1:
+                        rows.zeros.add(column)
+                    column = picked(r.weigh_columns(job, column, at), step)
+                    taps.append(column if tap < counts.shortest else r.only(step.counts > tap, column))
+                r.write(target, 0, step.dst_at, r.merge(taps), rows.divisor)
 
-    def picked(job: Any, step: Step, column: Total, at: Lanes) -> Total:
-        return tuple(member.permute(step.positions) for member in r.weigh_columns(job, column, at))
+    def looping(job: Any, strip: Strip, plane: Lanes, row: Lanes, a: Window) -> None:
+        def column(step: Step, tap: Lanes) -> Total:
+            at = step.src_at + tap * job.w_step
+            total = fold_a(r, a_axis, job, a, lambda line: r.read(job, plane + at + line))
+            zeros.add(total)
+            return r.only(step.counts > tap, picked(r.weigh_columns(job, total, at), step))
 
-    def run_unrolled(job: Any, strip: Strip, origin: Lanes, row: Lanes, a: Window, lines: list[Tap]) -> None:
-        sources = [(r.moved(job, origin + line.offset), line) for line in lines]
-        target = r.aimed(job, row)
+        zeros = ZeroWatch(r)
+        for step in steps(r, strip):
+            r.write(job, row, step.dst_at, r.fold(0, step.taps, 1, partial(column, step)), a.divisor)
+        zeros.report(job)
 
-        def pick_step(offset: Lanes, seen: Any) -> Any:
-            step = step_at(r.lanes, strip.table + offset)
-            for source, line in sources:
-                if line.is_fresh:
-                    r.read_ahead(source, step.src_at)
-            places = [step.src_at + spacing * tap for tap in range(counts.longest)]
-            columns = [r.merge(r.weigh(r.read(source, at), line.weight) for source, line in sources) for at in places]
-            taps = [picked(job, step, *pair) for pair in zip(columns, places, strict=True)]
-            for tap in range(counts.shortest, counts.longest):
-                taps[tap] = r.only(step.counts > tap, taps[tap])
-            r.write(target, 0, step.dst_at, r.merge(taps), a.divisor)
-            return r.watch(seen, *columns) if len(lines) > 1 else seen
-
-        spacing = constant(1, "int64") if counts.adjacent else job.w_step
-        r.report(job, accumulate(0, strip.entries * size, size, r.no_zeros(), pick_step))
-
-    def run_looping(job: Any, strip: Strip, origin: Lanes, row: Lanes, a: Window) -> None:
-        def pick_step(index: Lanes) -> None:
-            step = step_at(r.lanes, strip.table + index * size)
-
-            def add(tap: Lanes, total: Total) -> Total:
-                at = step.src_at + tap * job.w_step
-                column = fold_a(r, a_axis, job, a, lambda line: r.read(job, origin + at + line))
-                r.inspect(job, column)
-                return r.combine(total, r.only(step.counts > tap, picked(job, step, column, at)))
-
-            r.write(job, row, step.dst_at, accumulate(0, step.taps, 1, r.identity(), add), a.divisor)
-
-        repeat(strip.entries, 1, pick_step)
-
-    @traced
-    def pick_row(job: Any, strip: Strip, origin: Lanes, row: Lanes, a: Window) -> None:
-        can = unrolls_steps(r, a_axis, counts, job, strip, origin, a)
-        if counts.longest:
-            run = partial(run_unrolled, job, strip, origin, row, a)
-            with when(can, likely=True):
-                unroll(a_axis, a, job.a_step, partial(a_tap, r, job), run)
-        if r.first or not counts.longest:
-            with when(~can):
-                run_looping(job, strip, origin, row, a)
-
-    def pick(stage: int, tile: int) -> None:
-        job = open_job(stage, tile)
-        strip = read_strip(job.strip)
-        origin, phase, row = job.src_at, job.phase, job.dst_at
-        for _ in range(job.slices):
-            pick_row(job, strip, origin, row, read_window(job.a_table, phase))
-            row += job.dst_pitch
-            origin, phase = advance(job, origin, phase)
-
-    return pick
+    return over_rows(r, a_axis, partial(counts.reach, r), unrolled if counts.longest else None, looping)

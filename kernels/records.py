@@ -3,6 +3,7 @@
 Offsets, strides and lengths count elements. Tables and buffers are addresses.
 """
 
+import functools
 from collections import namedtuple
 from typing import Any, NamedTuple
 
@@ -41,6 +42,7 @@ class Stage(NamedTuple):
     a_period: int = 1  # entries in a_table
     a_rows: int = 0  # the source index of each A tap
     a_step: int = 1
+    a_pace: int = 0
     a_stride: int = 0
     a_weights: int = 0
     plane_stride: int = 0
@@ -49,6 +51,7 @@ class Stage(NamedTuple):
     b_pace: int = 0
     b_size: int = 1
     w_step: int = 1  # elements between the taps of a window along a row
+    dilation: int = 1  # the same in pixels
     channels: int = 1
     dst_pitch: int = 0  # between the rows or windows written
     taps: int = 0  # `shift`: its table of offsets, and their number
@@ -78,6 +81,7 @@ class Strip(NamedTuple):
     lead: int = 0  # elements of padding before and after
     trail: int = 0
     divisors: int = 0  # per output element
+    first_pixel: int = 0
     weights: int = 0  # per source element, or per pixel if channels fill the lanes
 
 
@@ -150,6 +154,7 @@ def reader(record: Any) -> Any:
 
 read_call, read_schedule, read_stage = reader(Call), reader(Schedule), reader(Stage)
 read_strip, read_window = reader(Strip), reader(Window)
+window_at = functools.partial(_fields, Window)  # for traced code
 
 
 @traced

@@ -1,7 +1,7 @@
 """What a reduction does to a vector. The kernels decide only which vectors meet."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from .elements import decode, decoded, encode, size_of, stored
 from .records import SAW_NEGATIVE_ZERO
 from .target import VECTOR_BYTES
-from .vector import Lanes, constant, load, opaque, prefetch, select, set_shared_bits, store, when
+from .vector import Lanes, Variable, Variables, counting, constant, load, minimum, opaque, prefetch, select, set_shared_bits, store, when
 
 Op = Literal["max", "min", "sum"]
 Lift = Literal["", "gain", "abs", "square", "power"]
@@ -75,6 +75,13 @@ class Reducer(NamedTuple):
             return functools.reduce(self.combine, totals)
         # From the end, because x86's maximum can take only its earlier operand from memory.
         return functools.reduce(lambda later, t: self.combine(t, later), reversed(list(totals)))
+
+    def fold(self, start: Lanes | int, stop: Lanes, step: Lanes | int, part: Callable[[Lanes], Total]) -> Total:
+        """Combine ``part(index)`` over a range that is known only at run time."""
+        total = Variables(self.identity())
+        for index in counting(start, stop, step):
+            total.set(self.combine(total.get(), part(index)))
+        return total.get()
 
     def beats(self, new: Lanes, old: Lanes) -> Lanes:
         return new > old if self.op == "max" else new < old
@@ -183,7 +190,6 @@ class Reducer(NamedTuple):
         # Opaque, or LLVM adds the offset again at every load to save itself a register.
         size = size_of(self.source)
         second = opaque(job.src2 + offset * (1 if self.first else size)) if self.counts else None
-        second = job.src2 if self.first and not self.missing.masked else second
         return job._replace(src=opaque(job.src + offset * size), src2=second, src_end=None)
 
     def aimed(self, job: Any, offset: Lanes) -> Any:
@@ -193,28 +199,30 @@ class Reducer(NamedTuple):
         end = None if job.dst_end is None else opaque(job.dst_end - offset)
         return job._replace(dst=opaque(job.dst + offset * size), dst2=second, dst_end=end)
 
-    # Partial extremes that meet out of row-major order may pick the wrong one of +0.0 and
-    # -0.0. The sign bit alone is the lowest integer, so a running minimum finds any -0.0.
 
-    def no_zeros(self) -> tuple[Lanes, ...]:
-        size = size_of(self.accumulator)
-        return (constant(0, f"i{size}", VECTOR_BYTES // size),) if self.watches_zeros else ()
+class ZeroWatch:
+    """Raises the alarm if a partial extreme is -0.0, and the reducer asks for that.
 
-    def watch(self, seen: tuple[Lanes, ...], *totals: Total) -> tuple[Lanes, ...]:
-        if not seen:
-            return ()
-        lowest = functools.reduce(_minimum, (total[0].view(seen[0].dtype) for total in totals))
-        while lowest.count > seen[0].count:
-            lowest = _minimum(*lowest.halves())
-        return (_minimum(seen[0], lowest),)
+    Partial extremes that meet out of row-major order may pick the wrong one of
+    +0.0 and -0.0. The sign bit alone is the lowest integer, so a minimum finds it.
+    """
 
-    def report(self, job: Any, seen: tuple[Lanes, ...]) -> None:
-        for lowest in seen:
-            with when((lowest == np.iinfo(lowest.dtype).min).any()):
+    def __init__(self, r: Reducer) -> None:
+        size = size_of(r.accumulator)
+        self._blank = constant(0, f"i{size}", VECTOR_BYTES // size)
+        self._lowest = Variable(self._blank) if r.watches_zeros else None
+
+    def add(self, *totals: Total) -> None:
+        if self._lowest:
+            lowest = functools.reduce(minimum, (t[0].view(self._blank.dtype) for t in totals))
+            while lowest.count > self._blank.count:
+                lowest = minimum(*lowest.halves())
+            self._lowest.set(minimum(self._lowest.get(), lowest))
+
+    def report(self, job: Any) -> None:
+        if self._lowest:
+            with when((self._lowest.get() == np.iinfo(self._blank.dtype).min).any()):
                 set_shared_bits(job.alarm, SAW_NEGATIVE_ZERO)
-
-    def inspect(self, job: Any, *totals: Total) -> None:
-        self.report(job, self.watch(self.no_zeros(), *totals))
 
 
 def _parameter(bits: Lanes, dtype: str) -> Lanes:
@@ -225,7 +233,3 @@ def _prefetch(array: Lanes, at: Lanes, dtype: str, lanes: int, distance: int) ->
     size = size_of(dtype)
     for line in range(0, lanes * size, CACHE_LINE):
         prefetch(array + at * size + (distance + line))
-
-
-def _minimum(a: Lanes, b: Lanes) -> Lanes:
-    return select(a < b, a, b)

@@ -11,7 +11,7 @@ from .elements import size_of
 from .jit import kernel_factory
 from .records import SAW_BAD_INDEX, read_call, reader
 from .target import VECTOR_BYTES
-from .vector import Lanes, constant, load, opaque, prefetch, repeat, set_shared_bits, store, traced
+from .vector import Lanes, constant, counting, load, opaque, prefetch, set_shared_bits, store, traced
 
 import os
 # Elements cleared beyond the position that asked for it.
@@ -67,14 +67,12 @@ def scatter(dtype: str, index: str, adds: bool, single_channel: bool) -> Any:
 
     @traced
     def clear(call: Any, start: Lanes, length: Lanes) -> None:
-        def clear_vector(at: Lanes) -> None:
-            if PREFETCH_BYTES:
-                prefetch(call.dst + (start + at) * size + 2 * PREFETCH_BYTES)
-            store(call.dst, opaque(start + at), constant(0, dtype, lanes))
-
-        whole = length & -lanes
-        repeat(whole, lanes, clear_vector)
-        repeat(length - whole, 1, lambda at: store(call.dst, opaque(start + whole + at), constant(0, dtype)))
+        rest = start + (length & -lanes)
+        for at in counting(start, rest, lanes):
+            prefetch(call.dst + at * size + 2 * PREFETCH_BYTES)
+            store(call.dst, opaque(at), constant(0, dtype, lanes))
+        for at in counting(rest, start + length):
+            store(call.dst, opaque(at), constant(0, dtype))
 
     send_one, refuse = traced(send), traced(lambda call: set_shared_bits(call.alarm, SAW_BAD_INDEX))
 

@@ -10,14 +10,15 @@ in registers would mean walking down columns, which thrashes the cache when the
 row length is a power of two.
 """
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 from .jit import kernel_factory
-from .records import Window, open_job, read_window
-from .reducer import Reducer, Total
-from .taps import Axis, fold_a, fold_b, next_slice
-from .vector import Lanes, load, repeat, store, traced, when
+from .records import open_job, read_window
+from .reducer import Reducer, Total, ZeroWatch
+from .taps import Axis, fold_a, next_slice, read_b
+from .vector import Lanes, counting, load, store, traced, when
 
 # Rows folded in registers between visits to a slot; few enough for the prefetchers to follow.
 ROWS_PER_VISIT = 8
@@ -38,45 +39,46 @@ def slide(r: Reducer, a_axis: Axis) -> Any:
         for i, member in enumerate(total):
             store(job.work, (job.chunk * slot + at) * members + i * lanes, member)
 
-    def with_rows(job: Any, origin: Lanes, a: Window, first: Lanes, stop: Lanes, length: Lanes, use: Any) -> None:
-        """Call ``use(at, total)`` with the total of some rows at each vector of a chunk."""
+    def totals(job: Any, rows: Any, zeros: ZeroWatch) -> Iterator[tuple[Lanes, Total]]:
+        """The total of some rows at each vector of a chunk."""
+        origin, a, first, stop, length = rows
 
-        def visit(part: Any, at: Lanes) -> None:
-            total = fold_a(r, a_axis, job, a, lambda offset: part(origin + offset + at))
-            if a_axis.pooled:  # then the pieces of a window do not meet in row-major order
-                r.inspect(job, total)
-            use(at, total)
+        def one_row(at: Lanes, offset: Lanes) -> Total:
+            return read_b(r, job, at + offset, first)
 
-        def one_row(start: Lanes) -> Total:
-            r.read_ahead(job, start + first * job.b_stride)
-            return r.weigh(r.read(job, start + first * job.b_stride), r.weight(job.b_weights, first))
+        def any_rows(at: Lanes, offset: Lanes) -> Total:
+            return r.fold(first, stop, 1, partial(read_b, r, job, at + offset))
 
-        def any_rows(start: Lanes) -> Total:
-            return fold_b(r, job, start, first, stop, r.identity())
-
-        with when(stop - first == 1, likely=True):
-            repeat(length, lanes, partial(visit, one_row))
-        with when(stop - first != 1):
-            repeat(length, lanes, partial(visit, any_rows))
+        for applies, part in ((stop - first == 1, one_row), (stop - first != 1, any_rows)):
+            with when(applies, likely=part is one_row):
+                for at in counting(0, length, lanes):
+                    total = fold_a(r, a_axis, job, a, partial(part, origin + at))
+                    if a_axis.pooled:  # then the pieces of a window do not meet in row-major order
+                        zeros.add(total)
+                    yield at, total
 
     @traced
     def clear(job: Any) -> None:
-        repeat(job.chunk, lanes, lambda at: keep(job, EMPTY, at, r.identity()))
+        for at in counting(0, job.chunk, lanes):
+            keep(job, EMPTY, at, r.identity())
 
     @traced
-    def prepend(job: Any, rows: tuple[Any, ...], later: Lanes, slot: Lanes) -> None:
-        with_rows(job, *rows, lambda at, total: keep(job, slot, at, r.combine(total, recall(job, later, at))))
+    def prepend(job: Any, rows: Any, later: Lanes, slot: Lanes) -> None:
+        zeros = ZeroWatch(r._replace(watches_zeros=r.watches_zeros and a_axis.pooled))
+        for at, total in totals(job, rows, zeros):
+            keep(job, slot, at, r.combine(total, recall(job, later, at)))
+        zeros.report(job)
 
     @traced
-    def append(job: Any, rows: tuple[Any, ...], earlier: Lanes, slot: Lanes, to: Lanes, chunk: Lanes, divisor: Lanes) -> None:
-        def finish(at: Lanes, total: Total) -> None:
+    def append(job: Any, rows: Any, earlier: Lanes, slot: Lanes, to: Lanes, chunk: Lanes, divisor: Lanes) -> None:
+        zeros = ZeroWatch(r)
+        for at, total in totals(job, rows, zeros):
             prefix = r.combine(recall(job, earlier, at), total)
             keep(job, PREFIX, at, prefix)
             whole = r.combine(recall(job, slot, at), prefix)
-            r.inspect(job, whole)
+            zeros.add(whole)
             r.write(job, to, chunk + at, whole, divisor)
-
-        with_rows(job, *rows, finish)
+        zeros.report(job)
 
     def slide(stage: int, tile: int) -> None:
         job = open_job(stage, tile)
@@ -114,6 +116,6 @@ def slide(r: Reducer, a_axis: Axis) -> Any:
                     first = stop
                 chunk -= job.chunk
             row += job.b_count * job.dst_pitch
-            plane, phase = advance(job, plane, phase)
+            plane, phase = advance(job, plane, phase, 1)
 
     return slide

@@ -1,12 +1,14 @@
 """Fold long windows of adjacent elements, with lanes along the window itself."""
 
+from functools import partial
 from typing import Any
 
+from .elements import size_of
 from .jit import kernel_factory
 from .records import Window, open_job, read_strip, read_window
-from .reducer import Reducer, Total
+from .reducer import CACHE_LINE, Reducer, Total, ZeroWatch
 from .taps import Axis, next_slice
-from .vector import Lanes, accumulate, joined, traced, vector_of
+from .vector import Lanes, Variables, counting, joined, traced, vector_of
 
 
 def _interleaved(r: Reducer, totals: list[Total]) -> Total:
@@ -29,29 +31,25 @@ def _interleaved(r: Reducer, totals: list[Total]) -> Total:
 @kernel_factory
 def sweep(r: Reducer, together: int) -> Any:
     """If each row has one window, `together` rows share the loop and the final shuffles."""
-    lanes, members = r.lanes, 1 + r.counts
+    lanes = r.lanes
 
     def fold_rows(job: Any, origin: Lanes, window: Window, rows: int) -> Total:
-        starts = [origin + job.plane_stride * row for row in range(rows)]
-
-        def split(flat: tuple[Lanes, ...]) -> list[Total]:
-            return [flat[i : i + members] for i in range(0, len(flat), members)]
-
-        def add(at: Lanes, flat: tuple[Lanes, ...], keep: Lanes | None = None) -> tuple[Lanes, ...]:
-            totals = []
-            for start, total in zip(starts, split(flat), strict=True):
-                if keep is None:
-                    r.read_ahead(job, start + at)
-                taps = r.read(job, start + at)
-                totals += r.combine(total, taps if keep is None else r.only(keep, taps))
-            return tuple(totals)
-
+        running = [(origin + job.plane_stride * row, Variables(r.identity())) for row in range(rows)]
         rest = (window.stop - window.first) & (lanes - 1)
-        flat = accumulate(window.first, window.stop - rest, lanes, r.identity() * rows, add)
-        keep = vector_of(range(lanes), f"i{flat[0].dtype.itemsize}") < rest
-        totals = split(add(window.stop - rest, flat, keep))
-        # Merging lanes loses their order, and with it which of two zeros came first.
-        r.inspect(job, *totals)
+        for at in counting(window.first, window.stop - rest, lanes):
+            for row, (start, total) in enumerate(running):
+                # Together the rows are one stream, and each takes its turn at running ahead of it.
+                if row * lanes * size_of(r.source) % CACHE_LINE == 0:
+                    r.read_ahead(job, origin + at * rows + row * lanes)
+                total.set(r.combine(total.get(), r.read(job, start + at)))
+        keep = vector_of(range(lanes), f"i{size_of(r.accumulator)}") < rest
+        totals = [
+            r.combine(total.get(), r.only(keep, r.read(job, start + window.stop - rest)))
+            for start, total in running
+        ]
+        zeros = ZeroWatch(r)  # merging lanes loses their order
+        zeros.add(*totals)
+        zeros.report(job)
         return _interleaved(r, totals)
 
     @traced
@@ -62,7 +60,7 @@ def sweep(r: Reducer, together: int) -> Any:
     def sweep_one(job: Any, origin: Lanes, row: Lanes, at: Lanes, window: Window, divisor: Lanes) -> None:
         r.write(job, row, at, fold_rows(job, origin, window, 1), divisor)
 
-    advance = traced(lambda job, origin, phase: next_slice(Axis(), job, origin, phase))
+    advance = traced(partial(next_slice, Axis()))
 
     def sweep(stage: int, tile: int) -> None:
         job = open_job(stage, tile)
@@ -82,6 +80,6 @@ def sweep(r: Reducer, together: int) -> Any:
                 window = read_window(strip.table, index)
                 sweep_one(job, origin, row, index, window, divisor * window.divisor)
             row += job.dst_pitch
-            origin, phase = advance(job, origin, phase)
+            origin, phase = advance(job, origin, phase, 1)
 
     return sweep

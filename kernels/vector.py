@@ -217,34 +217,56 @@ def when(condition: Lanes, likely: bool = False) -> Iterator[None]:
         yield
 
 
-def accumulate(
-    start: Lanes | int,
-    stop: Lanes,
-    step: Lanes | int,
-    carried: tuple[Lanes, ...],
-    body: Callable[[Lanes, Any], tuple[Lanes, ...]],
-) -> tuple[Lanes, ...]:
-    """At run time, ``carried = body(index, carried)`` for each index from start below stop."""
-    state = (_align(stop, start)[1], *carried)
-    before, loop, after = _code.block, _code.append_basic_block(), _code.append_basic_block()
-    _code.cbranch((state[0] < stop).value, loop, after)
-    _code.position_at_end(loop)
-    index, *current = (Lanes(_code.phi(member.value.type), member.dtype) for member in state)
-    results = body(index, tuple(current))
-    following, last = (index + step, *results), _code.block
-    _code.cbranch((following[0] < stop).value, loop, after)
+class Variable:
+    """`Lanes` that can change inside a branch or a loop. It ends up in a register."""
+
+    def __init__(self, initial: Lanes) -> None:
+        self._slot, self._model = _stack_slot(initial.value.type), initial
+        self.set(initial)
+
+    def get(self) -> Lanes:
+        return Lanes(_code.load(self._slot), self._model.dtype)
+
+    def set(self, value: Lanes | float) -> None:
+        _code.store(_align(self._model, value)[1].value, self._slot)
+
+
+@contextlib.contextmanager
+def as_long_as(condition: Callable[[], Lanes]) -> Iterator[None]:
+    """A while loop at run time."""
+    body, after = _code.append_basic_block(), _code.append_basic_block()
+    _code.cbranch(condition().value, body, after)
+    _code.position_at_end(body)
+    yield
+    _code.cbranch(condition().value, body, after)
     _code.position_at_end(after)
-    final = [Lanes(_code.phi(member.value.type), member.dtype) for member in state]
-    for merged in ((index, *current), final):
-        for phi, initial, latest in zip(merged, state, following, strict=True):
-            phi.value.add_incoming(initial.value, before)
-            phi.value.add_incoming(latest.value, last)
-    return tuple(final[1:])
 
 
-def repeat(stop: Lanes, step: Lanes | int, body: Callable[[Lanes], None]) -> None:
-    """At run time, ``body(index)`` for each index from 0 below stop."""
-    accumulate(0, stop, step, (), lambda index, _: body(index) or ())
+def counting(start: Lanes | int, stop: Lanes, step: Lanes | int = 1) -> Iterator[Lanes]:
+    """A `range` at run time. The body of the ``for`` is traced once, and must not break."""
+    index = Variable(_align(stop, start)[1])
+    with as_long_as(lambda: index.get() < stop):
+        current = index.get()
+        yield current
+        index.set(current + step)
+
+
+class Variables:
+    """A tuple of `Lanes` as one `Variable`."""
+
+    def __init__(self, initial: tuple[Lanes, ...]) -> None:
+        self._members = [Variable(member) for member in initial]
+
+    def get(self) -> tuple[Lanes, ...]:
+        return tuple(member.get() for member in self._members)
+
+    def set(self, values: tuple[Lanes, ...]) -> None:
+        for member, value in zip(self._members, values, strict=True):
+            member.set(value)
+
+
+def minimum(a: Lanes, b: Lanes) -> Lanes:
+    return select(a < b, a, b)
 
 
 def opaque(value: Lanes) -> Lanes:

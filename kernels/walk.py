@@ -7,7 +7,7 @@ from .records import Tile, on_stack, read_call, read_schedule, read_stage, read_
 from .records import Strip, Window
 from .reducer import CACHE_LINE
 from .target import IS_X86
-from .vector import Lanes, call, constant, repeat, store, float_status, load_shared, set_float_status, set_shared_bits, traced, when
+from .vector import Lanes, call, constant, counting, store, float_status, load_shared, set_float_status, set_shared_bits, traced, when
 
 # Reading the float status drains the pipeline, so it is not done after every tile.
 TASKS_PER_REPORT = 16
@@ -27,7 +27,8 @@ def _divided(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
 @traced
 def _clear(scratch: Lanes, size: Lanes) -> None:
     """Vectors run past the rows, where a stray NaN would raise a false alarm."""
-    repeat(size, CACHE_LINE, lambda at: store(scratch, at, constant(0, "uint8", CACHE_LINE)))
+    for at in counting(0, size, CACHE_LINE):
+        store(scratch, at, constant(0, "uint8", CACHE_LINE))
 
 
 @traced

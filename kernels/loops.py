@@ -1,0 +1,171 @@
+"""The two loop nests that the direct kernels share.
+
+Each gives short windows to unrolled code, with their offsets in registers and
+no checks on their loads, and whole runs of alike windows at a time. Looping
+code takes the rest: long windows, and those whose last vector would run past
+the end of an array.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from .records import Strip, Window, open_job, read_strip, read_window, window_at
+from .reducer import Reducer, ZeroWatch
+from .taps import Axis, next_slice
+from .vector import Lanes, Variable, as_long_as, constant, counting, minimum, traced
+
+
+class Line(NamedTuple):
+    """An A tap of the window at hand."""
+
+    source: Any  # the job, moved to the line of the run's first window
+    number: Lanes  # the line's index along A
+    is_fresh: bool
+
+
+def _lines(r: Reducer, axis: Axis, job: Any, plane: Lanes, a: Window, count: int) -> list[Line]:
+    numbers = [axis.line(job, a.first + job.a_step * tap) for tap in range(count)]
+    return [
+        Line(r.moved(job, plane + number * job.a_stride), number, tap >= count - axis.fresh)
+        for tap, number in enumerate(numbers)
+    ]
+
+
+def _most_that_fit(count: Lanes, fits: Callable[[Lanes], Lanes]) -> Lanes:
+    most = Variable(count)
+    with as_long_as(lambda: (most.get() > 0) & ~fits(most.get() - 1)):
+        most.set(most.get() - 1)
+    return most.get()
+
+
+class Run(NamedTuple):
+    """A window whose taps are contiguous runs of `job.length` elements."""
+
+    lines: list[Line]
+    columns: list[Lanes]  # its B taps
+    fresh_columns: int
+    row: Lanes  # where its results go
+    divisor: Lanes
+    zeros: ZeroWatch
+
+
+def over_runs(
+    r: Reducer,
+    a_axis: Axis,
+    b_axis: Axis,
+    unrolled: Callable[[Any, Run], None],
+    looping: Callable[[Any, Lanes, Lanes, Window, Window], None],
+) -> Any:
+    """A kernel that visits every pair of an A window and a B window."""
+    advance, take_one = traced(partial(next_slice, a_axis)), traced(looping)
+
+    @traced
+    def take_unrolled(job: Any, plane: Lanes, row: Lanes, a: Window, first: Lanes) -> Lanes:
+        """Take B windows from `first` on, and return the first that needs the loops."""
+        index, going, zeros = Variable(first), Variable(constant(True, bool)), ZeroWatch(r)
+        reach = (job.length + (r.lanes - 1)) & -r.lanes
+        src_room = job.src_end - plane - a_axis.last_line(job, a) * job.a_stride - reach
+        dst_room = job.dst_end - row - reach
+
+        def fits(b: Window, later: Lanes) -> Lanes:
+            reads = (b.stop - job.b_step + later * job.b_pace) * job.b_stride <= src_room
+            writes = (index.get() + later) * job.dst_pitch <= dst_room
+            return (reads | (not r.first)) & (writes | (not r.last))
+
+        for height in a_axis.counts(a, job.a_step, going.get()):
+            lines = _lines(r, a_axis, job, plane, a, height)
+            with as_long_as(lambda: going.get() & (index.get() < job.b_count)):
+                start, b = index.get(), window_at(job.b_table, index.get())
+                count = fits(b, constant(0, "int64")).to("int64")
+                if b_axis.paced:
+                    count = _most_that_fit(minimum(b.alike, job.b_count - start), partial(fits, b))
+                going.set(False)
+                for width in b_axis.counts(b, job.b_step, count > 0):
+                    for later in counting(0, count):
+                        left = b.first + later * job.b_pace if b_axis.paced else b.first
+                        columns = [left + job.b_step * tap for tap in range(width)]
+                        to = row + (start + later) * job.dst_pitch
+                        run = Run(lines, columns, b_axis.fresh, to, a.divisor * b.divisor, zeros)
+                        unrolled(job._replace(dst_end=None), run)
+                    index.set(start + count)
+                    going.set(True)
+        zeros.report(job)
+        return index.get()
+
+    def runs(stage: int, tile: int) -> None:
+        job = open_job(stage, tile)
+        plane, phase, row = job.src_at, job.phase, job.dst_at
+        for _ in range(job.slices):
+            a = read_window(job.a_table, phase)
+            index = 0
+            while index < job.b_count:
+                index = take_unrolled(job, plane, row, a, index)
+                if index < job.b_count:
+                    b = read_window(job.b_table, index)
+                    take_one(job, plane, row + index * job.dst_pitch, a, b)
+                    index += 1
+            row += job.b_count * job.dst_pitch
+            plane, phase = advance(job, plane, phase, 1)
+
+    return runs
+
+
+class Rows(NamedTuple):
+    """Alike rows of results, each pooled along W from the same number of lines."""
+
+    lines: list[Line]
+    count: Lanes
+    line_pace: Lanes  # from one row's lines to the next one's, in lines
+    src_pace: Lanes  # and in elements
+    first: Lanes  # where the first row goes
+    divisor: Lanes
+    zeros: ZeroWatch
+
+
+def over_rows(
+    r: Reducer,
+    a_axis: Axis,
+    reach: Callable[[Any, Strip], Lanes],
+    unrolled: Callable[[Any, Strip, Rows], None] | None,
+    looping: Callable[[Any, Strip, Lanes, Lanes, Window], None],
+    prepare: Callable[[Any, Strip], None] = lambda job, strip: None,
+) -> Any:
+    """A kernel that pools along each row. Unrolled code reads `reach` elements of a line."""
+    advance, get_ready, take_one = traced(partial(next_slice, a_axis)), traced(prepare), traced(looping)
+    needs_loops = r.first or not unrolled  # scratch has margins, and no A to fold
+
+    @traced
+    def take_unrolled(job: Any, strip: Strip, plane: Lanes, row: Lanes, a: Window, left: Lanes) -> Lanes:
+        """Take some of the rows that are `left`, and return how many."""
+        taken, zeros = Variable(constant(0, "int64")), ZeroWatch(r)
+        if not unrolled:
+            return taken.get()
+        pace = job.a_pace * job.a_stride if a_axis.pooled else job.plane_stride
+        count = minimum(a.alike, left) if a_axis.paced or not a_axis.pooled else constant(1, "int64")
+        if r.first:
+            room = job.src_end - plane - a_axis.last_line(job, a) * job.a_stride - reach(job, strip)
+            count = _most_that_fit(count, lambda later: later * pace <= room)
+        for height in a_axis.counts(a, job.a_step, count > 0):
+            lines = _lines(r, a_axis, job, plane, a, height)
+            unrolled(job, strip, Rows(lines, count, job.a_pace, pace, row, a.divisor, zeros))
+            taken.set(count)
+        zeros.report(job)
+        return taken.get()
+
+    def rows(stage: int, tile: int) -> None:
+        job = open_job(stage, tile)
+        strip = read_strip(job.strip)
+        get_ready(job, strip)
+        plane, phase, row, left = job.src_at, job.phase, job.dst_at, job.slices
+        while left:
+            a = read_window(job.a_table, phase)
+            count = take_unrolled(job, strip, plane, row, a, left)
+            if needs_loops and not count:
+                take_one(job, strip, plane, row, a)
+                count = 1
+            plane, phase = advance(job, plane, phase, count)
+            row += count * job.dst_pitch
+            left -= count
+
+    return rows
