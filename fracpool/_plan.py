@@ -35,6 +35,8 @@ STRIP_BYTES = int(os.environ.get("SB", 16384))
 # The part of each row that `slide` carries through all its windows at a time.
 CHUNK_BYTES = int(os.environ.get("CB", 2048))
 SWEPT_TOGETHER = int(os.environ.get('SW', 8))
+# With more rows than this in flight, prefetches evict each other from the first cache.
+PREFETCHED_STREAMS = 4
 # How far a kernel's last vector can run past its row: eight registers, and a register of gap.
 MARGIN_BYTES = 16 * VECTOR_BYTES
 
@@ -332,7 +334,7 @@ def _expected(axes: tuple[Windows, ...]) -> Axis:
         return Axis(True, (), listed=len(axes) > 1)
     shortest = max(math.prod(windows.shortest for windows in axes), longest - 2, 1)
     fresh = math.prod(ceil_div(windows.size, windows.outputs) for windows in axes)
-    return Axis(True, tuple(range(shortest, longest + 1)), max(min(fresh, longest), 1), pace(*axes) is not None, len(axes) > 1)
+    return Axis(True, tuple(range(shortest, longest + 1)), min(fresh, longest) if fresh <= PREFETCHED_STREAMS else 0, pace(*axes) is not None, len(axes) > 1)
 
 
 def _block(windows: Windows) -> int:

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from ._reduction import Care, Reduction
-from ._routes import UNROLLED_TAPS, Route
+from ._routes import UNROLLED_TAPS, Route, overlap
 from ._tables import shift_terms
 from ._windows import Regular, Transposed, Windows, ceil_div
 from .kernels.elements import decoded, is_float, limits, size_of
@@ -96,7 +96,7 @@ def _lanes(kernel: str, route: Route, is_along: bool, accumulator: str) -> int:
 
 def _depths(route: Route, carried: str) -> list[int]:
     """The longest chain of additions in each stage."""
-    across = max(most_taps(route.a) + route.b.longest - 2, 0)
+    across = max(most_taps(route.a) + (route.b.longest if overlap(route.b) > 1 or route.across != 'slide' else 8 + route.b.longest // 8) - 2, 0)
     w = route.w
     along = w.longest - 1 if w else 0
     if w and route.along == "sweep":

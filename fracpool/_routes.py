@@ -22,7 +22,7 @@ SHIFT_STRIDE = 8
 # `pick` pays a permute per tap.
 PICK_TAPS = 8
 # Fused stages reread each element per window, but skip the scratch rows.
-FUSED_OVERLAP = float(os.environ.get("FU", 4))
+FUSED_OVERLAP = float(os.environ.get("FU", 9))
 FUSED_TAPS, FUSED_ROWS = int(os.environ.get("FTA", 16)), int(os.environ.get("FRO", 4))
 # Windows up to this long get unrolled code; longer ones share one kernel that loops.
 UNROLLED_TAPS = 7

@@ -22,7 +22,7 @@ def _unrolled(r: Reducer, a_axis: Axis, job: Any, run: Run) -> None:
         places = [column * job.b_stride + at for column in run.columns]
         parts = []
         for line, line_weight in zip(run.lines, line_weights, strict=True):
-            for place in places[-run.fresh_columns :] if line.is_fresh else ():
+            for place in places[::-1][: run.fresh_columns] if line.is_fresh else ():
                 r.read_ahead(line.source, place)
             taps = (r.read(line.source, place) for place in places)
             parts.append(r.weigh(r.merge(map(r.weigh, taps, weights)), line_weight))

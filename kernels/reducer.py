@@ -149,7 +149,8 @@ class Reducer(NamedTuple):
         """
         to = at + row
         if self.last:
-            if PREFETCH_OUT: _prefetch(job.dst, to, self.sink, total[0].count or 1, PREFETCH_OUT)
+            if total[0].count * size_of(self.sink) >= CACHE_LINE:
+                _prefetch(job.dst, to, self.sink, total[0].count, PREFETCH_OUT)
             self.deliver(job, to, self._finished(job, at, total, divisor), total[-1])
             if self.missing.masked:
                 store(job.dst2, to, (total[1] == 0).to("uint8"), job.dst_end)
