@@ -1,5 +1,6 @@
 """Fast max, average and fractional pooling on NumPy arrays."""
 
+from . import compat
 from ._adaptive import adaptive_avg_pool, adaptive_avg_pool_grad, adaptive_max_pool
 from ._fractional import (
     fractional_avg_pool,
@@ -8,17 +9,35 @@ from ._fractional import (
     fractional_max_pool_grad,
     pooling_sequences,
 )
+from ._gradients import avg_pool_grad, max_pool_grad, max_pool_grad_from_indices, max_unpool
 from ._options import Divisor, PoolingConvention
-from ._regular import (
-    avg_pool,
-    avg_pool_grad,
-    lp_pool,
-    max_pool,
-    max_pool_grad,
-    max_pool_grad_from_indices,
-    max_unpool,
-    min_pool,
-    output_shape,
-    sum_pool,
-)
+from ._regular import avg_pool, lp_pool, max_pool, min_pool, output_shape, sum_pool
 from ._threads import get_num_threads, set_num_threads
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Divisor",
+    "PoolingConvention",
+    "adaptive_avg_pool",
+    "adaptive_avg_pool_grad",
+    "adaptive_max_pool",
+    "avg_pool",
+    "avg_pool_grad",
+    "compat",
+    "fractional_avg_pool",
+    "fractional_avg_pool_grad",
+    "fractional_max_pool",
+    "fractional_max_pool_grad",
+    "get_num_threads",
+    "lp_pool",
+    "max_pool",
+    "max_pool_grad",
+    "max_pool_grad_from_indices",
+    "max_unpool",
+    "min_pool",
+    "output_shape",
+    "pooling_sequences",
+    "set_num_threads",
+    "sum_pool",
+]

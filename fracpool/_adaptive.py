@@ -1,47 +1,158 @@
 """Pooling to a given output size."""
 
-import functools
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from ._arrays import as_input, check_fits
-from ._checks import integers, shape_of
-from ._forward import pool
+from ._checks import integers, remembered, shape_of
 from ._geometry import CACHED_GEOMETRIES, Geometry, Shape, layout_of
 from ._options import Divisor
+from ._pooling import Pooling
 from ._reduction import reduction
-from ._run import reduce
 from ._scatter import as_gradient
-from ._windows import adaptive
+from ._windows import WINDOW_BYTES, adaptive
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+    from typing_extensions import Unpack
+
+    from ._types import Array, Indices, Lazy, Options, Sizes
 
 
-@functools.lru_cache(maxsize=CACHED_GEOMETRIES)
-def _adaptive_geometry(shape: Shape, out_shape: Shape, spatial: Shape) -> Geometry:
-    check_fits((sum(out_shape[axis] for axis in spatial if shape[axis] % out_shape[axis]),), 64, "the table of windows")
-    sizes = enumerate(zip(shape, out_shape, strict=True))
-    return Geometry(shape, [adaptive(*pair) if axis in spatial else None for axis, pair in sizes])
-
-
-def _geometry(shape: Shape, output_size: Any, data_format: Any, name: str = "output_size") -> Geometry:
+@remembered(CACHED_GEOMETRIES)
+def _pooling(
+    kind: str, dtype: Any, shape: Shape, name: str, sizes: int | Shape, data_format: Any
+) -> Pooling:
     layout = layout_of(shape, data_format)
-    out_shape = layout.resized(name, shape, integers(name, output_size, 0))
-    return _adaptive_geometry(shape, out_shape, layout.spatial)
+    out_shape = layout.resized(name, shape, sizes)
+    uneven = [out_shape[axis] for axis in layout.spatial if shape[axis] % out_shape[axis]]
+    check_fits((sum(uneven),), WINDOW_BYTES, f"the table of windows for {name}")
+    if kind != "mean gradient":
+        check_fits(out_shape, 1)
+    pairs = enumerate(zip(shape, out_shape, strict=True))
+    geometry = Geometry(
+        shape, [adaptive(*pair) if axis in layout.spatial else None for axis, pair in pairs]
+    )
+    return Pooling(geometry, reduction(kind, dtype, Divisor.EXCLUDE_PADDING))
 
 
-def adaptive_avg_pool(x, output_size, *, data_format=None, out=None):
-    x = as_input(x)
-    geometry = _geometry(x.shape, output_size, data_format)
-    return pool(x, geometry, reduction("mean", x.dtype, Divisor.EXCLUDE_PADDING), out)
+@overload
+def adaptive_avg_pool(x: Lazy, output_size: Sizes, **options: Unpack[Options]) -> Lazy: ...
+@overload
+def adaptive_avg_pool(x: ArrayLike, output_size: Sizes, **options: Unpack[Options]) -> Array: ...
+def adaptive_avg_pool(
+    x: Any, output_size: Sizes, *, data_format: str | None = None, out: Array | None = None
+) -> Any:
+    """Average down, or up, to a given size.
+
+    Of m windows over n elements, window i runs from the floor of ``i * n / m``
+    to the ceiling of ``(i + 1) * n / m``.
+
+    Parameters
+    ----------
+    x, data_format, out
+        As in `max_pool`.
+    output_size : int or sequence of int
+        One number, or one per spatial axis. 1 is global pooling.
+
+    Returns
+    -------
+    ndarray
+        In the dtype of a float `x`, and otherwise float64.
+
+    Examples
+    --------
+    >>> fp.adaptive_avg_pool([1, 2, 3, 4, 5], 2)
+    array([2., 4.])
+    """
+    x, sizes = as_input(x), integers("output_size", output_size, 0)
+    return _pooling("mean", x.dtype, x.shape, "output_size", sizes, data_format).run(x, out)
 
 
-def adaptive_max_pool(x, output_size, *, data_format=None, return_indices=False, out=None):
-    x = as_input(x)
-    geometry = _geometry(x.shape, output_size, data_format)
-    return pool(x, geometry, reduction("max", x.dtype), out, return_indices)
+@overload
+def adaptive_max_pool(x: Lazy, output_size: Sizes, **options: Unpack[Options]) -> Lazy: ...
+@overload
+def adaptive_max_pool(
+    x: ArrayLike,
+    output_size: Sizes,
+    *,
+    return_indices: Literal[False] = False,
+    **options: Unpack[Options],
+) -> Array: ...
+@overload
+def adaptive_max_pool(
+    x: ArrayLike, output_size: Sizes, *, return_indices: Literal[True], **options: Unpack[Options]
+) -> tuple[Array, Indices]: ...
+@overload
+def adaptive_max_pool(
+    x: ArrayLike, output_size: Sizes, *, return_indices: bool, **options: Unpack[Options]
+) -> Array | tuple[Array, Indices]: ...
+def adaptive_max_pool(
+    x: Any,
+    output_size: Sizes,
+    *,
+    data_format: str | None = None,
+    return_indices: bool = False,
+    out: Array | None = None,
+) -> Any:
+    """Take the largest value in each window of `adaptive_avg_pool`.
+
+    Parameters
+    ----------
+    x, data_format, return_indices, out
+        As in `max_pool`.
+    output_size : int or sequence of int
+        One number, or one per spatial axis. 1 is global pooling.
+
+    Returns
+    -------
+    maxima, indices : ndarray
+        As in `max_pool`. `max_pool_grad_from_indices` gives the gradient.
+
+    Examples
+    --------
+    >>> fp.adaptive_max_pool([1, 2, 3, 4, 5], 2)
+    array([3, 5])
+    """
+    x, sizes = as_input(x), integers("output_size", output_size, 0)
+    return _pooling("max", x.dtype, x.shape, "output_size", sizes, data_format).run(
+        x, out, return_indices
+    )
 
 
-def adaptive_avg_pool_grad(input_shape, grad, *, data_format=None, out=None):
-    shape, grad = shape_of("input_shape", input_shape), as_gradient(grad)
-    if grad.ndim != len(shape):
-        raise ValueError(f"grad has shape {grad.shape}, whose rank is not that of input_shape {shape}")
-    geometry = _geometry(shape, grad.shape, data_format, "the shape of grad")
-    return reduce(grad, geometry, reduction("mean gradient", grad.dtype, Divisor.EXCLUDE_PADDING), out)
+def adaptive_avg_pool_grad(
+    input_shape: Sizes, grad: ArrayLike, *, data_format: str | None = None, out: Array | None = None
+) -> Array:
+    """Share the gradient of each window of `adaptive_avg_pool` among its elements.
+
+    Parameters
+    ----------
+    input_shape : sequence of int
+        The shape of the forward pass's input.
+    grad : array_like
+        The gradient of its output, whose shape tells the windows.
+    data_format : str, optional
+        As in `max_pool`.
+    out : ndarray, optional
+        Filled and returned.
+
+    Returns
+    -------
+    ndarray
+        In the dtype of a float `grad`, and otherwise float64.
+
+    Examples
+    --------
+    >>> fp.adaptive_avg_pool_grad((5,), [3.0, 6.0])
+    array([1., 1., 3., 2., 2.])
+    """
+    shape, array = shape_of("input_shape", input_shape), as_gradient(grad)
+    if array.ndim != len(shape):
+        raise ValueError(
+            f"grad has shape {array.shape}, whose rank is not that of input_shape {shape}"
+        )
+    pooling = _pooling(
+        "mean gradient", array.dtype, shape, "the shape of grad", array.shape, data_format
+    )
+    return pooling.run(array, out)

@@ -34,7 +34,9 @@ def as_array(name: str, x: Any) -> Array:
     if type(x) is np.ndarray or is_masked(x):
         array = x
     elif is_dask(x):
-        raise TypeError(f"{name} is a Dask array, which only forward pooling takes; compute it first")
+        raise TypeError(
+            f"{name} is a Dask array, which only forward pooling takes; compute it first"
+        )
     else:
         try:
             by_dlpack = hasattr(x, "__dlpack__") and not hasattr(x, "__array__")
@@ -55,7 +57,9 @@ def as_input(x: Any) -> Any:
     if not is_dask(x):
         return as_array("x", x)
     if any(map(math.isnan, x.shape)):
-        raise ValueError(f"x has unknown chunk sizes, shape {x.shape}; call x.compute_chunk_sizes()")
+        raise ValueError(
+            f"x has unknown chunk sizes, shape {x.shape}; call x.compute_chunk_sizes()"
+        )
     return x
 
 

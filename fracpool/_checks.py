@@ -1,10 +1,11 @@
 """Turn the caller's scalar and sequence arguments into plain Python values, or explain why not."""
 
 import enum
+import functools
 import numbers
 import operator
 import reprlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 # Windows, strides, dilations and paddings stay below this, so their products fit in 64 bits.
 LIMIT = 2**31
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 _Member = TypeVar("_Member", bound=enum.Enum)
 
 
@@ -90,6 +92,28 @@ def flag(name: str, value: Any) -> bool:
     if isinstance(value, (np.bool_, int, np.integer)) and value in (0, 1):
         return bool(value)
     raise TypeError(f"{name} must be True or False, got {shown(value)}")
+
+
+def remembered(size: int) -> Callable[[_Function], _Function]:
+    """Cache a function that checks its arguments, keeping 2, 2.0 and True apart.
+
+    Members of tuples are not kept apart, so pass sequences through `integers` first.
+    """
+
+    def decorate(function: _Function) -> Any:
+        cached = functools.lru_cache(maxsize=size, typed=True)(function)
+
+        @functools.wraps(function)
+        def lookup(*args: Any) -> Any:
+            try:
+                return cached(*args)
+            except TypeError:
+                pass  # perhaps only that an argument cannot be hashed: let the checks name it
+            return function(*args)
+
+        return lookup
+
+    return decorate
 
 
 def member(name: str, kind: type[_Member], value: Any) -> _Member:

@@ -11,8 +11,9 @@ import numpy as np
 
 from ._arrays import Array, check_fits, check_out, deliver, is_masked, split_mask
 from ._geometry import Geometry
-from ._precision import FLOAT64_EXACT, kernel_size, most_taps
+from ._precision import FLOAT64_EXACT, kernel_size
 from ._reduction import Reduction, reduction
+from ._routes import most_taps
 from ._run import reduce
 from .kernels.elements import decoded, is_float, limits
 
@@ -100,18 +101,16 @@ def reduce_checked(x: Array, geometry: Geometry, r: Reduction, out: Array | None
 
     empty = None if present is None else present == 0
     if empty is not None and empty.any() and not (r.missing.nodata or is_masked(x)):
-        raise ValueError(f"dtype {r.dtype} cannot hold the NaN of a window with no data; give nodata")
+        raise ValueError(
+            f"dtype {r.dtype} cannot hold the NaN of a window with no data; give nodata"
+        )
     floor, ceiling = limits(r.sink)
     for extreme in (totals.min(initial=0), totals.max(initial=0)):
         if not floor <= np.asarray(extreme).item() <= ceiling:
-            raise ValueError(f"dtype {r.dtype} cannot hold the result {extreme}; pass a wider dtype")
+            raise ValueError(
+                f"dtype {r.dtype} cannot hold the result {extreme}; pass a wider dtype"
+            )
     result = totals.astype(r.dtype, copy=False)
     if empty is not None:
         result[empty] = np.array(r.fill).astype(f"i{r.dtype.itemsize}").view(r.dtype)
     return deliver(result, empty if is_masked(x) else None, out)
-
-
-def reduce_any(x: Array, geometry: Geometry, r: Reduction, out: Array | None = None) -> Array:
-    if r.op == "sum" and r.dtype.kind in "biu" and needs_checking(geometry, r):
-        return reduce_checked(x, geometry, r, out)
-    return reduce(x, geometry, r, out)

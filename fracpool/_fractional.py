@@ -1,87 +1,303 @@
 """Fractional pooling, with TensorFlow's cells."""
 
+from __future__ import annotations
+
 import functools
-from typing import Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
 from ._arrays import as_array, as_input
 from ._checks import flag, integers, shape_of
-from ._forward import pool
 from ._geometry import Geometry, Layout, Shape, layout_of
 from ._options import Divisor
-from ._reduction import Reduction, reduction
-from ._run import reduce
-from ._scatter import as_gradient, send_to_winners
+from ._pooling import Pooling
+from ._reduction import reduction
+from ._scatter import as_gradient, check_gradient, send_to_winners
 from ._sequences import checked, draw, seeds_of, sizes_for_ratio
 from ._windows import Ints, cells
 
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from numpy.typing import ArrayLike
+    from typing_extensions import Unpack
+
+    from ._types import Array, FractionalOptions, Indices, Lazy, Ratios, Sizes
 
 # Fixed seeds repeat their cells, and a backward pass shares those of its forward pass. This
 # cache is apart from the regular one, which a stream of fresh cells would otherwise flush.
 REMEMBERED_CELLS, REMEMBERED_BOUNDARIES = 32, 1 << 14
 
 
-def _geometry(shape: Shape, layout: Layout, sequences: list[Ints], overlapping: Any) -> Geometry:
-    small = sum(map(len, sequences)) <= REMEMBERED_BOUNDARIES
-    build = _cells_geometry if small else _cells_geometry.__wrapped__
-    return build(shape, layout, flag("overlapping", overlapping), *(s.tobytes() for s in sequences))
-
-
 @functools.lru_cache(maxsize=REMEMBERED_CELLS)
-def _cells_geometry(shape: Shape, layout: Layout, overlapping: bool, *packed: bytes) -> Geometry:
-    sequences = (np.frombuffer(boundaries, np.int64) for boundaries in packed)
-    by_axis = dict(zip(layout.spatial, sequences, strict=True))
-    windows = [cells(n, by_axis[i], overlapping) if i in by_axis else None for i, n in enumerate(shape)]
-    return Geometry(shape, windows)
+def _cells_pooling(
+    kind: str, dtype: Any, shape: Shape, layout: Layout, overlapping: bool, *packed: bytes
+) -> Pooling:
+    by_axis = dict(zip(layout.spatial, (np.frombuffer(p, np.int64) for p in packed), strict=True))
+    windows = [
+        cells(size, by_axis[axis], overlapping) if axis in by_axis else None
+        for axis, size in enumerate(shape)
+    ]
+    return Pooling(Geometry(shape, windows), reduction(kind, dtype, Divisor.EXCLUDE_PADDING))
 
 
-def _given_geometry(shape: Shape, sequences: Any, overlapping: Any, data_format: Any) -> Geometry:
-    layout = layout_of(shape, data_format)
-    return _geometry(shape, layout, checked(sequences, [shape[axis] for axis in layout.spatial]), overlapping)
+def _pooling(
+    kind: str, dtype: Any, shape: Shape, layout: Layout, overlapping: Any, sequences: list[Ints]
+) -> Pooling:
+    small = sum(map(len, sequences)) <= REMEMBERED_BOUNDARIES
+    build = _cells_pooling if small else _cells_pooling.__wrapped__
+    packed = (sequence.tobytes() for sequence in sequences)
+    return build(kind, dtype, shape, layout, flag("overlapping", overlapping), *packed)
 
 
-def _fractional_pool(kind, x, pooling_ratio, pseudo_random, overlapping, deterministic, seed, seed2, output_size, sequences, data_format, out):
-    x = as_input(x)
-    layout = layout_of(x.shape, data_format)
-    sizes = tuple(x.shape[axis] for axis in layout.spatial)
-    pseudo_random = flag("pseudo_random", pseudo_random)
-    seeds = seeds_of(seed, seed2, flag("deterministic", deterministic))
-    if sum(choice is not None for choice in (pooling_ratio, output_size, sequences)) != 1:
+def _boundaries(
+    shape: Shape,
+    layout: Layout,
+    pooling_ratio: Any,
+    output_size: Any,
+    sequences: Any,
+    pseudo_random: Any,
+    seeds: tuple[int, int],
+) -> list[Ints]:
+    sizes, pseudo_random = layout.spatial_sizes(shape), flag("pseudo_random", pseudo_random)
+    if (pooling_ratio is None) + (output_size is None) + (sequences is None) != 2:
         raise ValueError("give exactly one of pooling_ratio, output_size and sequences")
     if sequences is not None:
-        boundaries = checked(sequences, sizes)
-    elif output_size is not None:
-        out_shape = layout.resized("output_size", x.shape, integers("output_size", output_size, 0))
-        boundaries = draw(sizes, tuple(out_shape[axis] for axis in layout.spatial), pseudo_random, seeds)
-    else:
-        boundaries = draw(sizes, sizes_for_ratio(layout, x.shape, pooling_ratio), pseudo_random, seeds)
-    geometry = _geometry(x.shape, layout, boundaries, overlapping)
-    return pool(x, geometry, reduction(kind, x.dtype, Divisor.EXCLUDE_PADDING), out), *boundaries
+        return checked(sequences, sizes)
+    if output_size is None:
+        return draw(sizes, sizes_for_ratio(layout, shape, pooling_ratio), pseudo_random, seeds)
+    out_shape = layout.resized("output_size", shape, integers("output_size", output_size, 0))
+    return draw(sizes, layout.spatial_sizes(out_shape), pseudo_random, seeds)
 
 
-def fractional_avg_pool(x, pooling_ratio=None, *, pseudo_random=False, overlapping=False, deterministic=False, seed=0, seed2=0, output_size=None, sequences=None, data_format=None, out=None):
-    return _fractional_pool("mean", x, pooling_ratio, pseudo_random, overlapping, deterministic, seed, seed2, output_size, sequences, data_format, out)
+@overload
+def fractional_avg_pool(
+    x: Lazy, pooling_ratio: Ratios | None = None, **options: Unpack[FractionalOptions]
+) -> tuple[Lazy, Unpack[tuple[Indices, ...]]]: ...
+@overload
+def fractional_avg_pool(
+    x: ArrayLike, pooling_ratio: Ratios | None = None, **options: Unpack[FractionalOptions]
+) -> tuple[Array, Unpack[tuple[Indices, ...]]]: ...
+def fractional_avg_pool(
+    x: Any,
+    pooling_ratio: Ratios | None = None,
+    *,
+    pseudo_random: bool = False,
+    overlapping: bool = False,
+    deterministic: bool = False,
+    seed: int = 0,
+    seed2: int = 0,
+    output_size: Sizes | None = None,
+    sequences: Sequence[Sizes] | None = None,
+    data_format: str | None = None,
+    out: Array | None = None,
+) -> Any:
+    """Average over a random grid of cells whose sizes differ by at most one.
+
+    Exactly one of `pooling_ratio`, `output_size` and `sequences` is given.
+
+    Parameters
+    ----------
+    x, data_format, out
+        As in `max_pool`.
+    pooling_ratio : float or sequence of float, optional
+        Input size over output size, at least 1: one number, one per spatial axis, or
+        one per axis of `x` with 1 on N and C.
+    pseudo_random : bool, optional
+        Spread the larger cells evenly from a random phase, instead of shuffling them.
+    overlapping : bool, optional
+        Each cell also takes the first element of the next.
+    deterministic : bool, optional
+        Fix the cells even if both seeds are 0. Otherwise those draw afresh on every call.
+    seed, seed2 : int, optional
+        If either is not 0, the cells are TensorFlow's for this pair.
+    output_size : int or sequence of int, optional
+        The number of cells: one number, or one per spatial axis.
+    sequences : sequence of array_like, optional
+        The cells' boundaries on each spatial axis, rising strictly within [0, size].
+
+    Returns
+    -------
+    output : ndarray
+        In the dtype of a float `x`, and otherwise float64.
+    *sequences : ndarray of int64
+        The boundaries on each spatial axis, for the backward pass.
+
+    Examples
+    --------
+    >>> fp.fractional_avg_pool([20, 5, 16, 3, 7], sequences=[[0, 2, 4]], overlapping=True)
+    (array([13.66666667,  8.66666667]), array([0, 2, 4]))
+    """
+    x, seeds = as_input(x), seeds_of(seed, seed2, flag("deterministic", deterministic))
+    layout = layout_of(x.shape, data_format)
+    boundaries = _boundaries(
+        x.shape, layout, pooling_ratio, output_size, sequences, pseudo_random, seeds
+    )
+    pooling = _pooling("mean", x.dtype, x.shape, layout, overlapping, boundaries)
+    return pooling.run(x, out), *boundaries
 
 
-def fractional_max_pool(x, pooling_ratio=None, *, pseudo_random=False, overlapping=False, deterministic=False, seed=0, seed2=0, output_size=None, sequences=None, data_format=None, out=None):
-    return _fractional_pool("max", x, pooling_ratio, pseudo_random, overlapping, deterministic, seed, seed2, output_size, sequences, data_format, out)
+@overload
+def fractional_max_pool(
+    x: Lazy, pooling_ratio: Ratios | None = None, **options: Unpack[FractionalOptions]
+) -> tuple[Lazy, Unpack[tuple[Indices, ...]]]: ...
+@overload
+def fractional_max_pool(
+    x: ArrayLike, pooling_ratio: Ratios | None = None, **options: Unpack[FractionalOptions]
+) -> tuple[Array, Unpack[tuple[Indices, ...]]]: ...
+def fractional_max_pool(
+    x: Any,
+    pooling_ratio: Ratios | None = None,
+    *,
+    pseudo_random: bool = False,
+    overlapping: bool = False,
+    deterministic: bool = False,
+    seed: int = 0,
+    seed2: int = 0,
+    output_size: Sizes | None = None,
+    sequences: Sequence[Sizes] | None = None,
+    data_format: str | None = None,
+    out: Array | None = None,
+) -> Any:
+    """Take the largest value in each cell of `fractional_avg_pool`, with its arguments.
+
+    Returns
+    -------
+    output : ndarray
+        In the dtype of `x`.
+    *sequences : ndarray of int64
+        The boundaries on each spatial axis, for the backward pass.
+
+    Examples
+    --------
+    >>> fp.fractional_max_pool(np.arange(10), 1.44, seed=1, seed2=2)
+    (array([0, 2, 3, 5, 7, 9]), array([ 0,  1,  3,  4,  6,  8, 10]))
+    """
+    x, seeds = as_input(x), seeds_of(seed, seed2, flag("deterministic", deterministic))
+    layout = layout_of(x.shape, data_format)
+    boundaries = _boundaries(
+        x.shape, layout, pooling_ratio, output_size, sequences, pseudo_random, seeds
+    )
+    pooling = _pooling("max", x.dtype, x.shape, layout, overlapping, boundaries)
+    return pooling.run(x, out), *boundaries
 
 
-def fractional_avg_pool_grad(input_shape, grad, *sequences, overlapping=False, data_format=None, out=None):
-    geometry = _given_geometry(shape_of("input_shape", input_shape), sequences, overlapping, data_format)
-    grad = as_gradient(grad, geometry.out_shape)
-    return reduce(grad, geometry, reduction("mean gradient", grad.dtype, Divisor.EXCLUDE_PADDING), out)
+def fractional_avg_pool_grad(
+    input_shape: Sizes,
+    grad: ArrayLike,
+    *sequences: Sizes,
+    overlapping: bool = False,
+    data_format: str | None = None,
+    out: Array | None = None,
+) -> Array:
+    """Share each cell's gradient among its elements.
+
+    Parameters
+    ----------
+    input_shape : sequence of int
+        The shape of the forward pass's input.
+    grad : array_like
+        The gradient of its output.
+    *sequences : array_like of int
+        The boundaries that it returned.
+    overlapping : bool, optional
+        As it was given.
+    data_format : str, optional
+        As in `max_pool`.
+    out : ndarray, optional
+        Filled and returned.
+
+    Returns
+    -------
+    ndarray
+        In the dtype of a float `grad`, and otherwise float64.
+
+    Examples
+    --------
+    >>> fp.fractional_avg_pool_grad((5,), [12.0, 30.0], [0, 2, 5], overlapping=True)
+    array([ 4.,  4., 14., 10., 10.])
+    """
+    shape, array = shape_of("input_shape", input_shape), as_gradient(grad)
+    layout = layout_of(shape, data_format)
+    boundaries = checked(sequences, layout.spatial_sizes(shape))
+    pooling = _pooling("mean gradient", array.dtype, shape, layout, overlapping, boundaries)
+    check_gradient(array, pooling.geometry)
+    return pooling.run(array, out)
 
 
-def fractional_max_pool_grad(x, grad, *sequences, overlapping=False, data_format=None, out=None):
-    x = as_array("x", x)
-    return send_to_winners(x, grad, _given_geometry(x.shape, sequences, overlapping, data_format), out)
+def fractional_max_pool_grad(
+    x: ArrayLike,
+    grad: ArrayLike,
+    *sequences: Sizes,
+    overlapping: bool = False,
+    data_format: str | None = None,
+    out: Array | None = None,
+) -> Array:
+    """Send each cell's gradient to the element that won it.
+
+    Parameters
+    ----------
+    x : array_like
+        The input of the forward pass.
+    grad : array_like
+        The gradient of its output.
+    *sequences : array_like of int
+        The boundaries that it returned.
+    overlapping : bool, optional
+        As it was given.
+    data_format : str, optional
+        As in `max_pool`.
+    out : ndarray, optional
+        Filled and returned.
+
+    Returns
+    -------
+    ndarray
+        In the shape of `x`, and the dtype that `numpy.sum` would give for `grad`.
+
+    Examples
+    --------
+    >>> fp.fractional_max_pool_grad([20, 5, 16, 3, 7], [1.0, 2.0], [0, 2, 5])
+    array([1., 0., 2., 0., 0.])
+    """
+    array = as_array("x", x)
+    layout = layout_of(array.shape, data_format)
+    boundaries = checked(sequences, layout.spatial_sizes(array.shape))
+    pooling = _pooling("max", array.dtype, array.shape, layout, overlapping, boundaries)
+    return send_to_winners(array, grad, pooling.geometry, out)
 
 
-def pooling_sequences(input_size, output_size, *, pseudo_random=False, seed=0, seed2=0):
+def pooling_sequences(
+    input_size: Sizes,
+    output_size: Sizes,
+    *,
+    pseudo_random: bool = False,
+    seed: int = 0,
+    seed2: int = 0,
+) -> tuple[Indices, ...]:
+    """Draw the boundaries of fractional pooling, without pooling.
+
+    Parameters
+    ----------
+    input_size, output_size : int or sequence of int
+        The spatial sizes before and after.
+    pseudo_random, seed, seed2
+        As in `fractional_avg_pool`.
+
+    Returns
+    -------
+    tuple of ndarray
+        One int64 array per axis, from 0 to its input size.
+
+    Examples
+    --------
+    >>> fp.pooling_sequences((10, 13), (6, 7), seed=1, seed2=2)
+    (array([ 0,  1,  3,  4,  6,  8, 10]), array([ 0,  1,  3,  5,  7,  9, 11, 13]))
+    """
     sizes, outputs = shape_of("input_size", input_size), integers("output_size", output_size)
     outputs = (outputs,) * len(sizes) if isinstance(outputs, int) else outputs
     if len(outputs) != len(sizes):
         raise ValueError(f"output_size {outputs} must have an entry for each of input_size {sizes}")
-    return tuple(draw(sizes, outputs, flag("pseudo_random", pseudo_random), seeds_of(seed, seed2, False)))
+    seeds = seeds_of(seed, seed2, deterministic=False)
+    return tuple(draw(sizes, outputs, flag("pseudo_random", pseudo_random), seeds))

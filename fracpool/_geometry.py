@@ -6,7 +6,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from ._checks import entries, flag, integer, integers, is_sequence, member, shown
+from ._checks import entries, flag, integer, integers, is_sequence, member, remembered, shown
 from ._options import Facade, PoolingConvention, count_windows
 from ._windows import Regular, Windows, ceil_div
 
@@ -60,6 +60,9 @@ class Layout(NamedTuple):
     @property
     def spatial(self) -> Shape:
         return _spatial_axes(self.letters)
+
+    def spatial_sizes(self, shape: Shape) -> Shape:
+        return tuple([shape[axis] for axis in self.spatial])
 
     def per_axis(self, name: str, value: _T | tuple[_T, ...], neutral: _T) -> tuple[_T, ...]:
         """Spread one value, or one per spatial axis, over all axes."""
@@ -156,8 +159,18 @@ def _same(size: int, extent: int, stride: int, name: str) -> tuple[int, _Pads]:
     return outputs, _Pads(before, total - before)
 
 
-@functools.lru_cache(maxsize=CACHED_GEOMETRIES, typed=True)
-def _window_geometry(
+def hashable_window(ksize: Any, strides: Any, padding: Any, dilation: Any) -> tuple[Any, ...]:
+    """Check any sequences and make them tuples. To a cache, (2.0, 2.0) would equal (2, 2)."""
+    return (
+        ksize if type(ksize) is int else integers("ksize", ksize),
+        strides if strides is None or type(strides) is int else integers("strides", strides),
+        padding if type(padding) is int or type(padding) is str else _hashable_padding(padding),
+        dilation if type(dilation) is int else integers("dilation", dilation),
+    )
+
+
+@remembered(CACHED_GEOMETRIES)
+def window_geometry(
     shape: Shape,
     ksize: Any,
     strides: Any,
@@ -166,8 +179,9 @@ def _window_geometry(
     convention: Any,
     ceil_mode: Any,
     data_format: Any,
-    counts_padding: bool,
+    counts_padding: bool = False,
 ) -> Geometry:
+    """The geometry of evenly spaced windows, whose first four options are a `hashable_window`."""
     layout = layout_of(shape, data_format)
     all_taps = layout.per_axis("ksize", integers("ksize", ksize), 1)
     all_strides = all_taps
@@ -219,32 +233,3 @@ def _window_geometry(
         counted = pads.after if counts_padding else None
         windows.append(Regular(size, outputs, taps, stride, step, pads.before, counted))
     return Geometry(shape, windows)
-
-
-def window_geometry(
-    shape: Shape,
-    ksize: Any,
-    strides: Any,
-    padding: Any,
-    dilation: Any,
-    convention: Any,
-    ceil_mode: Any,
-    data_format: Any,
-    counts_padding: bool = False,
-) -> Geometry:
-    """The geometry of evenly spaced windows, remembered per signature."""
-    # Sequences are checked before the lookup, to which (2.0, 2.0) would equal (2, 2).
-    if type(ksize) is not int:
-        ksize = integers("ksize", ksize)
-    if type(strides) is not int and strides is not None:
-        strides = integers("strides", strides)
-    if type(dilation) is not int:
-        dilation = integers("dilation", dilation)
-    if type(padding) is not int and type(padding) is not str:
-        padding = _hashable_padding(padding)
-    key = shape, ksize, strides, padding, dilation, convention, ceil_mode, data_format
-    try:
-        return _window_geometry(*key, counts_padding)
-    except TypeError:
-        pass  # perhaps only that an option cannot be hashed: let the checks name it
-    return _window_geometry.__wrapped__(*key, counts_padding)

@@ -4,12 +4,13 @@ import math
 from typing import NamedTuple
 
 from ._reduction import Care, Reduction
-from ._routes import UNROLLED_TAPS, Route, overlap
+from ._routes import UNROLLED_TAPS, Route, most_taps, overlap
 from ._tables import shift_terms
 from ._windows import Regular, Transposed, Windows, ceil_div
 from .kernels.elements import decoded, is_float, limits, size_of
 from .kernels.records import SAW_NAN, SAW_OVERFLOW
 from .kernels.reducer import Finish, Lift, Reducer
+from .kernels.slide import ROWS_PER_VISIT
 from .kernels.target import IS_X86, VECTOR_BYTES
 
 # A float32 sum this many additions deep errs by at most 30 * 2**-24 of the sum of magnitudes.
@@ -28,21 +29,15 @@ _ROOTS: dict[float, Finish] = {0: "", 1: "", 2: "sqrt", math.inf: ""}
 
 
 class Arithmetic(NamedTuple):
-    across: Reducer | None
-    along: Reducer | None
+    stages: list[Reducer]
     divisor: float  # the part that all windows share
     varying: bool  # the rest comes from the tables of the axes that have no common divisor
-    weighted: bool  # a gradient that takes all of it from tables of weights instead
     gain: float
     watched: int  # the float exceptions after which the job is repeated with more care
 
 
 def kernel_size(windows: tuple[Windows | None, ...]) -> int:
     return math.prod(w.taps for w in windows if isinstance(w, Regular))
-
-
-def most_taps(windows: tuple[Windows | None, ...]) -> int:
-    return math.prod(max(w.longest, 1) for w in windows if w)
 
 
 def _magnitude(dtype: str) -> float:
@@ -79,13 +74,17 @@ def _registers(length: int, lanes: int, loop_cost: float) -> int:
 
 def _lanes(kernel: str, route: Route, is_along: bool, accumulator: str) -> int:
     lanes, w = VECTOR_BYTES // size_of(accumulator), route.w
+    if route.general:
+        return min(lanes, VECTOR_BYTES // 4)
     run = route.channels * (w.size if w and not is_along else 1)
     windows = w if w and is_along else route.b
     loop_cost = UNROLLED_LOOP_COST if windows.longest <= UNROLLED_TAPS else LOOP_COST
     if kernel == "shift" and w and w.regular:
         if w.regular.stride == 1:
             return lanes * _registers(w.outputs * route.channels, lanes, loop_cost)
-        pair = w.regular.stride == 2 and _registers(w.outputs * route.channels, lanes, loop_cost) > 1
+        pair = (
+            w.regular.stride == 2 and _registers(w.outputs * route.channels, lanes, loop_cost) > 1
+        )
         return max(lanes * (2 if pair else 1), 1 << (route.channels - 1).bit_length())
     if kernel == "sweep":
         return lanes * (WIDTHS[0] if windows.longest >= 16 * WIDTHS[0] * lanes else 1)
@@ -96,14 +95,17 @@ def _lanes(kernel: str, route: Route, is_along: bool, accumulator: str) -> int:
 
 def _depths(route: Route, carried: str) -> list[int]:
     """The longest chain of additions in each stage."""
-    across = max(most_taps(route.a) + (route.b.longest if overlap(route.b) > 1 or route.across != 'slide' else 8 + route.b.longest // 8) - 2, 0)
+    chain = route.b.longest
+    if route.across == "slide" and overlap(route.b) <= 1:
+        chain = ROWS_PER_VISIT + chain // ROWS_PER_VISIT
+    across = max(most_taps(route.a) + chain - 2, 0)
     w = route.w
     along = w.longest - 1 if w else 0
     if w and route.along == "sweep":
         lanes = _lanes("sweep", route, True, carried)
         along = w.longest // lanes + lanes.bit_length()
     elif w and w.regular and route.along == "shift":
-        terms = shift_terms(w.regular.trimmed().taps, may_overlap=False)
+        terms = shift_terms(w.regular, may_overlap=False)
         along = len(terms) - 1 + 3 * terms[0].level
     return [across, along] if route.across else [0, across + along]
 
@@ -121,11 +123,6 @@ def _accumulators(route: Route, r: Reduction, carried: str) -> list[str]:
     return accumulators
 
 
-def _meets_out_of_order(kernel: str, stage: Reducer, route: Route) -> bool:
-    """Whether a stage's partial extremes later meet in other than row-major order."""
-    return kernel == "sweep" or not stage.last or (kernel != "fold" and stage.first and bool(route.a))
-
-
 def _shared_divisor(route: Route, r: Reduction, size: int) -> tuple[float, bool]:
     """The factor that all divisors share, and whether they have other factors."""
     if not r.mean or (any(r.missing) and not r.includes_padding):
@@ -136,60 +133,63 @@ def _shared_divisor(route: Route, r: Reduction, size: int) -> tuple[float, bool]
     return float(math.prod(filter(None, common))), None in common
 
 
-def arithmetic(route: Route, r: Reduction, size: int) -> Arithmetic:
+def _finish(route: Route, r: Reduction, divisor: float, varying: bool) -> Finish:
+    if not r.mean:
+        return _ROOTS.get(r.norm, "root")
+    if r.backward:  # it has more results than taps, too many to divide each
+        return "" if varying else "scale"
+    exact_reciprocal = math.frexp(divisor)[0] == 0.5 and not varying and not any(r.missing)
+    return "scale" if exact_reciprocal and not route.general else "divide"
+
+
+def choose_arithmetic(route: Route, r: Reduction, size: int) -> Arithmetic:
     """`size` is the number of taps in a whole window, padding included."""
     taps = most_taps(route.axes)
     carried = _carried_dtype(r, taps)
     divisor, varying = _shared_divisor(route, r, size)
-    weighted = r.backward and varying
+    finish, weighted = _finish(route, r, divisor, varying), r.backward and varying
 
-    lift, finish = _LIFTS.get(r.norm, "power"), _ROOTS.get(r.norm, "root")
-    if r.mean and not weighted:
-        exact_reciprocal = math.frexp(divisor)[0] == 0.5 and not varying and not any(r.missing)
-        finish = "scale" if exact_reciprocal else "divide"
-    may_overflow = r.mean and not r.backward and r.source in ("float32", "bfloat16")
-    may_overflow &= carried == "float32"
-    gain = 1.0
-    hopeful = r.care is Care.HOPEFUL and IS_X86
-    has_nan = r.op != "sum" and is_float(r.source) and not r.missing.nan
+    float_extreme = r.op != "sum" and is_float(r.source)
+    has_nan = float_extreme and not r.missing.nan
+    may_overflow = (
+        r.mean and not r.backward and r.source in ("float32", "bfloat16") and carried == "float32"
+    )
+    hopeful = r.care is Care.HOPEFUL and IS_X86 and not (route.general and has_nan)
     watched = (SAW_NAN * has_nan | SAW_OVERFLOW * may_overflow) * hopeful
+    lift, gain = _LIFTS.get(r.norm, "power"), 1.0
     if may_overflow and not hopeful:
-        # Scaling by a power of two is exact, so other windows keep their bits.
+        # Scaling by a power of two is exact, so the other windows keep their bits.
         lift, gain = "gain", 0.5 ** taps.bit_length()
 
     lowest, highest = limits(r.source)
     start = 0 if r.op == "sum" or r.norm else lowest if r.op == "max" else highest
-    per_lane = route.along in ("shift", "pick", "sweep")
-    stages = list[Reducer]()
-    accumulators = _accumulators(route, r, carried)
-    for is_along, kernel in enumerate((route.across, route.along)):
+    by_element = route.along in ("shift", "pick")  # lanes cross pixels, so factors vary by lane
+    uneven_row = route.general or (varying and route.axes[-1].common_divisor is None)
+    accumulators, stages = _accumulators(route, r, carried), list[Reducer]()
+    for is_along, kernel in ((False, route.across), (True, route.along)):
         if kernel is None:
             continue
         accumulator, first, last = accumulators[is_along], not stages, is_along or not route.along
+        # Whether partial extremes of this stage meet in other than row-major order.
+        reorders = kernel == "sweep" or not last or (kernel != "fold" and first and bool(route.a))
         stage = Reducer(
             r.op,
             start,
             source=r.source if first else carried,
             accumulator=accumulator,
             sink=r.sink if last else carried,
-            lanes=_lanes(kernel, route, bool(is_along), accumulator),
+            lanes=_lanes(kernel, route, is_along, accumulator),
             first=first,
-            last=bool(last),
+            last=last,
             lift=lift if first else "",
+            finish=finish if last else "",
+            quotient=_quotient_dtype(r, accumulator, taps) if last and finish else "",
             missing=r.missing,
-            weighted=weighted and (first or not per_lane),
-            weighs_columns=weighted and per_lane and first,
+            weighted=weighted and (first or not by_element),
+            weighs_columns=weighted and first and by_element,
+            lanewise=last and finish == "divide" and by_element and uneven_row,
             nan_wins=has_nan and not hopeful,
+            watches_zeros=float_extreme and reorders and not r.indices and r.care < Care.ORDERED,
         )
-        if r.op != "sum" and is_float(r.source) and not r.indices and r.care < Care.ORDERED:
-            stage = stage._replace(watches_zeros=_meets_out_of_order(kernel, stage, route))
-        if last and finish:
-            varies = varying and route.w is not None and route.w.common_divisor is None
-            stage = stage._replace(
-                finish=finish,
-                quotient=_quotient_dtype(r, accumulator, taps),
-                lanewise=varies and kernel in ("shift", "pick"),
-            )
         stages.append(stage)
-    across = stages[0] if route.across else None
-    return Arithmetic(across, stages[-1] if route.along else None, divisor, varying, weighted, gain, watched)
+    return Arithmetic(stages, divisor, varying and not weighted, gain, watched)

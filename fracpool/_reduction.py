@@ -103,7 +103,9 @@ def _as_element(nodata: float, dtype: np.dtype[Any], whose: str) -> Any:
 def _with_missing(r: Reduction, x: np.dtype[Any], skip_nan: Any, nodata: Any) -> Reduction:
     skips_nan = flag("skip_nan", skip_nan) and is_float(r.source)
     if nodata is not None:
-        exact = np.asarray(nodata).item() if isinstance(nodata, (np.generic, np.ndarray)) else nodata
+        exact = (
+            np.asarray(nodata).item() if isinstance(nodata, (np.generic, np.ndarray)) else nodata
+        )
         number = real("nodata", int(exact) if isinstance(exact, bool) else exact)
         if math.isnan(number):
             skips_nan, nodata = is_float(r.source), None
@@ -128,28 +130,6 @@ def _with_divisor(r: Reduction, divisor: Any) -> Reduction:
     return r._replace(mean=True, divisor=integer("divisor", divisor, 1, 2**63))
 
 
-@functools.lru_cache(maxsize=256, typed=True)
-def _describe(
-    kind: str, x: np.dtype[Any], parameter: Any, dtype: Any, skip_nan: Any, nodata: Any
-) -> Reduction:
-    source = dtype_name("grad" if kind == "mean gradient" else "x", x)
-    if dtype is not None:
-        result = _requested_dtype(dtype)
-    else:
-        result = {"max": native, "min": native, "sum": sum_dtype}.get(kind, mean_dtype)(x)
-    r = Reduction("max" if kind == "max" else "min" if kind == "min" else "sum", source, _name_of(result), result)
-    if kind.startswith("mean"):
-        r = _with_divisor(r, parameter)._replace(backward=kind == "mean gradient")
-    elif kind == "norm":
-        p = real("p", parameter)
-        if not p > 0:
-            raise ValueError(f"p must be positive, got {shown(parameter)}")
-        r = r._replace(op="max" if math.isinf(p) else "sum", norm=p)
-    if is_sequence(nodata):
-        raise TypeError(f"nodata must be one number, got {shown(nodata)}")
-    return _with_missing(r, x, skip_nan, nodata)
-
-
 def reduction(
     kind: str,
     x: np.dtype[Any],
@@ -162,8 +142,24 @@ def reduction(
 
     `parameter` is the divisor of a mean, or the exponent of a norm.
     """
-    try:
-        return _describe(kind, x, parameter, dtype, skip_nan, nodata)
-    except TypeError:
-        pass  # perhaps only that an option cannot be hashed: let the checks name it
-    return _describe.__wrapped__(kind, x, parameter, dtype, skip_nan, nodata)
+    source = dtype_name("grad" if kind == "mean gradient" else "x", x)
+    if dtype is not None:
+        result = _requested_dtype(dtype)
+    else:
+        result = {"max": native, "min": native, "sum": sum_dtype}.get(kind, mean_dtype)(x)
+    r = Reduction(
+        "max" if kind == "max" else "min" if kind == "min" else "sum",
+        source,
+        _name_of(result),
+        result,
+    )
+    if kind.startswith("mean"):
+        r = _with_divisor(r, parameter)._replace(backward=kind == "mean gradient")
+    elif kind == "norm":
+        p = real("p", parameter)
+        if not p > 0:
+            raise ValueError(f"p must be positive, got {shown(parameter)}")
+        r = r._replace(op="max" if math.isinf(p) else "sum", norm=p)
+    if is_sequence(nodata):
+        raise TypeError(f"nodata must be one number, got {shown(nodata)}")
+    return _with_missing(r, x, skip_nan, nodata)

@@ -1,6 +1,7 @@
 """Fold an array's axes to what the kernels see, and choose the kernels."""
 
 import math
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from ._geometry import Geometry
@@ -12,24 +13,24 @@ from .kernels.target import VECTOR_BYTES
 Kernel = Literal["fold", "slide", "shift", "pick", "sweep", "argmax"]
 
 UNIT = Regular(1, 1)
-import os
-# `fold` reads each element once per window; past this many, `slide`'s fixed cost is lower.
-FOLD_OVERLAP = float(os.environ.get("FO", 7))
-# Each tap is a stream for the hardware prefetcher, which follows only so many.
-FOLD_TAPS = int(os.environ.get("FT", 16))
-# `shift` compiles once per stride, and wastes all but one lane in `stride`.
+
+# Windows up to this long get unrolled code; longer ones share kernels that loop.
+UNROLLED_TAPS = 7
+# `fold` reads an element once per window; past this many, `slide`'s fixed cost is lower.
+FOLD_OVERLAP = 7
+# Each tap of `fold` is a stream for the hardware prefetcher, which follows only so many.
+FOLD_TAPS = 16
+# `shift` compiles once per stride, and keeps only one lane in `stride`.
 SHIFT_STRIDE = 8
 # `pick` pays a permute per tap.
 PICK_TAPS = 8
-# Fused stages reread each element per window, but skip the scratch rows.
-FUSED_OVERLAP = float(os.environ.get("FU", 9))
-FUSED_TAPS, FUSED_ROWS = int(os.environ.get("FTA", 16)), int(os.environ.get("FRO", 4))
-# Windows up to this long get unrolled code; longer ones share one kernel that loops.
-UNROLLED_TAPS = 7
-# Past this many taps, `shift` is cheaper from levels of partial totals.
-SHIFT_TAPS = int(os.environ.get("ST", 7))
+# One fused stage skips the scratch rows, but reads an element once per window that holds it,
+# and its taps must fit in registers.
+FUSED_OVERLAP, FUSED_TAPS, FUSED_LINES = 9, 16, 4
 # Longer axes become W, whose strips share one table instead of listing every window.
 TABLE_ENTRIES = 1 << 16
+# Jobs this small take microseconds on any kernel, and a specialised one half a second to compile.
+SMALL_ELEMENTS, SMALL_TAPS = 1 << 12, 1 << 17
 
 
 class Route(NamedTuple):
@@ -40,8 +41,9 @@ class Route(NamedTuple):
     b: Windows
     w: Windows | None
     channels: int
-    across: Kernel | None  # pools a and b
-    along: Kernel | None  # pools w
+    across: Kernel | None  # pools a and b, with lanes along whatever follows them
+    along: Kernel | None  # pools w, and also a if it is the only stage
+    general: bool = False  # the kernel is the one that is compiled for no windows in particular
 
     @property
     def axes(self) -> tuple[Windows, ...]:
@@ -53,27 +55,28 @@ def overlap(windows: Windows) -> float:
     return windows.longest * windows.outputs / max(windows.size, 1)
 
 
+def most_taps(axes: "list[Windows] | tuple[Windows | None, ...]") -> int:
+    return math.prod(max(windows.longest, 1) for windows in axes if windows)
+
+
 def _folded(geometry: Geometry, r: Reduction) -> tuple[int, list[Windows], int]:
-    """Merge the axes that are left alone: (planes, pooled axes, channels)."""
-    planes, axes, pending = 1, list[Windows](), 1
+    """Merge the axes that need no windows of their own: (planes, pooled axes, channels)."""
+    planes, axes, channels = 1, list[Windows](), 1
     for size, windows in zip(geometry.shape, geometry.windows, strict=True):
         idle = isinstance(windows, Regular) and windows.is_identity and not r.indices
         if windows is None or idle:
-            pending *= size
+            channels *= size
             continue
         if not axes:
-            planes = pending
-        elif pending != 1:
-            axes.append(Regular(pending, pending))
+            planes = channels
+        elif channels != 1:
+            axes.append(Regular(channels, channels))
         axes.append(windows)
-        pending = 1
-    return planes, axes, pending
-
-
-def _merge_whole_axes(axes: list[Windows]) -> None:
-    """A window over all of the last axes is one contiguous run."""
-    while len(axes) > 1 and all(isinstance(w, Regular) and w.is_whole for w in axes[-2:]):
+        channels = 1
+    # A window over all of the last axes is one contiguous run.
+    while channels == 1 and len(axes) > 1 and all(w.is_whole for w in axes[-2:]):
         axes[-2:] = [Regular.whole(axes[-2].size * axes[-1].size)]
+    return planes, axes, channels
 
 
 def _for_runs(windows: Windows) -> Kernel:
@@ -83,64 +86,89 @@ def _for_runs(windows: Windows) -> Kernel:
 
 
 def choose_route(geometry: Geometry, r: Reduction) -> Route:
+    """The one place where kernels are chosen."""
     planes, axes, channels = _folded(geometry, r)
     if not axes:
         return Route(1, (), UNIT, None, channels, "fold", None)
-    if channels == 1:
-        _merge_whole_axes(axes)
     if r.backward:
         axes = [Transposed(windows, windows.size) for windows in axes]
-    *leading, last = axes
-    a, b = tuple(leading[:-1]), leading[-1] if leading else UNIT
-    if r.indices:
-        if 2 * channels * max(size_of(r.source), 4) <= VECTOR_BYTES:
-            return Route(planes, tuple(leading), UNIT, last, channels, None, "argmax")
-        return Route(planes, tuple(leading), last, None, channels, "argmax", None)
+    leading, last = tuple(axes[:-1]), axes[-1]
+    narrow = 2 * channels * max(size_of(r.source), 4) <= VECTOR_BYTES
+    small = (
+        max(math.prod(geometry.shape), math.prod(geometry.out_shape)) <= SMALL_ELEMENTS
+        and planes * channels * math.prod(w.outputs for w in axes) * most_taps(axes) <= SMALL_TAPS
+        and not all(w.shortest == w.longest == 2 for w in axes)  # by far the commonest
+    )
+    if r.indices or small:
+        if narrow:
+            kernel: Kernel = "argmax" if r.indices else "pick"
+            return Route(planes, leading, UNIT, last, channels, None, kernel, small)
+        return Route(
+            planes, leading, last, None, channels, "argmax" if r.indices else "fold", None, small
+        )
 
     lanes = VECTOR_BYTES // max(size_of(decoded(r.source)), 2 if r.op == "sum" else 1)
     stride = last.regular.stride if last.regular and last.outputs > 1 else math.inf
     along: Kernel
-    if stride == 1 and channels < 4 * lanes or stride <= SHIFT_STRIDE and channels < lanes:
+    if (stride == 1 and channels < 4 * lanes) or (stride <= SHIFT_STRIDE and channels < lanes):
         along = "shift"
     elif (
-        channels == 1
-        and last.step == 1
+        channels == last.step == 1
         and (last.longest > PICK_TAPS or last.outputs == 1)
         and overlap(last) <= FOLD_OVERLAP * lanes
         and r.care < Care.ORDERED
         and not r.backward
     ):
         along = "sweep"
-    elif 8 * channels <= VECTOR_BYTES and last.longest <= PICK_TAPS:
+    elif narrow and last.longest <= PICK_TAPS:
         along = "pick"
     else:
         along = _for_runs(last)
 
     if along in ("fold", "slide"):
+        overlaps = math.prod(map(overlap, axes))
         fuses = (
             along == "fold"
-            and 8 * channels > VECTOR_BYTES
-            and math.prod(map(overlap, axes)) <= FUSED_OVERLAP
-            and math.prod(windows.longest for windows in axes) <= FUSED_TAPS
+            and not narrow
+            and overlaps <= FUSED_OVERLAP
+            and most_taps(axes) <= FUSED_TAPS
         )
         if (fuses or not leading) and last.outputs <= TABLE_ENTRIES:
-            return Route(planes, tuple(leading), last, None, channels, along, None)
+            return Route(planes, leading, last, None, channels, along, None)
     elif _reads_in_place(along, leading, last, r):
-        return Route(planes, tuple(leading), UNIT, last, channels, None, along)
-    return Route(planes, a, b, last, channels, _for_runs(b), along)
+        return _seamless(Route(planes, leading, UNIT, last, channels, None, along), r)
+    b = leading[-1] if leading else UNIT
+    return Route(planes, leading[:-1], b, last, channels, _for_runs(b), along)
 
 
-def _reads_in_place(kernel: Kernel, leading: list[Windows], last: Windows, r: Reduction) -> bool:
+def _reads_in_place(
+    kernel: Kernel, leading: tuple[Windows, ...], last: Windows, r: Reduction
+) -> bool:
     """Whether a kernel for narrow pixels can fold the leading axes too, with no scratch rows."""
-    rows = math.prod(windows.longest for windows in leading)
-    if kernel == "sweep":
-        return not leading
-    if leading and (rows > FUSED_ROWS or rows * last.longest > FUSED_TAPS or last.longest > UNROLLED_TAPS):
+    lines = most_taps(leading)
+    unrolls = lines <= FUSED_LINES and last.longest <= min(UNROLLED_TAPS, FUSED_TAPS // lines)
+    if leading and (kernel == "sweep" or not unrolls):
         return False
-    if kernel == "pick" or last.regular is None:
+    if kernel != "shift" or last.regular is None:
         return True
     # `shift` finds its padding, its levels and its weights in scratch.
     regular = last.regular
-    padded = regular.before > 0 or regular.after > 0
-    overlaps = math.prod(map(overlap, leading)) > 2
-    return not (padded or overlaps or regular.taps > SHIFT_TAPS or r.backward)
+    needs_scratch = (
+        max(regular.before, regular.after) > 0 or regular.taps > UNROLLED_TAPS or r.backward
+    )
+    return not needs_scratch and math.prod(map(overlap, leading)) <= 2
+
+
+def _seamless(route: Route, r: Reduction) -> Route:
+    """If A's windows tile it exactly, make each a plane: runs of rows then span the planes."""
+    a = route.a[0] if len(route.a) == 1 else None
+    if (
+        isinstance(a, Regular)
+        and a.before == 0
+        and a.extent <= a.stride
+        and a.size == a.outputs * a.stride
+    ):
+        return route._replace(
+            planes=route.planes * a.outputs, a=(replace(a, size=a.stride, outputs=1),)
+        )
+    return route

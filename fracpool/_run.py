@@ -77,13 +77,6 @@ def _prepare(
 def reduce(x: Array, geometry: Geometry, r: Reduction, out: Array | None = None) -> Array:
     """Reduce every window of `x` or, if `r.backward`, spread `x` back over the windows."""
     shape = geometry.shape if r.backward else geometry.out_shape
-    plan = geometry.plans.get(r)
-    if plan and out is None and type(x) is np.ndarray and x.flags.c_contiguous and x.dtype.isnative:
-        # A repeated call on an ordinary array needs none of what follows.
-        result = np.empty(shape, r.dtype)
-        if not execute(plan, x, NOTHING, result, NOTHING):
-            return result
-
     data, mask, r, order = _prepare(x, shape, r, out)
     result = target_for(out, shape, r.dtype, order)
     result_mask = allocate(result.shape, bool) if r.missing.masked else NOTHING
@@ -104,7 +97,9 @@ def reduce_with_indices(
 ) -> tuple[Array, Array]:
     """The extremes, and their flat positions among the pooled axes."""
     shape = geometry.out_shape
-    data, mask, r, order = _prepare(x, shape, r._replace(indices="int64"), out, geometry.pooled_axes)
+    data, mask, r, order = _prepare(
+        x, shape, r._replace(indices="int64"), out, geometry.pooled_axes
+    )
     indices = target_for(None, shape, np.int64, order)
     result = target_for(out, shape, r.dtype, order)
     if result.size:

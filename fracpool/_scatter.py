@@ -4,6 +4,7 @@ import functools
 import math
 from typing import Any
 
+import numba
 import numpy as np
 
 from ._arrays import (
@@ -19,6 +20,7 @@ from ._arrays import (
     split_mask,
     target_for,
 )
+from ._checks import remembered
 from ._geometry import CACHED_GEOMETRIES, Geometry, Shape, layout_of
 from ._plan import Plan, address_of
 from ._reduction import native, reduction, sum_dtype
@@ -26,12 +28,16 @@ from ._run import find_winners
 from ._threads import NOTHING, execute, get_num_threads
 from ._windows import ceil_div
 from .kernels.reducer import CACHE_LINE
-from .kernels.scatter import Scatter, scatter
+from .kernels.scatter import GROUP, Scatter, scatter
 
 # Small planes are grouped into tasks of about this many elements.
 TASK_ELEMENTS = 1 << 13
+# How much of the output is cleared at a time: it should still be in the first cache when used.
+CLEARED_BYTES = 8192
 # Winners per thread between finding them and using them: they should still be in its cache.
 SLAB_WINNERS = 1 << 16
+
+_INT64 = np.dtype(np.int64)
 
 
 @functools.lru_cache(maxsize=CACHED_GEOMETRIES)
@@ -44,23 +50,34 @@ def _scatter_plan(
     parts = threads if planes < threads else 1
     channels_per_task = min(channels, ceil_div(ceil_div(channels, parts), line) * line)
     planes_per_task = max(1, TASK_ELEMENTS // (max(sources, targets) * channels))
-    kernel = scatter(dtype.name if adds else f"uint{8 * dtype.itemsize}", index, adds, channels == 1)
-    fields = kernel, planes, planes_per_task, sources, targets, channels, channels_per_task
-    record = np.array(Scatter(*fields), np.int64)
+    kernel = scatter(
+        dtype.name if adds else f"uint{8 * dtype.itemsize}", index, adds, channels == 1
+    )
+    cycle = np.arange(channels + GROUP, dtype=np.int64) % channels
+    ahead = ceil_div(CLEARED_BYTES, channels * dtype.itemsize)
+    fields = planes, planes_per_task, sources, targets, ahead, channels, channels_per_task
+    record = np.array(Scatter(kernel, *fields, address_of(cycle)), np.int64)
     tasks = ceil_div(planes, planes_per_task) * ceil_div(channels, channels_per_task)
     work = planes * channels * (sources * 16 + targets * dtype.itemsize)
-    return Plan(address_of(record), tasks, work, 0, [record])
+    return Plan(address_of(record), tasks, work, 0, [record, cycle])
 
 
+@functools.lru_cache(maxsize=CACHED_GEOMETRIES)
 def _fold(shape: Shape, first: int, count: int) -> Shape:
     """(planes, positions, channels), where `count` axes from `first` on hold the positions."""
-    return tuple(map(math.prod, (shape[:first], shape[first : first + count], shape[first + count :])))
+    return tuple(
+        map(math.prod, (shape[:first], shape[first : first + count], shape[first + count :]))
+    )
+
+
+def _threads_for(planes: int) -> int:
+    return 1 if planes >= numba.config.NUMBA_NUM_THREADS else get_num_threads()
 
 
 def _send(values: Array, indices: Array, result: Array, folded: Shape, adds: bool) -> int:
     targets = result.size // (folded[0] * folded[2])
     index = "int32" if indices.itemsize == 4 else "int64"
-    plan = _scatter_plan(folded, targets, result.dtype, index, adds, get_num_threads())
+    plan = _scatter_plan(folded, targets, result.dtype, index, adds, _threads_for(folded[0]))
     return execute(plan, values, indices, result, NOTHING)
 
 
@@ -69,12 +86,17 @@ def _summable(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype("float32") if dtype.itemsize == 2 else dtype
 
 
-def as_gradient(grad: Any, shape: Shape | None = None, name: str = "grad") -> Array:
+def as_gradient(grad: Any, name: str = "grad") -> Array:
     """A masked gradient is no gradient."""
     array = as_array(name, grad)
-    if shape is not None and array.shape != shape:
-        raise ValueError(f"grad has shape {array.shape}, but the pooled output has shape {shape}")
     return np.ma.filled(array, 0) if is_masked(array) else array
+
+
+def check_gradient(grad: Array, geometry: Geometry) -> None:
+    if grad.shape != geometry.out_shape:
+        raise ValueError(
+            f"grad has shape {grad.shape}, but the pooled output has shape {geometry.out_shape}"
+        )
 
 
 def _refuse_indices(indices: Array, positions: int) -> None:
@@ -84,6 +106,28 @@ def _refuse_indices(indices: Array, positions: int) -> None:
                 f"indices holds {extreme}, but a plane has positions 0 to {positions - 1}, "
                 "and -1 for none; are the shape and data_format those of the forward pass?"
             )
+
+
+def _is_ready(values: Array, indices: Array, dtype: np.dtype[Any], spatial: Shape) -> bool:
+    """Whether the kernel can take both arrays as they are."""
+    as_they_are = values.dtype == dtype == _summable(dtype) and indices.dtype == _INT64
+    adjacent = spatial[-1] - spatial[0] < len(spatial)
+    return as_they_are and adjacent and values.flags.c_contiguous and indices.flags.c_contiguous
+
+
+@remembered(CACHED_GEOMETRIES)
+def _plane_of(
+    shape: Shape, pooled: Shape, data_format: Any, name: str, shape_name: str
+) -> tuple[Shape, int]:
+    """The spatial axes, and the positions in one plane of `shape`."""
+    layout = layout_of(pooled, data_format)
+    others = [axis for axis in range(len(pooled)) if axis not in layout.spatial]
+    if len(shape) != len(pooled) or any(shape[axis] != pooled[axis] for axis in others):
+        raise ValueError(
+            f"{shape_name} {shape} must have the batch and channels of {name}, "
+            f"whose shape {pooled} was read as {layout.letters}"
+        )
+    return layout.spatial, math.prod(shape[axis] for axis in layout.spatial)
 
 
 def send_to_indices(
@@ -96,25 +140,21 @@ def send_to_indices(
         raise TypeError(f"indices must hold integers, not {indices.dtype}")
     if indices.shape != values.shape:
         raise ValueError(f"indices has shape {indices.shape}, but {name} has shape {values.shape}")
-    layout = layout_of(values.shape, data_format)
-    spatial = layout.spatial
-    if len(shape) != values.ndim or any(
-        shape[axis] != size for axis, size in enumerate(values.shape) if axis not in spatial
-    ):
-        raise ValueError(
-            f"{shape_name} {shape} must have the batch and channels of {name}, "
-            f"whose shape {values.shape} was read as {layout.letters}"
-        )
+    spatial, positions = _plane_of(shape, values.shape, data_format, name, shape_name)
     if is_masked(indices):
         indices = np.where(np.ma.getmaskarray(indices), -1, indices.data.astype(np.int64))
     dtype = sum_dtype(values.dtype) if adds else native(values.dtype)
     if out is not None:
         check_out(out, shape, dtype, **{name: values, "indices": indices})
 
-    positions = math.prod(shape[axis] for axis in spatial)
     # The kernel checks them too, but only after it has begun to write.
     if indices.size and (out is not None or indices.dtype == np.uint64 or not positions):
         _refuse_indices(indices, positions)
+    if out is None and values.size and _is_ready(values, indices, dtype, spatial):
+        result = allocate(shape, dtype)
+        if not _send(values, indices, result, _fold(values.shape, spatial[0], len(spatial)), adds):
+            return result
+
     working = _summable(dtype) if adds else dtype
     order = memory_order(values, spatial)
     result = target_for(out if working == dtype else None, shape, working, order)
@@ -139,7 +179,8 @@ def _slab_geometry(geometry: Geometry, planes: int) -> Geometry:
 
 def send_to_winners(x: Array, grad: Any, geometry: Geometry, out: Any) -> Array:
     """The gradient of a maximum: find the winners again, a slab at a time, and add to them."""
-    grad = as_gradient(grad, geometry.out_shape)
+    grad = as_gradient(grad)
+    check_gradient(grad, geometry)
     data, mask = split_mask(x)
     dtype = sum_dtype(grad.dtype)
     if out is not None:
@@ -164,6 +205,8 @@ def send_to_winners(x: Array, grad: Any, geometry: Geometry, out: Any) -> Array:
         indices = allocate((slab, winners * channels), r.indices)
         for lo in range(0, planes, slab):
             part, count = slice(lo, lo + slab), min(slab, planes - lo)
-            find_winners(_slab_geometry(geometry, count), r, data[part], mask[part], NOTHING, indices)
+            find_winners(
+                _slab_geometry(geometry, count), r, data[part], mask[part], NOTHING, indices
+            )
             _send(grad[part], indices, rows[part], (count, winners, channels), True)
     return deliver(restored(result.astype(dtype, copy=False), order), None, out)

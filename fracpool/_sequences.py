@@ -9,7 +9,7 @@ import numpy as np
 from ._arrays import as_array, check_fits
 from ._checks import entries, integer, is_sequence, real, shown
 from ._geometry import Layout, Shape
-from ._windows import Ints
+from ._windows import WINDOW_BYTES, Ints
 from .kernels.sequences import fill_sequence
 
 
@@ -30,7 +30,9 @@ def sizes_for_ratio(layout: Layout, shape: Shape, pooling_ratio: Any) -> Shape:
     else:
         given = real(name, pooling_ratio)
     sizes = []
-    for axis, (size, ratio) in enumerate(zip(shape, layout.per_axis(name, given, 1.0), strict=True)):
+    for axis, (size, ratio) in enumerate(
+        zip(shape, layout.per_axis(name, given, 1.0), strict=True)
+    ):
         if axis not in layout.spatial:
             if ratio != 1:
                 raise ValueError(f"{name} must be 1 on N and C of {layout.letters}, got {given}")
@@ -50,7 +52,7 @@ def sizes_for_ratio(layout: Layout, shape: Shape, pooling_ratio: Any) -> Shape:
 def draw(sizes: Shape, outputs: Shape, pseudo_random: bool, seeds: tuple[int, int]) -> list[Ints]:
     if not all(1 <= m <= n for n, m in zip(sizes, outputs, strict=True)):
         raise ValueError(f"output_size {outputs} must lie between 1 and the input size {sizes}")
-    check_fits((sum(outputs),), 64, "the table of windows")
+    check_fits((sum(outputs),), WINDOW_BYTES, "the table of windows for output_size")
     sequences, block = [np.empty(count + 1, np.int64) for count in outputs], 0
     for sequence, size in zip(sequences, sizes, strict=True):
         block = fill_sequence()(sequence, size, pseudo_random, *map(np.uint64, seeds), block)

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ._routes import SHIFT_TAPS
-from ._windows import Ints, Windows
+from ._routes import UNROLLED_TAPS
+from ._windows import Ints, Regular, Windows
 from .kernels.pick import fill_steps, step_words
 from .kernels.records import Window
 from .kernels.shift import RADIX
@@ -25,14 +25,6 @@ def entry_table(first: Any, stop: Any, divisors: Any, entries: int, pace: int | 
     return table
 
 
-def divisor_table(divisors: NDArray[np.float64]) -> Ints:
-    """The table of an A axis that is not pooled: just the divisors of its rows, in a cycle."""
-    table = entry_table(0, 1, divisors, divisors.size, 0)
-    if divisors.size == 1:
-        table[0, 3] = np.iinfo(np.int64).max
-    return table
-
-
 def pace(*axes: Windows) -> int | None:
     """How far a window lies from the one before it, if that is the same throughout."""
     return axes[0].regular.stride if len(axes) == 1 and axes[0].regular else None
@@ -44,15 +36,18 @@ def window_table(windows: Windows, divisors: Any) -> Ints:
     return entry_table(start, stop, divisors, windows.outputs, pace(windows))
 
 
-def product_table(axes: Sequence[Windows], divisors: Any) -> tuple[Ints, Ints | None, int]:
+def product_table(
+    axes: Sequence[Windows], divisors: Any, listed: bool
+) -> tuple[Ints, Ints | None, int]:
     """Several axes as one: its window table, the flat source index of each tap, and the step.
 
     The indices end with a spare entry, at which an empty window may point.
     """
-    if not axes:
-        return divisor_table(divisors), None, 1
+    if not listed and not axes:  # just the divisors of the rows, in a cycle
+        return entry_table(0, 1, divisors, divisors.size, None), None, 1
     if len(axes) == 1:
-        return window_table(axes[0], divisors), None, axes[0].step
+        lines = np.arange(axes[0].size + 1, dtype=np.int64) if listed else None
+        return window_table(axes[0], divisors), lines, axes[0].step
     owners, rows, outputs = np.zeros(1, np.int64), np.zeros(1, np.int64), 1
     for windows in axes:
         start, count = windows.spans()
@@ -89,10 +84,10 @@ class Term(NamedTuple):
     first: int
 
 
-def shift_terms(taps: int, may_overlap: bool) -> list[Term]:
+def shift_terms(windows: Regular, may_overlap: bool) -> list[Term]:
     """Cut a window into the fewest entries of `kernels.shift`'s levels, longest first."""
-    level = 0
-    while taps > SHIFT_TAPS and 2 * RADIX ** (level + 1) <= taps:
+    level, taps = 0, windows.trimmed().taps
+    while taps > UNROLLED_TAPS and 2 * RADIX ** (level + 1) <= taps:
         level += 1
     terms, done = [], 0
     while done < taps:

@@ -48,7 +48,9 @@ def _clock() -> tuple[int, int]:
     """`clock_gettime` and its clock, for workers to time themselves; zeros if there is none."""
     if not hasattr(time, "CLOCK_MONOTONIC") or sys.maxsize < 2**32:
         return 0, 0
-    return ctypes.cast(ctypes.CDLL(None).clock_gettime, ctypes.c_void_p).value or 0, time.CLOCK_MONOTONIC
+    return ctypes.cast(
+        ctypes.CDLL(None).clock_gettime, ctypes.c_void_p
+    ).value or 0, time.CLOCK_MONOTONIC
 
 
 def _start_threading_layer() -> None:
@@ -96,7 +98,15 @@ class _Pool:
         scratch = _scratch(plan, workers)
         started = time.perf_counter()
         alarm: int = self.driver(
-            plan.address, lo, hi, *ids, id(scratch), threads, workers, busy.buffer_info()[0], *self.clock
+            plan.address,
+            lo,
+            hi,
+            *ids,
+            id(scratch),
+            threads,
+            workers,
+            busy.buffer_info()[0],
+            *self.clock,
         )
         elapsed = time.perf_counter() - started
         if self.clock[0] and not alarm:

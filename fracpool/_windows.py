@@ -16,6 +16,9 @@ from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
 
+# What the tables of one listed window take, with the temporaries that make them.
+WINDOW_BYTES = 128
+
 
 def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
@@ -59,6 +62,11 @@ class Windows(ABC):
     def regular(self) -> Regular | None:
         """The same taps as evenly spaced windows, if they are."""
         return None
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether there is one window, over the whole axis."""
+        return False
 
     @property
     def common_divisor(self) -> int | None:

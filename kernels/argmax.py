@@ -102,12 +102,12 @@ def argmax_steps(r: Reducer, a_axis: Axis, counts: Counts, outputs: Outputs) -> 
     contest = _Contest(r, outputs)
 
     def position(job: Any, strip: Strip, line: Lanes, tap: Lanes | int) -> Lanes:
-        return line * job.b_size + strip.first_pixel + job.dilation * tap
+        return line * job.b_size + strip.first_pixel + job.b_step * tap
 
     def unrolled(job: Any, strip: Strip, rows: Rows) -> None:
-        for row in counting(0, rows.count):
-            sources = [r.moved(line.source, row * rows.src_pace) for line in rows.lines]
-            to, moved = rows.first + row * job.dst_pitch, row * rows.line_pace * job.b_size
+        for row in rows.each:
+            sources = [r.moved(line.source, row.src_offset) for line in rows.lines]
+            to, moved = row.to, row.line_offset * job.b_size
             for step in steps(r, strip):
                 best = None
                 for line, source in zip(rows.lines, sources, strict=True):
@@ -118,7 +118,9 @@ def argmax_steps(r: Reducer, a_axis: Axis, counts: Counts, outputs: Outputs) -> 
                         where = position(job, strip, line.number, tap)
                         best = contest.enter(best, picked(r.read(source, at), step), where, inside)
                 filled = None if counts.shortest else step.counts > 0
-                contest.write(job, to + step.dst_at, best, step.pixels.to(outputs.position) + moved, filled)
+                contest.write(
+                    job, to + step.dst_at, best, step.pixels.to(outputs.position) + moved, filled
+                )
 
     def looping(job: Any, strip: Strip, plane: Lanes, row: Lanes, a: Window) -> None:
         for step in steps(r, strip):
@@ -131,4 +133,6 @@ def argmax_steps(r: Reducer, a_axis: Axis, counts: Counts, outputs: Outputs) -> 
             filled = (step.counts > 0) & (a.first < a.stop)
             contest.write(job, row + step.dst_at, best.get(), step.pixels, filled)
 
-    return over_rows(r, a_axis, partial(counts.reach, r), unrolled if counts.longest else None, looping)
+    return over_rows(
+        r, a_axis, partial(counts.reach, r), unrolled if counts.longest else None, looping
+    )

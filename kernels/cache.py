@@ -63,7 +63,7 @@ class KernelCache:
 
     def _paths(self, signature: Any, context: Any) -> list[Path]:
         versions = sys.implementation.cache_tag, np.__version__, numba.__version__
-        machine = context.codegen().magic_tuple(), VECTOR_BYTES, os.environ.get('PF'), os.environ.get('PFO')
+        machine = context.codegen().magic_tuple(), VECTOR_BYTES
         options = config.BOUNDSCHECK, int(config.OPT), config.DEBUGINFO_DEFAULT
         key = repr((self._name, str(signature), versions, machine, options))
         return [folder / f"{_digest(key.encode())}.bin" for folder in folders()]

@@ -31,7 +31,9 @@ def _unrolled(r: Reducer, a_axis: Axis, job: Any, run: Run) -> None:
         r.write(job, run.row, at, total, run.divisor)
 
 
-def _looping(r: Reducer, a_axis: Axis, job: Any, plane: Lanes, row: Lanes, a: Window, b: Window) -> None:
+def _looping(
+    r: Reducer, a_axis: Axis, job: Any, plane: Lanes, row: Lanes, a: Window, b: Window
+) -> None:
     # A sum of line sums rounds less than one long chain would.
     def fold_line(start: Lanes, offset: Lanes) -> Total:
         return r.fold(b.first, b.stop, job.b_step, partial(read_b, r, job, start + offset))

@@ -6,14 +6,14 @@ code takes the rest: long windows, and those whose last vector would run past
 the end of an array.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
 from .records import Strip, Window, open_job, read_strip, read_window, window_at
 from .reducer import Reducer, ZeroWatch
 from .taps import Axis, next_slice
-from .vector import Lanes, Variable, as_long_as, constant, counting, minimum, traced
+from .vector import Lanes, Variable, as_long_as, constant, counting, minimum, select, traced
 
 
 class Line(NamedTuple):
@@ -105,21 +105,24 @@ def over_runs(
                     b = read_window(job.b_table, index)
                     take_one(job, plane, row + index * job.dst_pitch, a, b)
                     index += 1
-            row += job.b_count * job.dst_pitch
+            row += job.slice_pitch or job.b_count * job.dst_pitch
             plane, phase = advance(job, plane, phase, 1)
 
     return runs
 
 
-class Rows(NamedTuple):
-    """Alike rows of results, each pooled along W from the same number of lines."""
+class Row(NamedTuple):
+    """One of a run of rows, each pooled along W from the same number of lines."""
 
-    lines: list[Line]
-    count: Lanes
-    line_pace: Lanes  # from one row's lines to the next one's, in lines
-    src_pace: Lanes  # and in elements
-    first: Lanes  # where the first row goes
+    src_offset: Lanes  # from the run's first lines to this row's, in elements
+    line_offset: Lanes  # and in lines
+    to: Lanes
     divisor: Lanes
+
+
+class Rows(NamedTuple):
+    lines: list[Line]
+    each: Iterator[Row]
     zeros: ZeroWatch
 
 
@@ -132,23 +135,47 @@ def over_rows(
     prepare: Callable[[Any, Strip], None] = lambda job, strip: None,
 ) -> Any:
     """A kernel that pools along each row. Unrolled code reads `reach` elements of a line."""
-    advance, get_ready, take_one = traced(partial(next_slice, a_axis)), traced(prepare), traced(looping)
+    advance, get_ready, take_one = (
+        traced(partial(next_slice, a_axis)),
+        traced(prepare),
+        traced(looping),
+    )
     needs_loops = r.first or not unrolled  # scratch has margins, and no A to fold
 
+    def each_row(job: Any, row: Lanes, phase: Lanes, count: Lanes, pace: Lanes) -> Iterator[Row]:
+        entry = Variable(phase)
+        for later in counting(0, count):
+            divisor = window_at(job.a_table, entry.get()).divisor
+            yield Row(later * pace, later * job.a_pace, row + later * job.dst_pitch, divisor)
+            if not a_axis.pooled:  # then rows are alike in all but their divisors
+                entry.set(select(entry.get() + 1 < job.a_period, entry.get() + 1, 0))
+
     @traced
-    def take_unrolled(job: Any, strip: Strip, plane: Lanes, row: Lanes, a: Window, left: Lanes) -> Lanes:
+    def take_unrolled(
+        job: Any, strip: Strip, plane: Lanes, row: Lanes, phase: Lanes, left: Lanes
+    ) -> Lanes:
         """Take some of the rows that are `left`, and return how many."""
         taken, zeros = Variable(constant(0, "int64")), ZeroWatch(r)
         if not unrolled:
             return taken.get()
-        pace = job.a_pace * job.a_stride if a_axis.pooled else job.plane_stride
-        count = minimum(a.alike, left) if a_axis.paced or not a_axis.pooled else constant(1, "int64")
+        a, count = window_at(job.a_table, phase), left
+        if a_axis.pooled:
+            count = (
+                select(job.a_period == 1, left, minimum(a.alike, left))
+                if a_axis.paced
+                else constant(1, "int64")
+            )
+        pace = (
+            select(job.a_period == 1, job.plane_stride, job.a_pace * job.a_stride)
+            if a_axis.pooled
+            else job.plane_stride
+        )
         if r.first:
             room = job.src_end - plane - a_axis.last_line(job, a) * job.a_stride - reach(job, strip)
             count = _most_that_fit(count, lambda later: later * pace <= room)
         for height in a_axis.counts(a, job.a_step, count > 0):
             lines = _lines(r, a_axis, job, plane, a, height)
-            unrolled(job, strip, Rows(lines, count, job.a_pace, pace, row, a.divisor, zeros))
+            unrolled(job, strip, Rows(lines, each_row(job, row, phase, count, pace), zeros))
             taken.set(count)
         zeros.report(job)
         return taken.get()
@@ -159,10 +186,9 @@ def over_rows(
         get_ready(job, strip)
         plane, phase, row, left = job.src_at, job.phase, job.dst_at, job.slices
         while left:
-            a = read_window(job.a_table, phase)
-            count = take_unrolled(job, strip, plane, row, a, left)
+            count = take_unrolled(job, strip, plane, row, phase, left)
             if needs_loops and not count:
-                take_one(job, strip, plane, row, a)
+                take_one(job, strip, plane, row, read_window(job.a_table, phase))
                 count = 1
             plane, phase = advance(job, plane, phase, count)
             row += count * job.dst_pitch

@@ -97,22 +97,26 @@ def picked(total: Total, step: Step) -> Total:
 @kernel_factory
 def pick(r: Reducer, a_axis: Axis, counts: Counts) -> Any:
     def unrolled(job: Any, strip: Strip, rows: Rows) -> None:
-        for row in counting(0, rows.count):
-            sources = [r.moved(line.source, row * rows.src_pace) for line in rows.lines]
-            weights = [a_axis.weight(r, job, line.number + row * rows.line_pace) for line in rows.lines]
-            target = r.aimed(job, rows.first + row * job.dst_pitch)
+        for row in rows.each:
+            sources = [r.moved(line.source, row.src_offset) for line in rows.lines]
+            weights = [a_axis.weight(r, job, line.number + row.line_offset) for line in rows.lines]
+            target = r.aimed(job, row.to)
             for step in steps(r, strip):
                 for line, source in zip(rows.lines, sources, strict=True):
                     if line.is_fresh:
                         r.read_ahead(source, step.src_at)
                 taps = []
                 for tap, at in enumerate(counts.places(job, step)):
-                    column = r.merge(map(r.weigh, (r.read(source, at) for source in sources), weights))
+                    column = r.merge(
+                        map(r.weigh, (r.read(source, at) for source in sources), weights)
+                    )
                     if len(sources) > 1:
                         rows.zeros.add(column)
                     column = picked(r.weigh_columns(job, column, at), step)
-                    taps.append(column if tap < counts.shortest else r.only(step.counts > tap, column))
-                r.write(target, 0, step.dst_at, r.merge(taps), rows.divisor)
+                    taps.append(
+                        column if tap < counts.shortest else r.only(step.counts > tap, column)
+                    )
+                r.write(target, 0, step.dst_at, r.merge(taps), row.divisor)
 
     def looping(job: Any, strip: Strip, plane: Lanes, row: Lanes, a: Window) -> None:
         def column(step: Step, tap: Lanes) -> Total:
@@ -123,7 +127,11 @@ def pick(r: Reducer, a_axis: Axis, counts: Counts) -> Any:
 
         zeros = ZeroWatch(r)
         for step in steps(r, strip):
-            r.write(job, row, step.dst_at, r.fold(0, step.taps, 1, partial(column, step)), a.divisor)
+            r.write(
+                job, row, step.dst_at, r.fold(0, step.taps, 1, partial(column, step)), a.divisor
+            )
         zeros.report(job)
 
-    return over_rows(r, a_axis, partial(counts.reach, r), unrolled if counts.longest else None, looping)
+    return over_rows(
+        r, a_axis, partial(counts.reach, r), unrolled if counts.longest else None, looping
+    )

@@ -51,9 +51,9 @@ class Stage(NamedTuple):
     b_pace: int = 0
     b_size: int = 1
     w_step: int = 1  # elements between the taps of a window along a row
-    dilation: int = 1  # the same in pixels
     channels: int = 1
     dst_pitch: int = 0  # between the rows or windows written
+    slice_pitch: int = 0  # between slices, if that is not the size of one
     taps: int = 0  # `shift`: its table of offsets, and their number
     tap_count: int = 0
     level_taps: int = 0
@@ -126,6 +126,7 @@ class Schedule(NamedTuple):
     src_size: int
     dst_pitch: int
     rows_per_batch: int
+    stacked: int  # the first stage takes the plan's B as its A, and the tile's planes as its B
     watched: int  # the float exceptions that raise the alarm
     scratch_bytes: int  # per worker; the next three are byte offsets into it
     rows_offset: int

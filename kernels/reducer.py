@@ -9,7 +9,21 @@ import numpy as np
 from .elements import decode, decoded, encode, size_of, stored
 from .records import SAW_NEGATIVE_ZERO
 from .target import VECTOR_BYTES
-from .vector import Lanes, Variable, Variables, counting, constant, load, minimum, opaque, prefetch, select, set_shared_bits, store, when
+from .vector import (
+    Lanes,
+    Variable,
+    Variables,
+    constant,
+    counting,
+    load,
+    minimum,
+    opaque,
+    prefetch,
+    select,
+    set_shared_bits,
+    store,
+    when,
+)
 
 Op = Literal["max", "min", "sum"]
 Lift = Literal["", "gain", "abs", "square", "power"]
@@ -19,7 +33,8 @@ Finish = Literal["", "scale", "divide", "sqrt", "root"]
 Total = tuple[Lanes, ...]
 
 CACHE_LINE = 64
-import os; PREFETCH_BYTES = int(os.environ.get("PF", 2048)); PREFETCH_OUT = int(os.environ.get("PFO", 1024))
+# Far enough ahead to cover the latency of memory, near enough to stay in the first cache.
+PREFETCH_BYTES = 2048
 
 
 class Missing(NamedTuple):
@@ -76,7 +91,9 @@ class Reducer(NamedTuple):
         # From the end, because x86's maximum can take only its earlier operand from memory.
         return functools.reduce(lambda later, t: self.combine(t, later), reversed(list(totals)))
 
-    def fold(self, start: Lanes | int, stop: Lanes, step: Lanes | int, part: Callable[[Lanes], Total]) -> Total:
+    def fold(
+        self, start: Lanes | int, stop: Lanes, step: Lanes | int, part: Callable[[Lanes], Total]
+    ) -> Total:
         """Combine ``part(index)`` over a range that is known only at run time."""
         total = Variables(self.identity())
         for index in counting(start, stop, step):
@@ -116,7 +133,7 @@ class Reducer(NamedTuple):
 
     def read_ahead(self, job: Any, at: Lanes) -> None:
         """Prefetch the input that lies a little beyond a `read` at the same place."""
-        if self.first and PREFETCH_BYTES:
+        if self.first:
             _prefetch(job.src, at, self.source, self.lanes, PREFETCH_BYTES)
 
     def _present(self, job: Any, at: Lanes, taps: Lanes) -> Lanes:
@@ -150,7 +167,7 @@ class Reducer(NamedTuple):
         to = at + row
         if self.last:
             if total[0].count * size_of(self.sink) >= CACHE_LINE:
-                _prefetch(job.dst, to, self.sink, total[0].count, PREFETCH_OUT)
+                _prefetch(job.dst, to, self.sink, total[0].count, PREFETCH_BYTES // 2)
             self.deliver(job, to, self._finished(job, at, total, divisor), total[-1])
             if self.missing.masked:
                 store(job.dst2, to, (total[1] == 0).to("uint8"), job.dst_end)

@@ -53,7 +53,9 @@ def _lay_gaps(r: Reducer, job: Any, strip: Strip) -> None:
 def _build_levels(r: Reducer, job: Any, strip: Strip) -> None:
     # Rows and gaps are one flat run here; totals that mix two rows are never used.
     r = r._replace(lanes=LEVEL_REGISTERS * VECTOR_BYTES // size_of(r.accumulator))
-    span = Variable((job.slices - 1) * job.plane_stride + strip.lead + strip.src_length + strip.trail)
+    span = Variable(
+        (job.slices - 1) * job.plane_stride + strip.lead + strip.src_length + strip.trail
+    )
     below, step = Variable(job.src_at - strip.lead), Variable(job.w_step)
     for level in counting(0, job.levels):
         above = job.levels_at + level * job.chunk
@@ -95,16 +97,16 @@ def shift(r: Reducer, a_axis: Axis, comb: Comb) -> Any:
     def unrolled(job: Any, strip: Strip, rows: Rows) -> None:
         offsets = [offset(job, strip, constant(term, "int64")) for term in range(comb.terms)]
         sources = [[r.moved(line.source, term) for term in offsets] for line in rows.lines]
-        for row in counting(0, rows.count):
+        for row in rows.each:
             for at in counting(0, strip.dst_length, results):
-                start = row * rows.src_pace + at * stride
+                start = row.src_offset + at * stride
                 for line, terms in zip(rows.lines, sources, strict=True):
                     if line.is_fresh:
                         dense.read_ahead(terms[0], start)
                 grid = [[dense.read(source, start) for source in terms] for terms in sources]
                 # Extremes meet in row-major order, for the sake of ties; sums, as in two stages.
                 groups = zip(*grid, strict=True) if r.op == "sum" else grid
-                write(job, rows.first + row * job.dst_pitch, at, r.merge(map(r.merge, groups)), rows.divisor)
+                write(job, row.to, at, r.merge(map(r.merge, groups)), row.divisor)
 
     def looping(job: Any, strip: Strip, plane: Lanes, row: Lanes, a: Window) -> None:
         def column(at: Lanes, term: Lanes) -> Total:

@@ -33,7 +33,9 @@ def slide(r: Reducer, a_axis: Axis) -> Any:
 
     def recall(job: Any, slot: Lanes, at: Lanes) -> Total:
         start = (job.chunk * slot + at) * members
-        return tuple(load(job.work, start + i * lanes, r.accumulator, lanes) for i in range(members))
+        return tuple(
+            load(job.work, start + i * lanes, r.accumulator, lanes) for i in range(members)
+        )
 
     def keep(job: Any, slot: Lanes | int, at: Lanes, total: Total) -> None:
         for i, member in enumerate(total):
@@ -70,7 +72,9 @@ def slide(r: Reducer, a_axis: Axis) -> Any:
         zeros.report(job)
 
     @traced
-    def append(job: Any, rows: Any, earlier: Lanes, slot: Lanes, to: Lanes, chunk: Lanes, divisor: Lanes) -> None:
+    def append(
+        job: Any, rows: Any, earlier: Lanes, slot: Lanes, to: Lanes, chunk: Lanes, divisor: Lanes
+    ) -> None:
         zeros = ZeroWatch(r)
         for at, total in totals(job, rows, zeros):
             prefix = r.combine(recall(job, earlier, at), total)
@@ -100,7 +104,10 @@ def slide(r: Reducer, a_axis: Axis) -> Any:
 
                     edge, later = pivot, EMPTY
                     for index in range(stop - 1, first - 1, -1):
-                        start, slot = read_window(job.b_table, index).first, SUFFIXES + index - first
+                        start, slot = (
+                            read_window(job.b_table, index).first,
+                            SUFFIXES + index - first,
+                        )
                         while later != slot or edge > start:
                             reach = max(start, edge - ROWS_PER_VISIT)
                             prepend(job, (origin, a, reach, edge, length), later, slot)

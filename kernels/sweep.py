@@ -34,7 +34,9 @@ def sweep(r: Reducer, together: int) -> Any:
     lanes = r.lanes
 
     def fold_rows(job: Any, origin: Lanes, window: Window, rows: int) -> Total:
-        running = [(origin + job.plane_stride * row, Variables(r.identity())) for row in range(rows)]
+        running = [
+            (origin + job.plane_stride * row, Variables(r.identity())) for row in range(rows)
+        ]
         rest = (window.stop - window.first) & (lanes - 1)
         for at in counting(window.first, window.stop - rest, lanes):
             for row, (start, total) in enumerate(running):
@@ -54,10 +56,18 @@ def sweep(r: Reducer, together: int) -> Any:
 
     @traced
     def sweep_together(job: Any, origin: Lanes, row: Lanes, window: Window, divisor: Lanes) -> None:
-        r.write(job, row, row * 0, fold_rows(job._replace(src_end=None), origin, window, together), divisor)
+        r.write(
+            job,
+            row,
+            row * 0,
+            fold_rows(job._replace(src_end=None), origin, window, together),
+            divisor,
+        )
 
     @traced
-    def sweep_one(job: Any, origin: Lanes, row: Lanes, at: Lanes, window: Window, divisor: Lanes) -> None:
+    def sweep_one(
+        job: Any, origin: Lanes, row: Lanes, at: Lanes, window: Window, divisor: Lanes
+    ) -> None:
         r.write(job, row, at, fold_rows(job, origin, window, 1), divisor)
 
     advance = traced(partial(next_slice, Axis()))

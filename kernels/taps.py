@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from .records import Window
 from .reducer import Reducer, Total
-from .vector import Lanes, constant, load, select, when
+from .vector import Lanes, Variable, constant, load, select, when
 
 
 class Axis(NamedTuple):
@@ -37,12 +37,18 @@ class Axis(NamedTuple):
         return self.line(job, select(a.stop > a.first, a.stop - job.a_step, a.first))
 
 
-def next_slice(axis: Axis, job: Any, plane: Lanes, phase: Lanes, count: Lanes) -> tuple[Lanes, Lanes]:
+def next_slice(
+    axis: Axis, job: Any, plane: Lanes, phase: Lanes, count: Lanes
+) -> tuple[Lanes, Lanes]:
     """The offset, and the entry of a_table, of the slice `count` after this one."""
-    inside = phase + count < job.a_period
+    phase, planes = Variable(phase + count), Variable(constant(0, "int64"))
+    with when(phase.get() >= job.a_period):
+        planes.set(1)
+        with when(phase.get() > job.a_period):  # spares most planes a division
+            planes.set(phase.get() / job.a_period)
+        phase.set(phase.get() - planes.get() * job.a_period)
     # The A windows of one plane share its offset; without them, each slice is a plane.
-    following = plane + job.plane_stride * (1 if axis.pooled else count)
-    return select(inside, plane, following) if axis.pooled else following, select(inside, phase + count, 0)
+    return plane + job.plane_stride * (planes.get() if axis.pooled else count), phase.get()
 
 
 def fold_a(r: Reducer, axis: Axis, job: Any, a: Window, part: Callable[[Lanes], Total]) -> Total:

@@ -295,7 +295,9 @@ def _copy(source: Any, target: Any, count: Lanes, size: int) -> None:
     with cgutils.for_range(_code, _opaque(count.value)) as loop:
         # Opaque, or LLVM makes this a call to memcpy and spills vectors around it.
         index = _opaque(loop.index)
-        _code.store(_code.load(_code.gep(source, [index]), align=1), _code.gep(target, [index]), align=1)
+        _code.store(
+            _code.load(_code.gep(source, [index]), align=1), _code.gep(target, [index]), align=1
+        )
 
 
 def load(

@@ -3,11 +3,22 @@
 from typing import Any
 
 from .jit import kernel_factory
-from .records import Tile, on_stack, read_call, read_schedule, read_stage, read_strip
-from .records import Strip, Window
+from .records import Strip, Tile, Window, on_stack, read_call, read_schedule, read_stage, read_strip
 from .reducer import CACHE_LINE
 from .target import IS_X86
-from .vector import Lanes, call, constant, counting, store, float_status, load_shared, set_float_status, set_shared_bits, traced, when
+from .vector import (
+    Lanes,
+    call,
+    constant,
+    counting,
+    float_status,
+    load_shared,
+    set_float_status,
+    set_shared_bits,
+    store,
+    traced,
+    when,
+)
 
 # Reading the float status drains the pipeline, so it is not done after every tile.
 TASKS_PER_REPORT = 16
@@ -92,6 +103,13 @@ def walk() -> Any:
             dst, dst2, to = arrays.dst, arrays.dst2, dst_at
             if plan.along:
                 dst, dst2, to = rows, rows2, 0
+            if plan.stacked:
+                src_at, slices, phase, b_count = (
+                    first_slice * across.plane_stride,
+                    b_count,
+                    0,
+                    slices,
+                )
             tile = Tile(
                 arrays.src, arrays.src2, src_at, plan.src_size,
                 dst, dst2, to, dst_end,

@@ -41,7 +41,9 @@ def _windows(x, axes):
     plane = moved.shape[-len(pooled) :]
     flat = moved.reshape(*moved.shape[: -len(pooled)], math.prod(plane))
     for index in itertools.product(*(range(len(axes[axis])) for axis in pooled)):
-        grid = np.ix_(*(np.array(axes[axis][o], int) for axis, o in zip(pooled, index, strict=True)))
+        grid = np.ix_(
+            *(np.array(axes[axis][o], int) for axis, o in zip(pooled, index, strict=True))
+        )
         positions = np.ravel_multi_index(grid, plane).ravel() if all(g.size for g in grid) else []
         positions = np.array(positions, int)
         yield index, flat[..., positions], positions

@@ -1,0 +1,99 @@
+"""Which compiled form of its kernel a stage gets.
+
+Every distinct answer here costs a compile, so each depends on a few small
+counts only, and long windows all share one form.
+"""
+
+import math
+
+from ._reduction import Reduction
+from ._routes import FUSED_TAPS, UNROLLED_TAPS, Kernel, Route
+from ._tables import pace, shift_terms
+from ._windows import Windows, ceil_div
+from .kernels.argmax import Outputs, argmax_runs, argmax_steps
+from .kernels.elements import size_of
+from .kernels.fold import fold
+from .kernels.pick import Counts, pick
+from .kernels.reducer import Reducer
+from .kernels.shift import Comb, shift
+from .kernels.slide import slide
+from .kernels.sweep import sweep
+from .kernels.taps import Axis
+from .kernels.target import VECTOR_BYTES
+
+# With more lines than this in flight, prefetches evict each other from the first cache.
+PREFETCHED_LINES = 4
+# Rows that `sweep` takes at once: enough to share its final shuffles, few enough for registers.
+SWEPT_TOGETHER = 8
+
+
+def is_listed(route: Route, axes: tuple[Windows, ...]) -> bool:
+    """Whether a kernel finds the A taps in a list. The general kernel always does."""
+    return route.general or len(axes) > 1
+
+
+def _looping(route: Route, axes: tuple[Windows, ...]) -> Axis:
+    return Axis(bool(axes) or route.general, (), listed=is_listed(route, axes))
+
+
+def _expected(route: Route, axes: tuple[Windows, ...], most: int = 3) -> Axis:
+    """Unroll the `most` longest counts of some axes taken as one: nearly all windows have them."""
+    longest = math.prod(windows.longest for windows in axes)
+    if route.general or not 0 < longest <= UNROLLED_TAPS:
+        return _looping(route, axes)
+    if not axes:
+        return Axis()
+    shortest = max(math.prod(windows.shortest for windows in axes), longest + 1 - most, 1)
+    fresh = min(math.prod(ceil_div(windows.size, windows.outputs) for windows in axes), longest)
+    return Axis(
+        pooled=True,
+        unrolled=tuple(range(shortest, longest + 1)),
+        fresh=fresh if fresh <= PREFETCHED_LINES else 0,
+        paced=pace(*axes) is not None,
+        listed=is_listed(route, axes),
+    )
+
+
+def _pair(route: Route, a: tuple[Windows, ...], b: Windows) -> tuple[Axis, Axis]:
+    most = 2 if a and b.longest > 1 else 3  # two axes multiply their forms
+    a_axis, b_axis = _expected(route, a, most), _expected(route, (b,), most)
+    if 0 < max(a_axis.unrolled, default=0) * max(b_axis.unrolled, default=0) <= FUSED_TAPS:
+        return a_axis, b_axis
+    return _looping(route, a), Axis(True, ())
+
+
+def _steps(route: Route, a: tuple[Windows, ...], w: Windows, most: int) -> tuple[Axis, Counts]:
+    axis = _expected(route, a, most)
+    if (
+        0 < w.longest <= UNROLLED_TAPS
+        and 0 < w.longest * max(axis.unrolled, default=0) <= FUSED_TAPS
+    ):
+        return axis, Counts(w.shortest, w.longest, w.step * route.channels == 1)
+    return _looping(route, a), Counts(0, 0, False)
+
+
+def kernel_for(
+    name: Kernel, stage: Reducer, route: Route, r: Reduction, a: tuple[Windows, ...], last: Windows
+) -> int:
+    """The address of the kernel that pools `a` and `last`."""
+    if name == "fold":
+        return fold(stage, *_pair(route, a, last))
+    if name == "slide":
+        return slide(stage, _looping(route, a))
+    if name == "pick":
+        return pick(stage, *_steps(route, a, last, 3))
+    if name == "sweep":
+        one_register = stage.lanes * size_of(stage.accumulator) == VECTOR_BYTES
+        return sweep(
+            stage, SWEPT_TOGETHER if stage.first and last.outputs == 1 and one_register else 1
+        )
+    if name == "shift" and last.regular:
+        stride, terms = last.regular.stride, shift_terms(last.regular, r.op != "sum")
+        unrolled = len(terms) if len(terms) <= UNROLLED_TAPS else 0
+        comb = Comb(stride, route.channels if stride > 1 else 1, unrolled, terms[0].level > 0)
+        return shift(stage, _expected(route, a), comb)
+    positions = math.prod(windows.size for windows in route.axes)
+    outputs = Outputs("int32" if positions < 2**31 else "int64", r.indices, r.values)
+    if route.w:
+        return argmax_steps(stage, *_steps(route, a, last, 2), outputs)
+    return argmax_runs(stage, *_pair(route, a, last), outputs)
