@@ -111,7 +111,7 @@ class _Planner:
             lead = part.regular.before - (whole.regular.before - trimmed.before)
             trail = part.regular.after - (whole.regular.after - trimmed.after)
             return strip._replace(lead=lead * channels, trail=trail * channels)
-        if along in ("pick", "argmax"):
+        if along in ("pick", "argmax_steps"):
             table = step_table(part, channels, self.last.lanes)
         else:
             table = window_table(part, self.divisors(part, whole))
@@ -222,8 +222,8 @@ class _Planner:
         item, planes_bytes = size_of(self.first.sink), (1 + self.first.counts) * tiling.plane_bytes
         schedule = Schedule(
             walker=walk(),
-            across=self.keep(first),
-            along=0 if self.first.last else self.keep(self.second_stage(tiling)),
+            first=self.keep(first),
+            second=0 if self.first.last else self.keep(self.second_stage(tiling)),
             strips=self.keep(strips),
             strip_count=len(strips),
             slices=slices,
@@ -231,6 +231,7 @@ class _Planner:
             b_table=self.keep(window_table(b, self.divisors(b))),
             b_count=route.b.outputs,
             b_per_tile=tiling.b_per_tile,
+            bands=ceil_div(route.b.outputs, tiling.b_per_tile),
             b_weights=self.weights(self.first, b),
             src_size=route.planes * self.plane,
             dst_pitch=self.dst_row,
@@ -242,9 +243,7 @@ class _Planner:
             rows2_offset=tiling.plane_bytes + tiling.gap * item,
             work_offset=planes_bytes,
         )
-        tiles = ceil_div(slices, tiling.slices_per_tile) * ceil_div(
-            route.b.outputs, tiling.b_per_tile
-        )
+        tiles = ceil_div(slices, tiling.slices_per_tile) * schedule.bands
         rereads = min(max(sum(map(overlap, route.axes)) / 2, 1), MOST_REREADS)
         work = int(schedule.src_size * size_of(self.r.source) * rereads)
         work += (

@@ -11,7 +11,8 @@ from .kernels.elements import decoded, is_float, limits, size_of
 from .kernels.records import SAW_NAN, SAW_OVERFLOW
 from .kernels.reducer import Finish, Lift, Reducer
 from .kernels.slide import ROWS_PER_VISIT
-from .kernels.target import IS_X86, VECTOR_BYTES
+from .kernels.status import flags_work
+from .kernels.target import VECTOR_BYTES
 
 # A float32 sum this many additions deep errs by at most 30 * 2**-24 of the sum of magnitudes.
 # With the division that is within the promised 2e-6; deeper stages add in float64.
@@ -88,7 +89,7 @@ def _lanes(kernel: str, route: Route, is_along: bool, accumulator: str) -> int:
         return max(lanes * (2 if pair else 1), 1 << (route.channels - 1).bit_length())
     if kernel == "sweep":
         return lanes * (WIDTHS[0] if windows.longest >= 16 * WIDTHS[0] * lanes else 1)
-    if kernel == "argmax":  # positions take 32 bits or more, whatever the values take
+    if kernel.startswith("argmax"):  # positions take 32 bits or more, whatever the values take
         return min(lanes, VECTOR_BYTES // 4)
     return lanes if kernel == "pick" else lanes * _registers(run, lanes, loop_cost)
 
@@ -117,9 +118,8 @@ def _accumulators(route: Route, r: Reduction, carried: str) -> list[str]:
         while sum(depths) > FLOAT32_DEPTH:
             deepest = depths.index(max(depths))
             accumulators[deepest], depths[deepest] = "float64", 4
-    if size_of(carried) < 4:  # run-time permutes need lanes of 32 bits
-        if route.along in ("pick", "argmax"):
-            accumulators[1] = "int32"
+    if size_of(carried) < 4 and route.along in ("pick", "argmax_steps"):
+        accumulators[1] = "int32"  # run-time permutes need lanes of 32 bits
     return accumulators
 
 
@@ -154,7 +154,8 @@ def choose_arithmetic(route: Route, r: Reduction, size: int) -> Arithmetic:
     may_overflow = (
         r.mean and not r.backward and r.source in ("float32", "bfloat16") and carried == "float32"
     )
-    hopeful = r.care is Care.HOPEFUL and IS_X86 and not (route.general and has_nan)
+    hopeful = r.care is Care.HOPEFUL and not (route.general and has_nan)
+    hopeful = hopeful and (has_nan or may_overflow) and flags_work()
     watched = (SAW_NAN * has_nan | SAW_OVERFLOW * may_overflow) * hopeful
     lift, gain = _LIFTS.get(r.norm, "power"), 1.0
     if may_overflow and not hopeful:

@@ -10,7 +10,9 @@ from ._windows import Regular, Transposed, Windows
 from .kernels.elements import decoded, size_of
 from .kernels.target import VECTOR_BYTES
 
-Kernel = Literal["fold", "slide", "shift", "pick", "sweep", "argmax"]
+Kernel = Literal[
+    "fold", "slide", "shift", "pick", "sweep", "argmax_runs", "argmax_steps", "argmax_sweep"
+]
 
 UNIT = Regular(1, 1)
 
@@ -82,7 +84,7 @@ def _folded(geometry: Geometry, r: Reduction) -> tuple[int, list[Windows], int]:
 def _for_runs(windows: Windows) -> Kernel:
     """The kernel for an axis that has a vector's worth of elements under each tap."""
     long = overlap(windows) > FOLD_OVERLAP or windows.longest > FOLD_TAPS
-    return "slide" if long and windows.step == 1 else "fold"
+    return "slide" if long and windows.slides else "fold"
 
 
 def choose_route(geometry: Geometry, r: Reduction) -> Route:
@@ -99,12 +101,23 @@ def choose_route(geometry: Geometry, r: Reduction) -> Route:
         and planes * channels * math.prod(w.outputs for w in axes) * most_taps(axes) <= SMALL_TAPS
         and not all(w.shortest == w.longest == 2 for w in axes)  # by far the commonest
     )
+    # With windows this far apart, few share a vector, and with this many taps none is unrolled.
+    sparse = 8 * last.size >= VECTOR_BYTES * last.outputs and most_taps(axes) > FUSED_TAPS
+    if r.indices and channels == last.step == 1 and sparse and not small:
+        return Route(planes, leading, UNIT, last, channels, None, "argmax_sweep")
     if r.indices or small:
         if narrow:
-            kernel: Kernel = "argmax" if r.indices else "pick"
+            kernel: Kernel = "argmax_steps" if r.indices else "pick"
             return Route(planes, leading, UNIT, last, channels, None, kernel, small)
         return Route(
-            planes, leading, last, None, channels, "argmax" if r.indices else "fold", None, small
+            planes,
+            leading,
+            last,
+            None,
+            channels,
+            "argmax_runs" if r.indices else "fold",
+            None,
+            small,
         )
 
     lanes = VECTOR_BYTES // max(size_of(decoded(r.source)), 2 if r.op == "sum" else 1)

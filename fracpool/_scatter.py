@@ -23,15 +23,15 @@ from ._arrays import (
 from ._checks import remembered
 from ._geometry import CACHED_GEOMETRIES, Geometry, Shape, layout_of
 from ._plan import Plan, address_of
-from ._reduction import native, reduction, sum_dtype
+from ._reduction import Reduction, native, reduction, sum_dtype
 from ._run import find_winners
 from ._threads import NOTHING, execute, get_num_threads
 from ._windows import ceil_div
-from .kernels.reducer import CACHE_LINE
+from .kernels.reducer import CACHE_LINE, Missing
 from .kernels.scatter import GROUP, Scatter, scatter
 
-# Small planes are grouped into tasks of about this many elements.
-TASK_ELEMENTS = 1 << 13
+# Sending one element takes about as long as moving this many bytes.
+SCATTER_COST = 32
 # How much of the output is cleared at a time: it should still be in the first cache when used.
 CLEARED_BYTES = 8192
 # Winners per thread between finding them and using them: they should still be in its cache.
@@ -45,21 +45,26 @@ def _scatter_plan(
     folded: Shape, targets: int, dtype: np.dtype[Any], index: str, adds: bool, threads: int
 ) -> Plan:
     planes, sources, channels = folded
+    pixel_bytes, line = channels * dtype.itemsize, CACHE_LINE // dtype.itemsize
+    planes_per_task = min(planes, max(1, CLEARED_BYTES // (max(sources, targets) * pixel_bytes)))
     # Planes cannot be split, as any source may go anywhere; channels can, by cache lines.
-    line = CACHE_LINE // dtype.itemsize
-    parts = threads if planes < threads else 1
+    parts = threads if planes < threads and planes_per_task == 1 else 1
     channels_per_task = min(channels, ceil_div(ceil_div(channels, parts), line) * line)
-    planes_per_task = max(1, TASK_ELEMENTS // (max(sources, targets) * channels))
-    kernel = scatter(
-        dtype.name if adds else f"uint{8 * dtype.itemsize}", index, adds, channels == 1
-    )
-    cycle = np.arange(channels + GROUP, dtype=np.int64) % channels
-    ahead = ceil_div(CLEARED_BYTES, channels * dtype.itemsize)
+
+    pixels = sources * planes_per_task if planes_per_task > 1 else 1
+    period = ceil_div(GROUP, max(pixels, 1) * channels) * max(pixels, 1) * channels
+    pixel, channel = np.divmod(np.arange(period + GROUP), channels)
+    plane = pixel // max(sources, 1) % planes_per_task
+    offset = "int32" if planes_per_task * targets * channels < 2**31 else "int64"
+    bases = (plane * targets * channels + channel).astype(offset)
+
+    kernel = scatter(dtype.name if adds else f"uint{8 * dtype.itemsize}", index, offset, adds)
+    ahead = ceil_div(CLEARED_BYTES, pixel_bytes)
     fields = planes, planes_per_task, sources, targets, ahead, channels, channels_per_task
-    record = np.array(Scatter(kernel, *fields, address_of(cycle)), np.int64)
+    record = np.array(Scatter(kernel, *fields, address_of(bases), period), np.int64)
     tasks = ceil_div(planes, planes_per_task) * ceil_div(channels, channels_per_task)
-    work = planes * channels * (sources * 16 + targets * dtype.itemsize)
-    return Plan(address_of(record), tasks, work, 0, [record, cycle])
+    work = planes * (sources * channels * SCATTER_COST + targets * pixel_bytes)
+    return Plan(address_of(record), tasks, work, 0, [record, bases])
 
 
 @functools.lru_cache(maxsize=CACHED_GEOMETRIES)
@@ -177,6 +182,14 @@ def _slab_geometry(geometry: Geometry, planes: int) -> Geometry:
     return geometry.plans[planes]
 
 
+@functools.cache
+def _winners_only(dtype: np.dtype[Any], few_positions: bool, masked: bool) -> Reduction:
+    indices = "int32" if few_positions else "int64"
+    return reduction("max", dtype)._replace(
+        indices=indices, values=False, missing=Missing(masked=masked)
+    )
+
+
 def send_to_winners(x: Array, grad: Any, geometry: Geometry, out: Any) -> Array:
     """The gradient of a maximum: find the winners again, a slab at a time, and add to them."""
     grad = as_gradient(grad)
@@ -192,9 +205,7 @@ def send_to_winners(x: Array, grad: Any, geometry: Geometry, out: Any) -> Array:
         geometry, first = geometry.transposed(order), order.index(pooled[0])
         planes, positions, channels = _fold(geometry.shape, first, len(pooled))
         winners = _fold(geometry.out_shape, first, len(pooled))[1]
-        r = reduction("max", data.dtype)
-        r = r._replace(indices="int32" if positions < 2**31 else "int64", values=False)
-        r = r._replace(missing=r.missing._replace(masked=mask is not None))
+        r = _winners_only(data.dtype, positions < 2**31, mask is not None)
 
         def by_plane(array: Array, dtype: Any = None) -> Array:
             return plain(array.transpose(order), dtype).reshape(planes, -1)

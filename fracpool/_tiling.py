@@ -27,7 +27,7 @@ STRIP_TILES = 2
 STRIP_SHARING = 1 / 4
 # The part of each row that `slide` carries through all its windows at a time.
 CHUNK_BYTES = 2 << 10
-# The widest vector that can run past a row, in elements: `shift`'s, on bytes, at its longest stride.
+# The widest vector that can run past a row, in elements: `shift`'s on bytes, at stride 8.
 MARGIN = 16 * VECTOR_BYTES
 
 

@@ -10,7 +10,7 @@ from ._reduction import Reduction
 from ._routes import FUSED_TAPS, UNROLLED_TAPS, Kernel, Route
 from ._tables import pace, shift_terms
 from ._windows import Windows, ceil_div
-from .kernels.argmax import Outputs, argmax_runs, argmax_steps
+from .kernels.argmax import Outputs, argmax_runs, argmax_steps, argmax_sweep
 from .kernels.elements import size_of
 from .kernels.fold import fold
 from .kernels.pick import Counts, pick
@@ -84,9 +84,8 @@ def kernel_for(
         return pick(stage, *_steps(route, a, last, 3))
     if name == "sweep":
         one_register = stage.lanes * size_of(stage.accumulator) == VECTOR_BYTES
-        return sweep(
-            stage, SWEPT_TOGETHER if stage.first and last.outputs == 1 and one_register else 1
-        )
+        shares = stage.first and last.outputs == 1 and one_register
+        return sweep(stage, min(SWEPT_TOGETHER, stage.lanes) if shares else 1)
     if name == "shift" and last.regular:
         stride, terms = last.regular.stride, shift_terms(last.regular, r.op != "sum")
         unrolled = len(terms) if len(terms) <= UNROLLED_TAPS else 0
@@ -94,6 +93,8 @@ def kernel_for(
         return shift(stage, _expected(route, a), comb)
     positions = math.prod(windows.size for windows in route.axes)
     outputs = Outputs("int32" if positions < 2**31 else "int64", r.indices, r.values)
-    if route.w:
+    if name == "argmax_sweep":
+        return argmax_sweep(stage, _looping(route, a), outputs)
+    if name == "argmax_steps":
         return argmax_steps(stage, *_steps(route, a, last, 2), outputs)
     return argmax_runs(stage, *_pair(route, a, last), outputs)

@@ -37,8 +37,13 @@ class Windows(ABC):
 
     @property
     def step(self) -> int:
-        """The distance between taps. If it is 1, starts and stops never fall."""
+        """The distance between taps."""
         return 1
+
+    @property
+    def slides(self) -> bool:
+        """Whether taps are adjacent, and starts and stops never fall."""
+        return self.step == 1
 
     @property
     @abstractmethod
@@ -244,6 +249,10 @@ class Transposed(Windows):
     def step(self) -> int:
         forward = self.forward.regular
         return forward.dilation // math.gcd(forward.stride, forward.dilation) if forward else 1
+
+    @property
+    def slides(self) -> bool:
+        return self.forward.slides  # dilation leaves some inputs in no window at all
 
     @property
     def longest(self) -> int:

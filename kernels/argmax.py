@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 from .jit import kernel_factory
 from .loops import Rows, Run, over_rows, over_runs
 from .pick import Counts, picked, steps
-from .records import Strip, Window
+from .records import Strip, Window, window_at
 from .reducer import Reducer, Total
 from .taps import Axis
-from .vector import Lanes, Variables, constant, counting, select, store
+from .vector import Lanes, Variables, constant, counting, select, store, vector_of
 
 Best = tuple[Lanes, ...]  # the leading values and their positions
 
@@ -93,7 +93,7 @@ def argmax_runs(r: Reducer, a_axis: Axis, b_axis: Axis, outputs: Outputs) -> Any
                     best.set(contest.enter(best.get(), taps, line * job.b_size + column))
             contest.write(job, row + at, best.get(), 0, (a.first < a.stop) & (b.first < b.stop))
 
-    return over_runs(r, a_axis, b_axis, unrolled, looping)
+    return over_runs(r, a_axis, b_axis, looping, unrolled)
 
 
 @kernel_factory
@@ -134,5 +134,39 @@ def argmax_steps(r: Reducer, a_axis: Axis, counts: Counts, outputs: Outputs) -> 
             contest.write(job, row + step.dst_at, best.get(), step.pixels, filled)
 
     return over_rows(
-        r, a_axis, partial(counts.reach, r), unrolled if counts.longest else None, looping
+        r, a_axis, looping, unrolled if counts.longest else None, partial(counts.reach, r)
     )
+
+
+def _better_half(r: Reducer, best: Best) -> Best:
+    """Let the two halves of the lanes compete. They are in no order, so positions break ties."""
+    (old, new), (old_at, new_at) = best[0].halves(), best[1].halves()
+    wins = r.beats(new, old) | ((new == old) & (new_at.bits() < old_at.bits()))  # -1 loses
+    if r.nan_wins:
+        wins |= new.isnan() & (~old.isnan() | (new_at > old_at))
+    return select(wins, new, old), select(wins, new_at, old_at)
+
+
+@kernel_factory
+def argmax_sweep(r: Reducer, a_axis: Axis, outputs: Outputs) -> Any:
+    """Lanes run along the window itself, as in `sweep`."""
+    contest = _Contest(r, outputs)
+
+    def looping(job: Any, strip: Strip, plane: Lanes, row: Lanes, a: Window) -> None:
+        lane = vector_of(range(r.lanes), outputs.position)
+        for index in counting(0, strip.entries):
+            window = window_at(strip.table, index)
+            first = a_axis.line(job, a.first) * job.b_size + window.first
+            best = Variables(contest.opening(first))
+            for line in _lines(a_axis, job, a):
+                for at in counting(window.first, window.stop, r.lanes):
+                    taps = r.read(job, plane + line * job.a_stride + at)
+                    where = lane + (line * job.b_size + at)
+                    best.set(contest.enter(best.get(), taps, where, lane < window.stop - at))
+            winner = best.get()
+            while winner[0].count > 1:
+                winner = _better_half(r, winner)
+            filled = (a.first < a.stop) & (window.first < window.stop)
+            contest.write(job, row + index, winner, strip.first_pixel, filled)
+
+    return over_rows(r, a_axis, looping)

@@ -48,4 +48,4 @@ def _looping(
 
 @kernel_factory
 def fold(r: Reducer, a_axis: Axis, b_axis: Axis) -> Any:
-    return over_runs(r, a_axis, b_axis, partial(_unrolled, r, a_axis), partial(_looping, r, a_axis))
+    return over_runs(r, a_axis, b_axis, partial(_looping, r, a_axis), partial(_unrolled, r, a_axis))

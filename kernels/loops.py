@@ -54,8 +54,8 @@ def over_runs(
     r: Reducer,
     a_axis: Axis,
     b_axis: Axis,
-    unrolled: Callable[[Any, Run], None],
     looping: Callable[[Any, Lanes, Lanes, Window, Window], None],
+    unrolled: Callable[[Any, Run], None],
 ) -> Any:
     """A kernel that visits every pair of an A window and a B window."""
     advance, take_one = traced(partial(next_slice, a_axis)), traced(looping)
@@ -129,9 +129,9 @@ class Rows(NamedTuple):
 def over_rows(
     r: Reducer,
     a_axis: Axis,
-    reach: Callable[[Any, Strip], Lanes],
-    unrolled: Callable[[Any, Strip, Rows], None] | None,
     looping: Callable[[Any, Strip, Lanes, Lanes, Window], None],
+    unrolled: Callable[[Any, Strip, Rows], None] | None = None,
+    reach: Callable[[Any, Strip], Lanes] = lambda job, strip: strip.src_length,
     prepare: Callable[[Any, Strip], None] = lambda job, strip: None,
 ) -> Any:
     """A kernel that pools along each row. Unrolled code reads `reach` elements of a line."""

@@ -133,5 +133,5 @@ def pick(r: Reducer, a_axis: Axis, counts: Counts) -> Any:
         zeros.report(job)
 
     return over_rows(
-        r, a_axis, partial(counts.reach, r), unrolled if counts.longest else None, looping
+        r, a_axis, looping, unrolled if counts.longest else None, partial(counts.reach, r)
     )

@@ -113,8 +113,8 @@ class Schedule(NamedTuple):
     """How the output is cut into tasks, and where the stages' scratch lies."""
 
     walker: int
-    across: int  # the stage that pools A and B, or W if it is the only one
-    along: int  # the stage that pools W from scratch rows, or 0
+    first: int  # the stage that reads the input
+    second: int  # the stage that pools W from scratch rows, or 0
     strips: int
     strip_count: int
     slices: int
@@ -122,6 +122,7 @@ class Schedule(NamedTuple):
     b_table: int
     b_count: int
     b_per_tile: int
+    bands: int  # tiles along B
     b_weights: int
     src_size: int
     dst_pitch: int

@@ -14,6 +14,7 @@ from .reducer import CACHE_LINE, PREFETCH_BYTES
 from .vector import (
     Lanes,
     Variable,
+    as_long_as,
     constant,
     counting,
     load,
@@ -22,13 +23,14 @@ from .vector import (
     prefetch,
     select,
     set_shared_bits,
+    stack_words,
     store,
     traced,
     when,
 )
 
-# Positions checked by one comparison.
-GROUP = 8
+# Positions that are checked, and turned into offsets, as one vector.
+GROUP = 16
 
 
 class Scatter(NamedTuple):
@@ -39,110 +41,121 @@ class Scatter(NamedTuple):
     planes_per_task: int
     sources: int
     targets: int
-    ahead: int  # positions cleared beyond the one that asked for it
+    ahead: int  # positions cleared beyond the one that asked; all of them, if planes share a task
     channels: int
     channels_per_task: int
-    channel_cycle: int  # a table of 0, 1, ... that starts again at `channels`, for GROUP more
+    bases: int  # where position 0 lies for each source element, in a cycle that runs GROUP over
+    period: int
 
 
 read_scatter = reader(Scatter)
 
 
+def _clear(dtype: str, plane: Lanes, start: Lanes, stop: Lanes, end: Lanes) -> None:
+    """Clear [start, stop), and perhaps more that is below `end`."""
+    size, line = size_of(dtype), CACHE_LINE // size_of(dtype)
+    at = Variable(start)
+    with as_long_as(lambda: at.get() < minimum(stop, end - 2 * line + 1)):
+        # Opaque, or LLVM calls memset, which does not fetch ahead.
+        here = opaque(plane + at.get() * size)
+        prefetch(here + 2 * PREFETCH_BYTES)
+        prefetch(here + (2 * PREFETCH_BYTES + CACHE_LINE))
+        store(here, 0, constant(0, dtype, 2 * line))
+        at.set(at.get() + 2 * line)
+    for rest in counting(at.get(), stop, line):
+        store(plane, rest, constant(0, dtype, line), end)
+
+
 @kernel_factory
-def scatter(dtype: str, index: str, adds: bool, single_channel: bool) -> Any:
+def scatter(dtype: str, index: str, offset: str, adds: bool) -> Any:
+    """`index` is the dtype of the positions, and `offset` one that can address a task's output."""
     size, index_size = size_of(dtype), size_of(index)
-    line = CACHE_LINE // size
-
-    def clear_run(call: Any, start: Lanes, stop: Lanes, end: Lanes) -> None:
-        for at in counting(start, stop, line):
-            prefetch(call.dst + at * size + 2 * PREFETCH_BYTES)
-            # Opaque, or LLVM calls memset, which cannot fetch ahead for the scatter's sake.
-            store(call.dst, opaque(at), constant(0, dtype, line), end)
-
-    def clear(plan: Any, call: Any, dst: Lanes, width: Lanes, lo: Lanes, hi: Lanes) -> None:
-        """Clear positions [lo, hi) of a plane; and a little more, if nothing is there yet."""
-        with when(width == plan.channels, likely=True):
-            clear_run(call, dst + lo * width, dst + hi * width, dst + plan.targets * width)
-        with when(width != plan.channels):
-            for start in counting(
-                dst + lo * plan.channels, dst + hi * plan.channels, plan.channels
-            ):
-                clear_run(call, start, start + width, start + width)
 
     def send(values: Lanes, at: Lanes | int, plane: Lanes, to: Lanes) -> None:
         value = load(values, at, dtype)
         store(plane, to, load(plane, to, dtype) + value if adds else value)
 
     @traced
-    def fill_plane(plan: Any, call: Any, src: Lanes, dst: Lanes, width: Lanes) -> None:
-        if single_channel:
-            plan = plan._replace(channels=constant(1, "int64"))
+    def fill(plan: Any, call: Any, src: Lanes, dst: Lanes, planes: Lanes, width: Lanes) -> None:
+        plane, whole = opaque(call.dst + dst * size), width == plan.channels
+        cleared, phase = Variable(constant(0, "int64")), Variable(constant(0, "int64"))
+        offsets = stack_words(GROUP)
 
-        def target(position: Lanes, cycle: Lanes) -> Lanes:
-            return (
-                position
-                if single_channel
-                else position * plan.channels + load(plan.channel_cycle, cycle, "int64")
+        def clear_to(goal: Lanes) -> None:
+            lo, hi = cleared.get() * plan.channels, goal * plan.channels * planes
+            with when(whole, likely=True):
+                _clear(dtype, plane, lo, hi, plan.targets * plan.channels * planes)
+            with when(~whole):
+                for start in counting(lo, hi, plan.channels):
+                    _clear(dtype, plane, start, start + width, start + width)
+            cleared.set(goal)
+
+        def group_is_cleared(at: Lanes, stop: Lanes) -> Lanes:
+            verdict = Variable(constant(False, bool))
+            with when(at + GROUP <= stop, likely=True):
+                positions, last = load(call.src2, at, index, GROUP), (cleared.get() - 1).to(index)
+                verdict.set(~((positions | (last - positions)) < 0).any())
+            return verdict.get()
+
+        def send_group(at: Lanes) -> None:
+            values = opaque(call.src + at * size)
+            prefetch(values + PREFETCH_BYTES)
+            for line in range(0, GROUP * index_size, CACHE_LINE):
+                prefetch(call.src2 + at * index_size + (PREFETCH_BYTES + line))
+            positions = load(call.src2, at, index, GROUP).to(offset)
+            store(
+                offsets, 0, positions * plan.channels + load(plan.bases, phase.get(), offset, GROUP)
             )
+            # Through memory: taking lanes out of a register costs more than loading them.
+            listed = opaque(offsets)
+            for i in range(GROUP):
+                send(values, i, plane, load(listed, i, offset).to("int64"))
 
-        def one_by_one(start: Lanes, stop: Lanes) -> None:
+        def send_singly(start: Lanes, stop: Lanes) -> None:
             for at in counting(start, stop):
                 position = load(call.src2, at, index).to("int64")
                 valid = position.bits() < plan.targets
                 with when(valid & (position >= cleared.get())):
-                    goal = minimum(position + plan.ahead, plan.targets)
-                    clear(plan, call, dst, width, cleared.get(), goal)
-                    cleared.set(goal)
+                    clear_to(minimum(position + plan.ahead, plan.targets))
                 with when(valid, likely=True):
-                    send(call.src, at, plane, target(position, phase.get() + at - start))
+                    base = load(plan.bases, phase.get() + at - start, offset)
+                    send(call.src, at, plane, position * plan.channels + base)
                 with when(~valid & (position != -1)):
                     set_shared_bits(call.alarm, SAW_BAD_INDEX)
 
-        plane, cleared = opaque(call.dst + dst * size), Variable(minimum(plan.ahead, plan.targets))
-        clear(plan, call, dst, width, constant(0, "int64"), cleared.get())
-        # A run is what lies side by side: the whole plane, or this task's part of a pixel.
-        whole, phase = plan.sources * plan.channels, Variable(constant(0, "int64"))
-        spacing = select(width == plan.channels, whole, plan.channels)
-        length = select(width == plan.channels, whole, width)
-        turn = constant(GROUP, "int64") - constant(GROUP, "int64") / plan.channels * plan.channels
-        for start in counting(src, src + whole, spacing):
+        def move_on(at: Variable) -> None:
+            at.set(at.get() + GROUP)
+            turned = phase.get() + GROUP
+            phase.set(select(turned < plan.period, turned, turned - plan.period))
+
+        def send_run(at: Variable, stop: Lanes) -> None:
             phase.set(0)
-            for at in counting(start, start + length, GROUP):
-                stop, quick = minimum(at + GROUP, start + length), Variable(constant(False, bool))
-                with when(stop == at + GROUP, likely=True):
-                    positions = load(call.src2, at, index, GROUP)
-                    quick.set(
-                        ~((positions | ((cleared.get() - 1).to(index) - positions)) < 0).any()
-                    )
-                with when(quick.get(), likely=True):
-                    values, indices = (
-                        opaque(call.src + at * size),
-                        opaque(call.src2 + at * index_size),
-                    )
-                    prefetch(values + PREFETCH_BYTES)
-                    prefetch(indices + PREFETCH_BYTES)
-                    for i in range(GROUP):
-                        send(
-                            values,
-                            i,
-                            plane,
-                            target(load(indices, i, index).to("int64"), phase.get() + i),
-                        )
-                with when(~quick.get()):
-                    one_by_one(at, stop)
-                turned = phase.get() + turn
-                phase.set(select(turned < plan.channels, turned, turned - plan.channels))
-        clear(plan, call, dst, width, cleared.get(), plan.targets)
+            with as_long_as(lambda: at.get() < stop):
+                with as_long_as(lambda: group_is_cleared(at.get(), stop)):
+                    send_group(at.get())
+                    move_on(at)
+                send_singly(at.get(), minimum(at.get() + GROUP, stop))
+                move_on(at)
+
+        clear_to(minimum(plan.ahead, plan.targets))
+        # A run is what lies side by side: all the planes, or this task's part of a pixel.
+        total = planes * plan.sources * plan.channels
+        for start in counting(src, src + total, select(whole, total, plan.channels)):
+            send_run(Variable(start), start + select(whole, total, width))
+        with when(cleared.get() < plan.targets):
+            clear_to(plan.targets)
 
     def scatter(plan_address: int, call_address: int, lo: int, hi: int, _worker: int) -> None:
         plan, call = read_scatter(plan_address), read_call(call_address)
         parts = -(-plan.channels // plan.channels_per_task)
         for task in range(lo, hi):
-            first_plane = task // parts * plan.planes_per_task
-            first = task % parts * plan.channels_per_task
-            width = 1 if single_channel else min(plan.channels_per_task, plan.channels - first)
-            for plane in range(first_plane, min(first_plane + plan.planes_per_task, plan.planes)):
-                src = plane * plan.sources * plan.channels + first
-                fill_plane(plan, call, src, plane * plan.targets * plan.channels + first, width)
+            plane, channel = (
+                task // parts * plan.planes_per_task,
+                task % parts * plan.channels_per_task,
+            )
+            src = plane * plan.sources * plan.channels + channel
+            dst = plane * plan.targets * plan.channels + channel
+            planes = min(plan.planes_per_task, plan.planes - plane)
+            fill(plan, call, src, dst, planes, min(plan.channels_per_task, plan.channels - channel))
 
     return scatter

@@ -120,4 +120,4 @@ def shift(r: Reducer, a_axis: Axis, comb: Comb) -> Any:
             write(job, row, at, dense.fold(0, job.tap_count, 1, partial(column, at)), a.divisor)
         zeros.report(job)
 
-    return over_rows(r, a_axis, reach, unrolled if comb.terms else None, looping, prepare)
+    return over_rows(r, a_axis, looping, unrolled if comb.terms else None, reach, prepare)

@@ -1,0 +1,66 @@
+# Each target makes the environment it needs, under .venv/.
+PYTHON ?= python3
+VENV ?= .venv
+PYTEST = -m pytest -q -n auto --dist worksteal
+BENCH = -m pytest benchmarks -q -p no:cacheprovider --benchmark-autosave --benchmark-quiet
+SETS ?= networks,unlike,family,images
+
+extras_demo = demo
+extras_test = test
+extras_bench = bench
+extras_conformance = test,conformance
+extras_rivals = bench,conformance,rivals
+
+.PHONY: demo test test-targets test-oldest conformance lint bench bench-targets bench-peers clean
+.PRECIOUS: $(VENV)/%/ready
+
+$(VENV)/%/ready: pyproject.toml
+	$(PYTHON) -m venv $(VENV)/$*
+	$(VENV)/$*/bin/python -m pip install -q --no-compile --disable-pip-version-check -e ".[$(extras_$*)]"
+	touch $@
+
+demo: $(VENV)/demo/ready
+	$(VENV)/demo/bin/python examples/demo.py build/demo.png
+
+test: $(VENV)/test/ready
+	$(VENV)/test/bin/python $(PYTEST)
+
+# The kernels again, as compiled for other CPUs. The last run has AVX-512's lanes on any machine.
+AVX2 = NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx,+avx2,+fma,+f16c,+bmi,+bmi2,+sse4.2
+KERNELS ?= tests/test_kernels.py
+test-targets: $(VENV)/test/ready
+	if grep -qs avx512bw /proc/cpuinfo; then $(AVX2) $(VENV)/test/bin/python $(PYTEST) $(KERNELS); \
+	else _FRACPOOL_VECTOR_BYTES=64 $(VENV)/test/bin/python $(PYTEST) $(KERNELS); fi
+	NUMBA_CPU_NAME=generic NUMBA_BOUNDSCHECK=1 $(VENV)/test/bin/python $(PYTEST) $(KERNELS)
+
+# The oldest releases that pyproject.toml declares. They need Python 3.10 to 3.12.
+OLDEST ?= tests/test_properties.py
+test-oldest:
+	$(PYTHON) -m venv $(VENV)/oldest
+	$(VENV)/oldest/bin/python -m pip install -q --no-compile --disable-pip-version-check \
+		-e . "numba==0.60.0" "numpy==1.26.*" hypothesis ml_dtypes pytest pytest-xdist
+	$(VENV)/oldest/bin/python $(PYTEST) $(OLDEST)
+
+conformance: $(VENV)/conformance/ready
+	$(VENV)/conformance/bin/python -m pytest -q -n auto --dist loadfile tests/conformance
+
+lint: $(VENV)/conformance/ready
+	$(VENV)/conformance/bin/ruff check
+	$(VENV)/conformance/bin/ruff format --check
+	$(VENV)/conformance/bin/mypy
+
+bench: $(VENV)/bench/ready
+	mkdir -p build
+	$(VENV)/bench/bin/python $(BENCH) --benchmark-json build/bench.json
+	$(VENV)/bench/bin/python benchmarks/report.py build/bench.json
+
+bench-targets: $(VENV)/bench/ready
+	$(VENV)/bench/bin/python benchmarks/targets.py
+
+bench-peers: $(VENV)/rivals/ready
+	mkdir -p build
+	$(VENV)/rivals/bin/python $(BENCH) --rivals --sets $(SETS) --benchmark-json build/peers.json
+	$(VENV)/rivals/bin/python benchmarks/report.py build/peers.json --chart build/speed.png
+
+clean:
+	rm -rf $(VENV) build kernels/__pycache__
