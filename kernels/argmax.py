@@ -21,7 +21,7 @@ Best = tuple[Lanes, ...]  # the leading values and their positions
 
 class Outputs(NamedTuple):
     position: str  # the dtype that positions are tracked in
-    index: str  # and stored in
+    stored: str  # and stored in
     values: bool
 
 
@@ -56,7 +56,7 @@ class _Contest(NamedTuple):
         positions += shift
         if filled is not None:
             positions = select(filled, positions, -1)
-        store(job.dst2, to, positions.to(self.outputs.index), job.dst_end)
+        store(job.dst2, to, positions.to(self.outputs.stored), job.dst_end)
         if self.outputs.values:
             self.r.deliver(job, to, leaders, (positions >= 0).to("uint8"))
 
@@ -73,7 +73,7 @@ def argmax_runs(r: Reducer, a_axis: Axis, b_axis: Axis, outputs: Outputs) -> Any
 
     def unrolled(job: Any, run: Run) -> None:
         for at in counting(0, job.length, r.lanes):
-            best = None
+            best: Any = None
             for line in run.lines:
                 for tap, column in enumerate(run.columns):
                     place = column * job.b_stride + at
@@ -109,7 +109,7 @@ def argmax_steps(r: Reducer, a_axis: Axis, counts: Counts, outputs: Outputs) -> 
             sources = [r.moved(line.source, row.src_offset) for line in rows.lines]
             to, moved = row.to, row.line_offset * job.b_size
             for step in steps(r, strip):
-                best = None
+                best: Any = None
                 for line, source in zip(rows.lines, sources, strict=True):
                     if line.is_fresh:
                         r.read_ahead(source, step.src_at)

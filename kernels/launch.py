@@ -27,8 +27,8 @@ _run, _alarm = traced(call), traced(load_shared)
 
 @traced
 def _arrays(alarm: Lanes, *objects: Lanes) -> Any:
-    *arrays, scratch = (load(array, _DATA_FIELD, "int64") for array in objects)
-    return Call(*arrays, (scratch + (CACHE_LINE - 1)) & -CACHE_LINE, alarm)
+    src, src2, dst, dst2, scratch = (load(array, _DATA_FIELD, "int64") for array in objects)
+    return Call(src, src2, dst, dst2, (scratch + (CACHE_LINE - 1)) & -CACHE_LINE, alarm)
 
 
 @traced

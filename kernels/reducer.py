@@ -158,7 +158,7 @@ class Reducer(NamedTuple):
                 return abs(taps) ** job.gain.view("float64")
         return taps
 
-    def write(self, job: Any, row: Lanes, at: Lanes, total: Total, divisor: Lanes) -> None:
+    def write(self, job: Any, row: Lanes | int, at: Lanes, total: Total, divisor: Lanes) -> None:
         """Store results at `row + at`.
 
         A vector may run past its row. Rows are written in order, so the next one

@@ -41,14 +41,14 @@ def next_slice(
     axis: Axis, job: Any, plane: Lanes, phase: Lanes, count: Lanes
 ) -> tuple[Lanes, Lanes]:
     """The offset, and the entry of a_table, of the slice `count` after this one."""
-    phase, planes = Variable(phase + count), Variable(constant(0, "int64"))
-    with when(phase.get() >= job.a_period):
+    entry, planes = Variable(phase + count), Variable(constant(0, "int64"))
+    with when(entry.get() >= job.a_period):
         planes.set(1)
-        with when(phase.get() > job.a_period):  # spares most planes a division
-            planes.set(phase.get() / job.a_period)
-        phase.set(phase.get() - planes.get() * job.a_period)
+        with when(entry.get() > job.a_period):  # spares most planes a division
+            planes.set(entry.get() / job.a_period)
+        entry.set(entry.get() - planes.get() * job.a_period)
     # The A windows of one plane share its offset; without them, each slice is a plane.
-    return plane + job.plane_stride * (planes.get() if axis.pooled else count), phase.get()
+    return plane + job.plane_stride * (planes.get() if axis.pooled else count), entry.get()
 
 
 def fold_a(r: Reducer, axis: Axis, job: Any, a: Window, part: Callable[[Lanes], Total]) -> Total:

@@ -81,7 +81,7 @@ class Lanes:
 
     def __init__(self, value: Any, dtype: DTypeLike) -> None:
         self.value = value
-        self.dtype = np.dtype(dtype)
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
         self.count: Any = getattr(value.type, "count", None)
 
     __add__ = _arithmetic("add", "fadd")
@@ -92,8 +92,8 @@ class Lanes:
     __or__ = _bitwise("or_")
     __lshift__ = _bitwise("shl")
     __rshift__ = _bitwise("lshr")
-    __eq__ = _comparison("==")  # type: ignore[assignment]
-    __ne__ = _comparison("!=")  # type: ignore[assignment]
+    __eq__: Any = _comparison("==")
+    __ne__: Any = _comparison("!=")
     __lt__ = _comparison("<")
     __le__ = _comparison("<=")
     __gt__ = _comparison(">")
