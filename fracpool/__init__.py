@@ -1,5 +1,9 @@
 """Fast max, average and fractional pooling on NumPy arrays."""
 
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
 from . import compat
 from ._adaptive import adaptive_avg_pool, adaptive_avg_pool_grad, adaptive_max_pool
 from ._fractional import (
@@ -13,6 +17,7 @@ from ._gradients import avg_pool_grad, max_pool_grad, max_pool_grad_from_indices
 from ._options import Divisor, PoolingConvention
 from ._regular import avg_pool, lp_pool, max_pool, min_pool, output_shape, sum_pool
 from ._threads import get_num_threads, set_num_threads
+from ._warmup import warmup
 
 __version__ = "0.1.0"
 
@@ -40,4 +45,15 @@ __all__ = [
     "pooling_sequences",
     "set_num_threads",
     "sum_pool",
+    "warmup",
 ]
+
+# `nn` imports PyTorch, so it is loaded on first use and left out of `__all__`.
+if TYPE_CHECKING:
+    from . import nn as nn
+else:
+
+    def __getattr__(name: str) -> ModuleType:
+        if name != "nn":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return importlib.import_module(".nn", __name__)

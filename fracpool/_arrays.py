@@ -29,11 +29,17 @@ def is_masked(x: Any) -> bool:
     return type(x) is not np.ndarray and isinstance(x, np.ma.MaskedArray)
 
 
+def _unlabelled(x: Any) -> Any:
+    """The array inside an xarray object: converting the whole would compute a Dask array."""
+    module = sys.modules.get("xarray")
+    return x.data if module and isinstance(x, (module.DataArray, module.Variable)) else x
+
+
 def as_array(name: str, x: Any) -> Array:
     """A plain or a masked array of a supported dtype, without a copy if there is a way."""
     if type(x) is np.ndarray or is_masked(x):
         array = x
-    elif is_dask(x):
+    elif is_dask(_unlabelled(x)):
         raise TypeError(
             f"{name} is a Dask array, which only forward pooling takes; compute it first"
         )
@@ -54,6 +60,7 @@ def as_input(x: Any) -> Any:
     """As `as_array`, but a Dask array stays one."""
     if type(x) is np.ndarray:
         return x
+    x = _unlabelled(x)
     if not is_dask(x):
         return as_array("x", x)
     if any(map(math.isnan, x.shape)):
@@ -151,12 +158,21 @@ def check_out(out: Any, shape: Shape, dtype: np.dtype[Any], **inputs: Array) -> 
         raise TypeError(f"out has dtype {out.dtype}, but the result has dtype {dtype}")
     if not out.flags.writeable:
         raise ValueError("out is read-only; pass a writable array")
-    if any(stride == 0 and size > 1 for stride, size in zip(out.strides, shape, strict=True)):
-        if out.size:
-            raise ValueError("out is a broadcast view, whose elements overlap; pass a real array")
+    if out.size and any(step == 0 and n > 1 for step, n in zip(out.strides, shape, strict=True)):
+        raise ValueError("out is a broadcast view, whose elements overlap; pass a real array")
     for name, array in inputs.items():
         if _overlaps(out, array):
             raise ValueError(f"out overlaps {name} in memory; pass a separate array")
+
+
+def check_out_mask(out: Array, x: Array) -> None:
+    """If `x` has a mask, `out` needs one of its own."""
+    if not is_masked(x):
+        return
+    if not is_masked(out):
+        raise TypeError("out must be a masked array, because x is one")
+    if _overlaps(np.asarray(np.ma.getmask(out)), np.ma.getmaskarray(x)):
+        raise ValueError("out shares its mask with x; give it a mask of its own")
 
 
 def target_for(out: Array | None, shape: Shape, dtype: Any, order: Shape) -> Array:

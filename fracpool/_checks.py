@@ -45,10 +45,17 @@ def integer(name: str, value: Any, lowest: int | None = 1, limit: int | None = L
     return number
 
 
+def _readable(name: str, value: Any) -> Any:
+    try:
+        return np.asarray(value)
+    except Exception as error:  # whatever a foreign array raises
+        raise TypeError(f"{name} cannot be read as numbers: {error}") from error
+
+
 def entries(name: str, value: Any) -> Any:
     """The members of a sequence that has at most one per axis."""
-    if not isinstance(value, Sequence):
-        value = np.asarray(value)
+    if isinstance(value, memoryview) or not isinstance(value, Sequence):
+        value = _readable(name, value)
     if len(value[:65] if isinstance(value, range) else value) > 64:
         raise ValueError(f"{name} takes at most one entry per axis, got {shown(value)}")
     return value
@@ -77,7 +84,7 @@ def shape_of(name: str, value: Any) -> tuple[int, ...]:
 
 def real(name: str, value: Any) -> float:
     if hasattr(value, "__array__") and getattr(value, "shape", None) == ():
-        value = np.asarray(value).item()
+        value = _readable(name, value).item()
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a real number, got {shown(value)}")
     try:
@@ -94,6 +101,10 @@ def flag(name: str, value: Any) -> bool:
     raise TypeError(f"{name} must be True or False, got {shown(value)}")
 
 
+def _is_mutable_array(value: Any) -> bool:
+    return hasattr(type(value), "__array__") and not isinstance(value, np.generic)
+
+
 def remembered(size: int) -> Callable[[_Function], _Function]:
     """Cache a function that checks its arguments, keeping 2, 2.0 and True apart.
 
@@ -101,13 +112,17 @@ def remembered(size: int) -> Callable[[_Function], _Function]:
     """
 
     def decorate(function: _Function) -> Any:
-        cached = functools.lru_cache(maxsize=size, typed=True)(function)
+        @functools.lru_cache(maxsize=size, typed=True)
+        def cached(*args: Any) -> Any:
+            if any(map(_is_mutable_array, args)):
+                raise TypeError("a tensor hashes by identity, but its value may change")
+            return function(*args)
 
         @functools.wraps(function)
         def lookup(*args: Any) -> Any:
             try:
                 return cached(*args)
-            except TypeError:
+            except (TypeError, ValueError):
                 pass  # perhaps only that an argument cannot be hashed: let the checks name it
             return function(*args)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import Array, check_fits, check_out, deliver, is_masked, split_mask
+from ._arrays import Array, check_fits, check_out, check_out_mask, deliver, is_masked, split_mask
 from ._geometry import Geometry
 from ._precision import FLOAT64_EXACT, kernel_size
 from ._reduction import Reduction, reduction
@@ -87,8 +87,7 @@ def reduce_checked(x: Array, geometry: Geometry, r: Reduction, out: Array | None
     data = split_mask(x)[0]
     if out is not None:
         check_out(out, geometry.out_shape, r.dtype, x=data)
-        if is_masked(x) and not is_masked(out):
-            raise TypeError("out must be a masked array, because x is one")
+        check_out_mask(out, x)
     check_fits(geometry.out_shape, 8)
     check_fits(data.shape, 1, "a contiguous copy of x")
     absent, present = _absent(x, r), None

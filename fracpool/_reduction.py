@@ -72,12 +72,12 @@ def sum_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype("uint64" if dtype.kind == "u" else "int64")
 
 
-def _requested_dtype(dtype: Any) -> np.dtype[Any]:
+def requested_dtype(name: str, dtype: Any) -> np.dtype[Any]:
     try:
         requested = np.dtype(dtype)
     except Exception:  # NumPy raises four different kinds
-        raise TypeError(f"dtype must be a NumPy dtype, got {shown(dtype)}") from None
-    dtype_name("dtype", requested)
+        raise TypeError(f"{name} must name a NumPy dtype, got {shown(dtype)}") from None
+    dtype_name(name, requested)
     return native(requested)
 
 
@@ -144,7 +144,7 @@ def reduction(
     """
     source = dtype_name("grad" if kind == "mean gradient" else "x", x)
     if dtype is not None:
-        result = _requested_dtype(dtype)
+        result = requested_dtype("dtype", dtype)
     else:
         result = {"max": native, "min": native, "sum": sum_dtype}.get(kind, mean_dtype)(x)
     r = Reduction(

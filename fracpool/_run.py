@@ -6,8 +6,8 @@ from ._arrays import (
     Array,
     allocate,
     check_out,
+    check_out_mask,
     deliver,
-    is_masked,
     memory_order,
     plain,
     restored,
@@ -65,8 +65,7 @@ def _prepare(
     data, mask = split_mask(x)
     if out is not None:
         check_out(out, shape, r.dtype, **{"grad" if r.backward else "x": data})
-        if mask is not None and not is_masked(out):
-            raise TypeError("out must be a masked array, because x is one")
+        check_out_mask(out, x)
     order = memory_order(data, together)
     if mask is None:
         return plain(data.transpose(order)), NOTHING, r, order

@@ -62,6 +62,7 @@ def draw(sizes: Shape, outputs: Shape, pseudo_random: bool, seeds: tuple[int, in
 def checked(sequences: Any, sizes: Sequence[int]) -> list[Ints]:
     if not is_sequence(sequences):
         raise TypeError(f"sequences must hold one array per spatial axis, got {shown(sequences)}")
+    sequences = entries("sequences", sequences)
     if len(sequences) != len(sizes):
         raise ValueError(
             f"sequences must hold one array for each of the {len(sizes)} spatial axes, "

@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 import time
+import warnings
 from typing import Any
 
 import numba
@@ -57,11 +58,21 @@ def _start_threading_layer() -> None:
     # Starting the layer fixes the start method, and under OpenMP resets the calling thread's
     # team size, which PyTorch shares. So do it from another thread, and free the method again.
     method = multiprocessing.get_start_method(allow_none=True)
-    starter = threading.Thread(target=numba.get_num_threads)
+    failures: list[Exception] = []
+
+    def start() -> None:
+        try:
+            numba.get_num_threads()
+        except Exception as error:
+            failures.append(error)
+
+    starter = threading.Thread(target=start)
     starter.start()
     starter.join()
     if method is None:
         multiprocessing.set_start_method(None, force=True)
+    if failures:
+        raise RuntimeError(failures[0])
 
 
 class _Pool:
@@ -69,7 +80,7 @@ class _Pool:
         self.lock = threading.Lock()
         self.limit: int | None = None
         # OpenMP does not survive a fork, whichever library started it.
-        self.forked = _was_forked()
+        self.unusable = _was_forked()
         self.threads, self.recount_at = 1, 0.0
         self.credit, self.pause = CREDIT_SECONDS, SHORTEST_PAUSE
         self.driver: Any = None
@@ -77,23 +88,31 @@ class _Pool:
         self.busy = array.array("q")
 
     def allowed(self) -> int:
-        if self.forked:
+        if self.unusable:
             return 1
         available: int = numba.config.NUMBA_NUM_THREADS
         if self.limit is None and hasattr(os, "sched_getaffinity"):
             return min(available, len(os.sched_getaffinity(0)))
         return min(available, self.limit or available)
 
-    def start(self) -> None:
-        _start_threading_layer()
-        self.busy = array.array("q", bytes(8 * numba.config.NUMBA_NUM_THREADS))
-        self.driver, self.clock = run_parallel(), _clock()
+    def start(self) -> bool:
+        """Get the pool ready, and tell whether it is. The caller holds the lock."""
+        if self.driver is None and not self.unusable:
+            try:
+                _start_threading_layer()
+            except RuntimeError as error:  # no such layer, or no more threads
+                self.unusable, self.threads = True, 1
+                message = f"fracpool will use one thread, as Numba's pool did not start: {error}"
+                warnings.warn(message, RuntimeWarning, stacklevel=2)
+            else:
+                self.busy = array.array("q", bytes(8 * numba.config.NUMBA_NUM_THREADS))
+                self.driver, self.clock = run_parallel(), _clock()
+        return not self.unusable
 
     def launch(self, plan: Plan, lo: int, hi: int, ids: tuple[int, ...]) -> int:
         """Run tasks on the pool. The caller holds the lock."""
-        if self.driver is None:
-            self.start()
-        threads, busy = self.threads, self.busy
+        busy = self.busy
+        threads = min(self.threads, len(busy))
         workers = min(threads, hi - lo, plan.work // BYTES_PER_WORKER)
         scratch = _scratch(plan, workers)
         started = time.perf_counter()
@@ -123,13 +142,20 @@ class _Pool:
             self.credit, self.pause = 0.0, min(2 * self.pause, LONGEST_PAUSE)
 
     def after_fork(self) -> None:
-        self.forked, self.threads = True, 1
+        self.lock = threading.Lock()  # its holder, if any, did not come along
+        self.unusable, self.threads = True, 1
 
 
 _pool = _Pool()
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.after_fork)
+
+
+def compile_driver() -> None:
+    """Compile the parallel driver, even if this machine has no use for it."""
+    with _pool.lock:
+        _pool.start()
 
 
 def set_num_threads(n: int) -> None:
@@ -190,7 +216,8 @@ def _run_tasks(plan: Plan, lo: int, hi: int, ids: tuple[int, ...]) -> int:
     # A second caller runs on its own thread: the workqueue layer would abort the process.
     if pool.threads > 1 and hi - lo > 1 and not calling_thread.serial and pool.lock.acquire(False):
         try:
-            return pool.launch(plan, lo, hi, ids)
+            if pool.driver is not None or pool.start():
+                return pool.launch(plan, lo, hi, ids)
         finally:
             pool.lock.release()
     scratch = _scratch(plan, 1)

@@ -11,10 +11,12 @@ import hashlib
 import os
 import pickle
 import sys
+import tempfile
 import uuid
 from pathlib import Path
 from typing import Any
 
+import llvmlite
 import numba
 import numpy as np
 from numba.core import compiler, config, serialize
@@ -29,18 +31,39 @@ def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
 
+def _sources_digest() -> str:
+    try:
+        sources = b"".join(path.read_bytes() for path in sorted(_HERE.glob("*.py")))
+    except OSError:
+        return ""
+    return _digest(sources)[:16] if sources else ""
+
+
+# Read on import: after an upgrade, a running process must not file its old code as the new.
+_SOURCES = _sources_digest()
+
+
 @functools.cache
 def folders() -> tuple[Path, ...]:
     """Where entries are looked for. New ones go to the first that takes them."""
-    sources = b"".join(path.read_bytes() for path in sorted(_HERE.glob("*.py")))
-    if not sources:  # a frozen program: an upgrade could not be told from the same version
+    if not _SOURCES:  # a frozen program: an upgrade could not be told from the same version
         return ()
-    name = f"fracpool-{_digest(sources)[:16]}"
+    name = f"fracpool-{_SOURCES}"
     if config.CACHE_DIR:
         return (Path(config.CACHE_DIR, name),)
     user = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     roots = [_HERE / "__pycache__", Path(user, "fracpool")]
     return tuple(root / name for root in roots if root.is_absolute())
+
+
+def writable_folder() -> Path | None:
+    """The folder that takes new entries, found by trying."""
+    for folder in folders():
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+            return folder
+    return None
 
 
 def _write(path: Path, content: bytes) -> None:
@@ -62,7 +85,7 @@ class KernelCache:
         self._name = name
 
     def _paths(self, signature: Any, context: Any) -> list[Path]:
-        versions = sys.implementation.cache_tag, np.__version__, numba.__version__
+        versions = sys.implementation.cache_tag, *(m.__version__ for m in (np, numba, llvmlite))
         machine = context.codegen().magic_tuple(), VECTOR_BYTES
         options = config.BOUNDSCHECK, int(config.OPT), config.DEBUGINFO_DEFAULT
         key = repr((self._name, str(signature), versions, machine, options))

@@ -21,6 +21,7 @@ _INTERNAL = {"no_cpython_wrapper": True, "no_rewrites": True}
 
 if hasattr(os, "register_at_fork"):
     # A child forked in the middle of another thread's compile would inherit the lock held.
+    # All first-use work is done under it, as Numba imports lazily and imports hold locks too.
     os.register_at_fork(
         before=global_compiler_lock.acquire,
         after_in_parent=global_compiler_lock.release,
@@ -60,6 +61,15 @@ def helper_factory(factory: _Factory) -> _Factory:
     return build  # type: ignore[return-value]
 
 
+def _compile_kernel(function: Any) -> tuple[int, Any]:
+    """Its address, and the owner of the code there."""
+    words = (numba.int64,) * len(inspect.signature(function).parameters)
+    dispatcher = _cached(numba.njit(function, **_INTERNAL, **_OPTIONS), function)
+    dispatcher.compile(words)
+    code = dispatcher.overloads[words]
+    return code.library.get_pointer_to_function(code.fndesc.llvm_func_name), dispatcher
+
+
 def kernel_factory(factory: Callable[..., Any]) -> Callable[..., int]:
     """Make `factory(*variant)` return the address of its function, compiled on first use.
 
@@ -72,14 +82,9 @@ def kernel_factory(factory: Callable[..., Any]) -> Callable[..., int]:
     def build(*variant: Any) -> int:
         if variant not in kept:
             _require_jit()
-            function = _named(factory(*variant), variant)
-            words = (numba.int64,) * len(inspect.signature(function).parameters)
-            dispatcher = _cached(numba.njit(function, **_INTERNAL, **_OPTIONS), function)
             with global_compiler_lock:
-                dispatcher.compile(words)
-                code = dispatcher.overloads[words]
-                address = code.library.get_pointer_to_function(code.fndesc.llvm_func_name)
-            kept.setdefault(variant, (address, dispatcher))
+                if variant not in kept:  # another thread may have got here first
+                    kept[variant] = _compile_kernel(_named(factory(*variant), variant))
         return kept[variant][0]
 
     return build
@@ -94,8 +99,9 @@ def entry(signature: Any, *, parallel: bool = False) -> Callable[[Any], Callable
         def compiled() -> Any:
             _require_jit()
             options = {**_OPTIONS, "nogil": True, "parallel": parallel}
-            dispatcher = _cached(numba.njit(function, **options), function)
-            dispatcher.compile(signature)
+            with global_compiler_lock:
+                dispatcher = _cached(numba.njit(function, **options), function)
+                dispatcher.compile(signature)
             dispatcher.disable_compile()
             return dispatcher
 
