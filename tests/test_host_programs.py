@@ -1,0 +1,297 @@
+"""Threads, forks, and the state of the program that calls us."""
+
+import importlib
+import os
+
+import pytest
+from programs import run
+
+import fracpool as fp
+from fracpool import _threads
+
+# One kernel, on an array large enough to be shared among threads.
+POOLING = """
+    import numpy as np
+    import fracpool as fp
+
+    x = np.random.default_rng(0).random((1024, 1024), np.float32)
+    expected = x.reshape(512, 2, 512, 2).max(axis=(1, 3))
+
+    def pool():
+        assert np.array_equal(fp.max_pool(x, 2), expected)
+"""
+FORKING = """
+    import os, signal, traceback
+
+    def in_child(function):
+        if (pid := os.fork()) == 0:
+            signal.alarm(120)  # a hung child must not outlive the test
+            try:
+                function()
+            except BaseException:
+                traceback.print_exc()
+                os._exit(1)
+            os._exit(0)
+        assert os.waitpid(pid, 0)[1] == 0
+"""
+# Whatever the machine has, calls go to a pool of three.
+PARALLEL = POOLING + "    fp.set_num_threads(3)"
+
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system does not fork")
+
+
+@pytest.fixture(params=["omp", "workqueue"])
+def layer(request):
+    try:
+        importlib.import_module("numba.np.ufunc.omppool")
+    except ImportError:
+        if request.param == "omp":
+            pytest.skip("this system has no OpenMP runtime")
+    return {"NUMBA_THREADING_LAYER": request.param, "NUMBA_NUM_THREADS": 3}
+
+
+def test_eight_threads_at_once(layer):
+    program = """
+        import numba
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(8) as threads:
+            list(threads.map(lambda _: pool(), range(400)))
+        print(numba.threading_layer())
+    """
+    assert run(PARALLEL, program, **layer) == layer["NUMBA_THREADING_LAYER"]
+
+
+@needs_fork
+def test_fork_after_use_and_during_use(layer):
+    program = """
+        import threading
+
+        def child():
+            pool()
+            assert fp.get_num_threads() == 1
+            fp.warmup([])
+
+        def keep_pooling():
+            while not done.is_set():
+                pool()
+
+        pool()
+        in_child(child)
+        done = threading.Event()
+        threading.Thread(target=keep_pooling).start()
+        try:
+            for _ in range(10):
+                in_child(child)
+        finally:
+            done.set()
+        print(fp.get_num_threads())
+    """
+    assert run(PARALLEL, FORKING, program, **layer) == "3"
+
+
+@needs_fork
+def test_first_import_in_the_fork_of_a_parent_that_used_threads(layer):
+    program = f"""
+        import multiprocessing, numba
+
+        @numba.njit(parallel=True)
+        def count(n):
+            total = 0
+            for _ in numba.prange(n):
+                total += 1
+            return total
+
+        def child():
+            exec({PARALLEL!r}.replace("\\n    ", "\\n") + "\\npool()", {{}})
+
+        print(count(100))
+        worker = multiprocessing.get_context("fork").Process(target=child, daemon=True)
+        worker.start()
+        worker.join(120)
+        assert worker.exitcode == 0
+    """
+    assert run(program, **layer) == "100"
+
+
+@needs_fork
+def test_fork_during_a_compile(tmp_path):
+    program = """
+        import threading
+        from numba.core import event
+
+        class Listener(event.Listener):
+            def on_start(self, _):
+                compiling.set()
+
+            def on_end(self, _):
+                pass
+
+        compiling = threading.Event()
+        event.register("numba:compile", Listener())
+        thread = threading.Thread(target=fp.pooling_sequences, args=(9, 4))
+        thread.start()
+        assert compiling.wait(120)
+        in_child(lambda: print(*fp.pooling_sequences(6, 3), flush=True))
+        thread.join()
+    """
+    assert run(POOLING, FORKING, program, NUMBA_CACHE_DIR=tmp_path) == "[0 2 4 6]"
+
+
+@needs_fork
+def test_forked_workers_draw_different_cells():
+    program = """
+        fp.pooling_sequences(150, 100)
+        for _ in range(2):
+            in_child(lambda: print(fp.pooling_sequences(150, 100)[0].tolist(), flush=True))
+    """
+    assert len(set(run(POOLING, FORKING, program).splitlines())) == 2
+
+
+@pytest.mark.parametrize("method", [None, "spawn"])
+def test_the_hosts_settings_are_left_alone(method):
+    program = f"""
+        import multiprocessing, pickle, random, sys
+        import numba
+
+        if {method!r}:
+            multiprocessing.set_start_method({method!r})
+        states = random.getstate(), pickle.dumps(np.random.get_state())
+        pool()
+        fp.pooling_sequences(9, 4)
+        assert states == (random.getstate(), pickle.dumps(np.random.get_state()))
+        assert not {{"dask", "ml_dtypes", "onnx", "tensorflow", "torch"}} & set(sys.modules)
+        print(multiprocessing.get_start_method(allow_none=True))
+
+        numba.set_num_threads(2)
+        fp.set_num_threads(3)
+        pool()
+        print(numba.get_num_threads())
+    """
+    assert run(PARALLEL, program, NUMBA_NUM_THREADS=3).split() == [str(method), "2"]
+
+
+def test_a_pool_that_cannot_start_costs_only_a_warning():
+    program = """
+        import warnings
+
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            pool()
+            pool()
+        print(fp.get_num_threads(), sum("one thread" in str(w.message) for w in caught))
+    """
+    assert run(PARALLEL, program, NUMBA_NUM_THREADS=3, NUMBA_THREADING_LAYER="absent") == "1 1"
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="this system has no affinity")
+def test_the_default_follows_the_affinity_and_the_environment():
+    program = """
+        import os
+
+        cpus = os.sched_getaffinity(0)
+        assert fp.get_num_threads() == min(len(cpus), 3)
+        os.sched_setaffinity(0, [min(cpus)])
+        print(fp.get_num_threads())
+        for limit in (2, 99):
+            fp.set_num_threads(limit)
+            print(fp.get_num_threads())
+    """
+    assert run(POOLING, program, NUMBA_NUM_THREADS=3).split() == ["1", "2", "3"]
+
+
+def test_one_thread_never_starts_the_pool():
+    program = """
+        import numba
+
+        pool()
+        try:
+            numba.threading_layer()
+        except ValueError:
+            print("not started")
+    """
+    assert run(POOLING, program, NUMBA_NUM_THREADS=1) == "not started"
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_kernels_release_the_gil(threads):
+    # With so long a switch interval, the watcher runs only when we let go of the GIL. It can
+    # see a half-written output only if that happens inside a kernel.
+    program = f"""
+        import sys, threading, time
+
+        def watch():
+            while not seen:
+                if out[0, 0] == 1 and out[-1, -1] == 0:
+                    seen.append(True)
+                time.sleep(1e-4)
+
+        big, seen = np.ones((4096, 4096), np.float32), []
+        out = fp.max_pool(big, 2)
+        sys.setswitchinterval(1000)
+        threading.Thread(target=watch, daemon=True).start()
+        for _ in range(1000):
+            out[0, 0] = out[-1, -1] = 0
+            fp.set_num_threads({threads})
+            fp.max_pool(big, 2, out=out)
+            if seen:
+                break
+        print(seen)
+    """
+    assert run(PARALLEL, program, NUMBA_NUM_THREADS=3) == "[True]"
+
+
+def test_results_do_not_depend_on_the_threads():
+    program = """
+        results = set()
+        for threads in (1, 2, 3, 5):
+            digest = b""
+            for call in (
+                lambda: fp.avg_pool(x, 40, 1),
+                lambda: fp.avg_pool_grad(x.shape, expected, 2),
+                lambda: fp.max_pool_grad(x, expected, 2),
+            ):
+                fp.set_num_threads(threads)  # which also ends any pause after a stall
+                digest += call().tobytes()
+            results.add(digest)
+        print(len(results))
+    """
+    assert run(POOLING, program, NUMBA_NUM_THREADS=5) == "1"
+
+
+def test_an_unknown_attribute_is_an_attribute_error():
+    assert not hasattr(fp, "max_pooling")
+
+
+class TestStalls:
+    """`settle` hears how long a launch took, and how long one thread would have taken."""
+
+    @pytest.fixture
+    def pool(self, monkeypatch):
+        monkeypatch.setattr(_threads.time, "perf_counter", lambda: 100.0)
+        pool = _threads._Pool()
+        pool.threads = 4
+        return pool
+
+    def test_one_stall_is_forgiven(self, pool):
+        pool.settle(5.0, 1e-4)
+        assert pool.threads == 4
+
+    def test_repeated_stalls_bring_ever_longer_pauses(self, pool):
+        pool.settle(8e-3, 1e-4)
+        pauses = []
+        for _ in range(7):
+            pool.threads = 4
+            pool.settle(8e-3, 1e-4)
+            assert pool.threads == 1
+            pauses.append(pool.recount_at - 100)
+        assert pauses == pytest.approx([0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 0.32])
+
+    def test_good_launches_earn_forgiveness_again(self, pool):
+        for _ in range(5):
+            pool.settle(8e-3, 1e-4)
+        pool.threads = 4
+        for _ in range(100):
+            pool.settle(1e-3, 4e-3)
+        pool.settle(8e-3, 1e-4)
+        assert (pool.threads, pool.pause) == (4, _threads.SHORTEST_PAUSE)

@@ -1,0 +1,105 @@
+"""What is too large is refused at once, and what merely looks large is cheap."""
+
+import contextlib
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import fracpool as fp
+from fracpool._geometry import CACHED_GEOMETRIES
+
+MOST = 2**31 - 1
+X = np.arange(12.0).reshape(3, 4)
+
+
+@contextlib.contextmanager
+def allocating_at_most(size):
+    tracemalloc.start()
+    try:
+        yield
+        assert tracemalloc.get_traced_memory()[1] <= size
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("name", ["ksize", "strides", "dilation", "padding"])
+@pytest.mark.parametrize("value", [2**31, (1, 2**31), np.uint64(2**63), 10**100])
+def test_window_arguments_stop_below_2_to_the_31(name, value):
+    with pytest.raises(ValueError, match=rf"{name} must be below 2\*\*31"):
+        fp.max_pool(X, **{"ksize": 3, name: value})
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: fp.max_pool(X, 3, 1, MOST),
+        lambda: fp.max_pool(X, 3, 1, 10**6, return_indices=True),
+        lambda: fp.sum_pool(X, 3, 1, 10**6, dtype="int8"),
+        lambda: fp.avg_pool(np.broadcast_to(1.0, (10**7, 10**7)), 10**7),
+        lambda: fp.adaptive_avg_pool(X, 10**7),
+        lambda: fp.adaptive_avg_pool_grad((10**8, 10**8), X),
+        lambda: fp.avg_pool_grad((MOST, MOST), [[1.0]], MOST),
+        lambda: fp.fractional_avg_pool_grad((2**60, 2**60), [[1.0]], [0, 1], [0, 1]),
+        lambda: fp.max_unpool([1.0], [0], (2**60,)),
+        lambda: fp.pooling_sequences((2**40,) * 60, MOST),
+    ],
+)
+def test_what_cannot_fit_is_refused_before_any_table_is_built(call):
+    with allocating_at_most(1 << 20), pytest.raises(ValueError, match="cannot fit in memory"):
+        call()
+
+
+def test_an_output_whose_tables_cannot_fit_is_refused(monkeypatch):
+    monkeypatch.setattr(fp._arrays, "_memory_bytes", lambda: 1 << 30)
+    with allocating_at_most(1 << 27), pytest.raises(ValueError, match="cannot fit in memory"):
+        fp.max_pool(np.ones((1, 3), np.uint8), (1, 3), 1, (2**25, 0))
+
+
+@pytest.mark.parametrize("shape", [(3, 4), (70, 90)])
+def test_a_huge_window_on_a_small_input_costs_what_the_input_costs(shape):
+    x = np.arange(float(np.prod(shape))).reshape(shape)
+    for pool, expected in [
+        (lambda: fp.max_pool(x, MOST, 1, "SAME"), x.max()),
+        (lambda: fp.avg_pool(x, MOST, 1, "SAME"), x.mean()),
+        (lambda: fp.avg_pool(x, MOST, 1, "SAME", divisor="INCLUDE_PADDING"), x.sum() / MOST**2),
+        (lambda: fp.avg_pool_grad(shape, x, MOST, 1, "SAME"), x.mean()),
+        (lambda: fp.max_pool(x, 3, 1, "SAME", dilation=MOST), x),
+        (lambda: fp.avg_pool(x, 3, 1, "SAME", dilation=MOST), x),
+        (lambda: fp.avg_pool_grad(shape, x, 3, 1, "SAME", dilation=MOST), x),
+        (lambda: fp.max_pool(x, MOST, convention="FULL"), x.max()),
+        (lambda: fp.max_pool(x, 3, MOST), x[2, 2]),
+    ]:
+        np.testing.assert_allclose(pool(), expected, 1e-12)
+        for size in range(1, 2 * CACHED_GEOMETRIES):  # forget the plan, but not its kernels
+            fp.max_pool(np.empty((0, size)), (1, 1), data_format="NW")
+        with allocating_at_most(4 << 20):
+            pool()
+
+
+@pytest.mark.parametrize(
+    "pool",
+    [
+        lambda x: fp.max_pool(x, 2),
+        lambda x: fp.max_pool(x, 2, return_indices=True),
+        lambda x: fp.avg_pool(x, 3, 1, "SAME"),
+        lambda x: fp.avg_pool(x, 100),
+        lambda x: fp.avg_pool_grad(2 * x.size, x, 2),
+        lambda x: fp.max_pool(x.reshape(1, -1, 16), 3, 1, data_format="NWC"),
+    ],
+)
+def test_a_long_signal_needs_no_table_as_large_as_itself(pool):
+    x = np.ones(1 << 23, np.float32)
+    result = pool(x[: -(1 << 12)])  # compiles
+    size = sum(part.nbytes for part in result) if isinstance(result, tuple) else result.nbytes
+    with allocating_at_most(size + x.nbytes // 4):
+        pool(x)
+
+
+def test_an_array_past_2_to_the_31_elements():
+    x = np.zeros((2**15 + 32, 2**16), np.uint8)  # pages that are only read take no memory
+    x[0, 0], x[2**15, 70], x[-1, -1] = 1, 2, 3
+    result = fp.max_pool(x, 32)
+    assert (result[0, 0], result[-1, 2], result[-1, -1], result.sum()) == (1, 2, 3, 6)
+    values, indices = fp.max_pool(x, (1, 4), (x.shape[0] - 1, x.shape[1] - 4), return_indices=True)
+    assert (values[1, 1], indices[1, 1]) == (3, x.size - 1)
