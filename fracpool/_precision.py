@@ -50,7 +50,7 @@ def _carried_dtype(r: Reduction, taps: int) -> str:
         return "float64"  # powers of float32 values leave its range
     if r.op != "sum":
         return decoded(r.source)
-    if is_float(r.source):
+    if is_float(r.source) or r.backward:  # a gradient's shares are fractions
         return "float64" if 8 in (size_of(r.source), size_of(r.sink)) else "float32"
     for dtype in ("int16", "int32", "int64"):
         if taps * _magnitude(r.source) <= limits(dtype)[1]:
