@@ -84,6 +84,8 @@ def shape_of(name: str, value: Any) -> tuple[int, ...]:
 
 def real(name: str, value: Any) -> float:
     if hasattr(value, "__array__") and getattr(value, "shape", None) == ():
+        if isinstance(value, np.ndarray) and np.ma.is_masked(value):
+            raise TypeError(f"{name} must be a real number, got a masked value")
         value = _readable(name, value).item()
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a real number, got {shown(value)}")

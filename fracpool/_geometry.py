@@ -159,7 +159,9 @@ def _same(size: int, extent: int, stride: int, name: str) -> tuple[int, _Pads]:
     return outputs, _Pads(before, total - before)
 
 
-def hashable_window(ksize: Any, strides: Any, padding: Any, dilation: Any) -> tuple[Any, ...]:
+def hashable_window(
+    ksize: Any, strides: Any, padding: Any, dilation: Any
+) -> tuple[Any, Any, Any, Any]:
     """Check any sequences and make them tuples. To a cache, (2.0, 2.0) would equal (2, 2)."""
     return (
         ksize if type(ksize) is int else integers("ksize", ksize),

@@ -103,9 +103,8 @@ def _as_element(nodata: float, dtype: np.dtype[Any], whose: str) -> Any:
 def _with_missing(r: Reduction, x: np.dtype[Any], skip_nan: Any, nodata: Any) -> Reduction:
     skips_nan = flag("skip_nan", skip_nan) and is_float(r.source)
     if nodata is not None:
-        exact = (
-            np.asarray(nodata).item() if isinstance(nodata, (np.generic, np.ndarray)) else nodata
-        )
+        is_scalar = isinstance(nodata, np.generic) or type(nodata) is np.ndarray
+        exact = nodata.item() if is_scalar else nodata
         number = real("nodata", int(exact) if isinstance(exact, bool) else exact)
         if math.isnan(number):
             skips_nan, nodata = is_float(r.source), None

@@ -5,6 +5,7 @@ import numpy as np
 from ._arrays import (
     Array,
     allocate,
+    check_fits,
     check_out,
     check_out_mask,
     deliver,
@@ -18,16 +19,31 @@ from ._geometry import Geometry, Shape
 from ._plan import Plan, make_plan
 from ._reduction import Care, Reduction
 from ._threads import NOTHING, execute
+from ._windows import WINDOW_BYTES
 from .kernels.records import SAW_NEGATIVE_ZERO
 
 # What a geometry may keep alive. Larger tables take less time to make than to use.
 KEPT_PLANS, KEPT_TABLE_BYTES = 16, 1 << 20
 
 
+def _checked_plan(geometry: Geometry, r: Reduction) -> Plan:
+    # Only the last pooled axis shares tables between its windows; the others list them all.
+    shape = geometry.shape if r.backward else geometry.out_shape
+    listed = sum(shape[axis] for axis in geometry.pooled_axes[:-1])
+    check_fits((listed,), WINDOW_BYTES, "the table of windows")
+    try:
+        return make_plan(geometry, r)
+    except MemoryError:
+        raise ValueError(
+            f"the windows over the shape {geometry.shape} cannot fit in memory; "
+            "check ksize, strides, dilation and padding"
+        ) from None
+
+
 def plan_for(geometry: Geometry, r: Reduction) -> Plan:
     plan: Plan | None = geometry.plans.get(r)
     if plan is None:
-        plan = make_plan(geometry, r)
+        plan = _checked_plan(geometry, r)
         if len(geometry.plans) >= KEPT_PLANS:
             geometry.plans.clear()
         if sum(table.nbytes for table in plan.tables) <= KEPT_TABLE_BYTES:

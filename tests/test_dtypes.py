@@ -72,6 +72,11 @@ def test_sums_widen_as_numpy_sum_does(dtype, rng):
     assert result.tolist() == reference.total(x, AXES).tolist()
 
 
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int64"])
+def test_an_integer_gradient_is_shared_out_in_fractions(dtype):
+    assert fp.avg_pool_grad((2,), np.ones(2, dtype), 3, 1, 1).tolist() == [1, 1]
+
+
 def test_halving_a_large_image_rounds_half_to_even(rng):
     image = rng.integers(0, 256, (64, 90, 3), np.uint8)
     expected = np.rint(image.reshape(32, 2, 45, 2, 3).mean(axis=(1, 3))).astype(np.uint8)

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import textwrap
 
 import pytest
 from programs import run
@@ -103,7 +104,7 @@ def test_first_import_in_the_fork_of_a_parent_that_used_threads(layer):
             return total
 
         def child():
-            exec({PARALLEL!r}.replace("\\n    ", "\\n") + "\\npool()", {{}})
+            exec({textwrap.dedent(PARALLEL)!r} + "\\npool()", {{}})
 
         print(count(100))
         worker = multiprocessing.get_context("fork").Process(target=child, daemon=True)
