@@ -25,8 +25,9 @@ def is_dask(x: Any) -> bool:
 
 
 def is_masked(x: Any) -> bool:
-    # An exact ndarray is the common case, and asking `np.ma` would import it.
-    return type(x) is not np.ndarray and isinstance(x, np.ma.MaskedArray)
+    # Asking `np.ma` imports it, so rule out the common cases first.
+    is_subclass = type(x) is not np.ndarray and isinstance(x, np.ndarray)
+    return is_subclass and isinstance(x, np.ma.MaskedArray)
 
 
 def _unlabelled(x: Any) -> Any:

@@ -42,7 +42,8 @@ def regular_pooling(
     kind: str, x_dtype: Any, parameter: Any, dtype: Any, skip_nan: Any, nodata: Any, *window: Any
 ) -> Pooling:
     """The arguments of `reduction`, then those of `window_geometry`."""
-    geometry = window_geometry(*window, parameter is Facade.PADDED)
+    window += (parameter is Facade.PADDED,)
+    geometry = window_geometry(*window)
     return Pooling(geometry, reduction(kind, x_dtype, parameter, dtype, skip_nan, nodata))
 
 
