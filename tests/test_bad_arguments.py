@@ -146,7 +146,7 @@ def expected_regular(name, a):
         p = float(a["p"])
         assert p > 0
         return reference.pool(
-            x * 1.0, axes, lambda t, _: t.size and np.linalg.norm(t, p, -1), float
+            x.astype(float), axes, lambda t, _: t.size and np.linalg.norm(t, p, -1), float
         )
     nodata = math.nan if a["nodata"] is None else float(a["nodata"])
     absent = x == np.array(nodata).astype(x.dtype if x.dtype.kind == "f" else float)
