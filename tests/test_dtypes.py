@@ -167,3 +167,10 @@ def test_other_dtypes_are_refused(dtype):
         fp.avg_pool_grad((3,), np.zeros(1, dtype), 3)
     with pytest.raises(TypeError, match=r"^dtype must hold"):
         fp.avg_pool(np.zeros(3), 3, dtype=dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_global_pooling_of_many_planes_whatever_the_lanes_in_a_register(dtype, rng):
+    x = rng.random((2, 64, 7, 7)).astype(dtype)
+    result = fp.adaptive_avg_pool(x, 1, data_format="NCHW")
+    np.testing.assert_allclose(result, x.mean(axis=(2, 3), keepdims=True), rtol=2e-6)
