@@ -28,7 +28,7 @@ def shown(value: object) -> str:
 def is_sequence(value: Any) -> bool:
     if isinstance(value, Sequence):
         return not isinstance(value, (str, bytes, bytearray))
-    return hasattr(value, "__array__") and len(getattr(value, "shape", ())) > 0
+    return hasattr(type(value), "__array__") and len(getattr(value, "shape", ())) > 0
 
 
 def integer(name: str, value: Any, lowest: int | None = 1, limit: int | None = LIMIT) -> int:

@@ -1,6 +1,6 @@
 """Compile the kernels of common calls ahead of their first use."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 from ._adaptive import adaptive_avg_pool, adaptive_avg_pool_grad
 from ._arrays import Array
+from ._checks import entries, is_sequence
 from ._fractional import (
     fractional_avg_pool,
     fractional_avg_pool_grad,
@@ -66,7 +67,7 @@ def _backward(x: Array, layout: str) -> None:
     fractional_avg_pool_grad(x.shape, grad, *sequences, data_format=layout)
 
 
-def warmup(dtypes: DTypeLike | Iterable[DTypeLike] = ("float32",)) -> None:
+def warmup(dtypes: DTypeLike | Sequence[DTypeLike] = ("float32",)) -> None:
     """Compile the kernels of common calls now, and store them in the disk cache.
 
     It covers 2-D max and average pooling with 2x2 windows at stride 2 and padded 3x3
@@ -83,8 +84,7 @@ def warmup(dtypes: DTypeLike | Iterable[DTypeLike] = ("float32",)) -> None:
     --------
     >>> fp.warmup([])  # only what all dtypes share
     """
-    several = isinstance(dtypes, Iterable) and not isinstance(dtypes, (str, bytes))
-    listed: Any = dtypes if several else [dtypes]
+    listed = entries("dtypes", dtypes) if is_sequence(dtypes) else [dtypes]
     checked = [_dtype_of(dtype) for dtype in listed]
     compile_driver()
     for dtype in checked:
