@@ -72,12 +72,12 @@ def sum_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype("uint64" if dtype.kind == "u" else "int64")
 
 
-def _requested_dtype(dtype: Any) -> np.dtype[Any]:
+def requested_dtype(name: str, dtype: Any) -> np.dtype[Any]:
     try:
         requested = np.dtype(dtype)
     except Exception:  # NumPy raises four different kinds
-        raise TypeError(f"dtype must be a NumPy dtype, got {shown(dtype)}") from None
-    dtype_name("dtype", requested)
+        raise TypeError(f"{name} must name a NumPy dtype, got {shown(dtype)}") from None
+    dtype_name(name, requested)
     return native(requested)
 
 
@@ -103,9 +103,8 @@ def _as_element(nodata: float, dtype: np.dtype[Any], whose: str) -> Any:
 def _with_missing(r: Reduction, x: np.dtype[Any], skip_nan: Any, nodata: Any) -> Reduction:
     skips_nan = flag("skip_nan", skip_nan) and is_float(r.source)
     if nodata is not None:
-        exact = (
-            np.asarray(nodata).item() if isinstance(nodata, (np.generic, np.ndarray)) else nodata
-        )
+        is_scalar = isinstance(nodata, np.generic) or type(nodata) is np.ndarray
+        exact = nodata.item() if is_scalar else nodata
         number = real("nodata", int(exact) if isinstance(exact, bool) else exact)
         if math.isnan(number):
             skips_nan, nodata = is_float(r.source), None
@@ -144,7 +143,7 @@ def reduction(
     """
     source = dtype_name("grad" if kind == "mean gradient" else "x", x)
     if dtype is not None:
-        result = _requested_dtype(dtype)
+        result = requested_dtype("dtype", dtype)
     else:
         result = {"max": native, "min": native, "sum": sum_dtype}.get(kind, mean_dtype)(x)
     r = Reduction(
