@@ -1,0 +1,209 @@
+"""Read TensorFlow's tensors and window attributes, and refuse what it refuses."""
+
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Array, as_array
+from .._checks import entries, integers, is_sequence, remembered, shown
+from .._geometry import CACHED_GEOMETRIES, Geometry, Shape, window_geometry
+from .._options import Divisor, PoolingConvention
+from .._pooling import Pooling
+from .._reduction import dtype_name, native, reduction
+from .._windows import Regular, ceil_div
+
+FLOATS = ("float16", "bfloat16", "float32", "float64")
+NUMBERS = (*FLOATS, "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")
+
+_FORMATS = {3: ("NWC", "NCW"), 4: ("NHWC", "NCHW"), 5: ("NDHWC", "NCDHW")}
+
+
+def tensor(name: str, value: Any, rank: int | None = None) -> Array:
+    """An array, with TensorFlow's 32-bit dtypes for Python's own numbers."""
+    array = value if type(value) is np.ndarray else np.asarray(as_array(name, value))
+    if isinstance(value, (list, tuple)) and _holds_python_numbers(value):
+        if array.dtype.kind == "f":
+            array = array.astype(np.float32)
+        elif array.dtype.kind == "i" and (array == array.astype(np.int32)).all():
+            array = array.astype(np.int32)
+    if rank is not None and array.ndim != rank:
+        raise ValueError(f"{name} must have {rank} axes, got shape {array.shape}")
+    return array
+
+
+def _holds_python_numbers(value: Any) -> bool:
+    while isinstance(value, (list, tuple)) and value:
+        value = value[0]
+    return not hasattr(value, "dtype")
+
+
+def check_dtype(name: str, dtype: np.dtype[Any], allowed: tuple[str, ...]) -> None:
+    if dtype_name(name, dtype) not in allowed:
+        raise TypeError(f"{name} has dtype {dtype}, but this op takes {', '.join(allowed)}")
+
+
+def companion(name: str, value: Any, shape: Shape, dtype: np.dtype[Any]) -> Array:
+    """A further input of a gradient op, whose shape and dtype the first one settles."""
+    array = tensor(name, value)
+    if array.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}, got {array.shape}")
+    if isinstance(value, (list, tuple)) and np.can_cast(array.dtype, dtype, "same_kind"):
+        return np.asarray(value, dtype)
+    if native(array.dtype) != native(dtype):
+        raise TypeError(f"{name} must have the input's dtype, {dtype}, got {array.dtype}")
+    return array
+
+
+def listed(name: str, value: Any, length: int, lowest: int = 1) -> Shape:
+    """An attribute that must be a list of exactly `length` integers."""
+    sizes = integers(name, value, lowest)
+    if not isinstance(sizes, tuple):
+        raise TypeError(f"{name} must be a list of {length} integers, got {shown(value)}")
+    if len(sizes) != length:
+        raise ValueError(f"{name} must have {length} entries, got {shown(value)}")
+    return sizes
+
+
+def padding_of(padding: Any) -> Any:
+    """`tf.nn`'s padding, a name or a pair per axis, in a form that can be hashed."""
+    if isinstance(padding, str) or not is_sequence(padding):
+        return padding
+    pairs = tuple(integers("padding", pair, 0) for pair in entries("padding", padding))
+    if not all(isinstance(pair, tuple) and len(pair) == 2 for pair in pairs):
+        raise ValueError(f"padding must hold a [before, after] pair per axis, got {shown(padding)}")
+    return pairs
+
+
+def named_padding(padding: Any) -> str:
+    if not isinstance(padding, str):
+        raise TypeError(f"padding must be 'VALID' or 'SAME' for this op, got {shown(padding)}")
+    return padding
+
+
+def raw_padding(padding: Any, explicit_paddings: Any) -> Any:
+    """The two padding attributes of a raw op, as `padding_of` would give them."""
+    if named_padding(padding) == "EXPLICIT":
+        flat = listed("explicit_paddings", explicit_paddings, 8, 0)
+        return tuple(zip(flat[::2], flat[1::2], strict=True))
+    if explicit_paddings is not None and integers("explicit_paddings", explicit_paddings, 0) != ():
+        raise ValueError(
+            f"explicit_paddings {shown(explicit_paddings)} needs padding 'EXPLICIT', "
+            f"got {shown(padding)}"
+        )
+    return padding
+
+
+def format_of(shape: Shape, data_format: Any) -> str:
+    if len(shape) not in _FORMATS:
+        raise ValueError(f"input must have 3, 4 or 5 axes, got shape {shape}")
+    last, first = _FORMATS[len(shape)]
+    if data_format is None:
+        return last
+    if not isinstance(data_format, str) or data_format not in (last, first):
+        error = ValueError if isinstance(data_format, str) else TypeError
+        raise error(
+            f"data_format must be {last!r} or {first!r} for shape {shape}, got {shown(data_format)}"
+        )
+    return data_format
+
+
+def _per_axis(name: str, value: Any, letters: str) -> Shape:
+    given = integers(name, 1 if value is None else value)
+    sizes, spatial = given if isinstance(given, tuple) else (given,), len(letters) - 2
+    if len(sizes) == len(letters):
+        return sizes
+    if len(sizes) not in (1, spatial):
+        raise ValueError(
+            f"{name} must have 1, {spatial} or {len(letters)} entries, got {shown(value)}"
+        )
+    sizes *= spatial // len(sizes)
+    return (1, 1, *sizes) if letters[1] == "C" else (1, *sizes, 1)
+
+
+def _check_explicit(padding: Any, ksize: Shape, letters: str, kind: str) -> None:
+    if not isinstance(padding, tuple):
+        error = ValueError if isinstance(padding, str) else TypeError
+        raise error(f"padding must be 'VALID', 'SAME' or a list of pairs, got {shown(padding)}")
+    if kind != "max" or len(letters) == 5:
+        raise ValueError(
+            f"padding must be 'VALID' or 'SAME' except in 1-D and 2-D max pooling, got {padding}"
+        )
+    if len(padding) != len(letters):
+        raise ValueError(f"padding must have a pair for each axis of {letters}, got {padding}")
+    for letter, pair, taps in zip(letters, padding, ksize, strict=True):
+        if max(pair) >= (1 if letter in "NC" else taps):
+            raise ValueError(
+                f"padding must be 0 on N and C and elsewhere below ksize {ksize}, got {padding}"
+            )
+
+
+def _channel_windows(shape: Shape, ksize: Shape, strides: Shape, axis: int) -> Geometry:
+    taps = ksize[axis]
+    if sum(size > 1 for size in ksize) > 1 or strides[axis] != taps or shape[axis] % taps:
+        raise ValueError(
+            f"a ksize over channels must divide their number, {shape[axis]}, equal their stride "
+            f"and be 1 elsewhere; got ksize {ksize} and strides {strides}"
+        )
+    windows = Regular(shape[axis], shape[axis] // taps, taps, taps)
+    return Geometry(shape, [windows if a == axis else None for a in range(len(shape))])
+
+
+def _geometry(
+    shape: Shape, ksize: Shape, strides: Shape, padding: Any, dilations: Shape, letters: str
+) -> Geometry:
+    """The native windows, except that TensorFlow lets an axis have none."""
+    outputs = {}
+    for axis, size in enumerate(shape):
+        if letters[axis] in "NC":
+            continue
+        pads = sum(padding[axis]) if isinstance(padding, tuple) else 0
+        room = size + pads - (ksize[axis] - 1) * dilations[axis] - 1 + strides[axis]
+        if padding == "SAME":
+            outputs[axis] = ceil_div(size, strides[axis])
+        elif room > -strides[axis]:  # its division rounds toward zero
+            outputs[axis] = max(room, 0) // strides[axis]
+        else:
+            raise ValueError(
+                f"ksize {ksize} does not fit axis {letters[axis]} of size {size} with padding "
+                f"{shown(padding)}; the shape {shape} was read as {letters}"
+            )
+    if 0 in outputs.values():
+        windows = [Regular(n, outputs[a]) if a in outputs else None for a, n in enumerate(shape)]
+        return Geometry(shape, windows)
+    floor = PoolingConvention.VALID
+    return window_geometry(shape, ksize, strides, padding, dilations, floor, False, letters, False)
+
+
+@remembered(CACHED_GEOMETRIES)
+def window_pooling(
+    kind: str,
+    name: str,
+    dtype: np.dtype[Any],
+    shape: Shape,
+    ksize: Any,
+    strides: Any,
+    padding: Any,
+    data_format: Any,
+    over_channels: bool = False,
+    dilations: Shape | None = None,
+) -> Pooling:
+    """Check a call on the tensor `name`. Its sequences have been through `integers`."""
+    check_dtype(name, dtype, NUMBERS if kind == "max" else FLOATS)
+    letters = format_of(shape, data_format)
+    ksize, strides = _per_axis("ksize", ksize, letters), _per_axis("strides", strides, letters)
+    if not (isinstance(padding, str) and padding in ("VALID", "SAME")):
+        _check_explicit(padding, ksize, letters, kind)
+    if ksize[0] > 1 or strides[0] > 1:
+        raise ValueError(f"ksize {ksize} and strides {strides} must be 1 on the batch axis")
+    channels = letters.index("C")
+    if ksize[channels] == 1:  # TensorFlow then ignores their stride
+        strides = (*strides[:channels], 1, *strides[channels + 1 :])
+        steps = _per_axis("dilations", dilations, letters)
+        geometry = _geometry(shape, ksize, strides, padding, steps, letters)
+    elif over_channels and len(shape) < 5:
+        geometry = _channel_windows(shape, ksize, strides, channels)
+    else:
+        raise ValueError(
+            f"ksize must be 1 on the channels except in 1-D and 2-D max_pool, got {ksize}"
+        )
+    return Pooling(geometry, reduction(kind, dtype, Divisor.EXCLUDE_PADDING))
