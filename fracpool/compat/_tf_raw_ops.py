@@ -1,5 +1,6 @@
 """The pooling ops of ``tf.raw_ops`` that have evenly spaced windows."""
 
+import contextlib
 import math
 from typing import Any
 
@@ -36,9 +37,10 @@ def _spatial_maxima(
 
 def index_dtype(name: str, dtype: Any) -> np.dtype[Any]:
     """int32 or int64, given as NumPy's or TensorFlow's dtype or by name."""
-    for choice in (np.int64, np.int32):
-        if np.dtype(choice) == getattr(dtype, "as_numpy_dtype", dtype):
-            return np.dtype(choice)
+    with contextlib.suppress(TypeError, ValueError):
+        given = np.dtype(getattr(dtype, "as_numpy_dtype", dtype))
+        if given in (np.int64, np.int32):
+            return given
     raise TypeError(f"{name} must be int32 or int64, got {shown(dtype)}")
 
 
@@ -65,7 +67,7 @@ def MaxPool(
     ksize: Sizes,
     strides: Sizes,
     padding: str,
-    explicit_paddings: Sizes = [],
+    explicit_paddings: Sizes = (),
     data_format: str = "NHWC",
     name: str | None = None,
 ) -> Array:
@@ -153,7 +155,7 @@ def MaxPoolGrad(
     ksize: Sizes,
     strides: Sizes,
     padding: str,
-    explicit_paddings: Sizes = [],
+    explicit_paddings: Sizes = (),
     data_format: str = "NHWC",
     name: str | None = None,
 ) -> Array:
@@ -162,7 +164,7 @@ def MaxPoolGrad(
     Examples
     --------
     >>> x, window = np.arange(4.0).reshape(1, 2, 2, 1), [1, 2, 2, 1]
-    >>> fp.compat.tf.raw_ops.MaxPoolGrad(x, [[[[3.0]]]], [[[[9.0]]]], window, window, "SAME").ravel()
+    >>> fp.compat.tf.raw_ops.MaxPoolGrad(x, [[[[3]]]], [[[[9]]]], window, window, "SAME").ravel()
     array([0., 0., 0., 9.])
     """
     x, pads = tensor("orig_input", orig_input, 4), raw_padding(padding, explicit_paddings)
