@@ -12,7 +12,13 @@ SIX = np.arange(1, 7, dtype=np.float32).reshape(1, 1, 6)
         ({"kernel_shape": [5]}, [3, 4]),
         ({"kernel_shape": [7]}, []),
         (
-            {"kernel_shape": [3], "strides": [2], "pads": [1, 1], "ceil_mode": 1, "count_include_pad": 1},
+            {
+                "kernel_shape": [3],
+                "strides": [2],
+                "pads": [1, 1],
+                "ceil_mode": 1,
+                "count_include_pad": 1,
+            },
             [1, 3, 5, 3],
         ),
         ({"kernel_shape": [2], "strides": [3], "pads": [0, 1], "ceil_mode": 1}, [1.5, 4.5]),

@@ -68,7 +68,7 @@ def FractionalAvgPool(
     x = _images("value", value)
     _check_forward(x, pooling_ratio, deterministic, seed, seed2)
     if x.dtype.kind == "f":
-        output, rows, columns = fractional_avg_pool(
+        output, *sequences = fractional_avg_pool(
             x,
             pooling_ratio,
             pseudo_random=pseudo_random,
@@ -77,7 +77,7 @@ def FractionalAvgPool(
             seed=seed,
             seed2=seed2,
         )
-        return output, rows, columns
+        return output, sequences[0], sequences[1]
     outputs = sizes_for_ratio(Layout("NHWC"), x.shape, pooling_ratio)
     seeds = seeds_of(seed, seed2, deterministic)
     rows, columns = draw(x.shape[1:3], outputs, flag("pseudo_random", pseudo_random), seeds)
@@ -106,7 +106,7 @@ def FractionalMaxPool(
     """
     x = _images("value", value)
     _check_forward(x, pooling_ratio, deterministic, seed, seed2)
-    output, rows, columns = fractional_max_pool(
+    output, *sequences = fractional_max_pool(
         x,
         pooling_ratio,
         pseudo_random=pseudo_random,
@@ -115,7 +115,7 @@ def FractionalMaxPool(
         seed=seed,
         seed2=seed2,
     )
-    return output, rows, columns
+    return output, sequences[0], sequences[1]
 
 
 def _pooled_shape(shape: Shape, rows: Array, columns: Array) -> Shape:

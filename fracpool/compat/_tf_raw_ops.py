@@ -52,6 +52,8 @@ def maxima_with_argmax(
     x: Array, pooling: Pooling, dtype: np.dtype[Any], include_batch_in_index: Any
 ) -> tuple[Array, Array]:
     with_batch = flag("include_batch_in_index", include_batch_in_index)
+    if not x.size:
+        raise ValueError(f"input must be at least 1 long on every axis, got shape {x.shape}")
     if dtype.itemsize == 4 and (x.size if with_batch else math.prod(x.shape[1:])) > 2**31:
         raise ValueError(f"int32 cannot index an input of shape {x.shape}; ask for int64")
     output, argmax = pooling.run(x, None, True)

@@ -294,5 +294,6 @@ def reference_ops() -> list[type]:
 
         return type(operator.__name__, (OpRun,), {"op_domain": "", "_run": run})
 
-    windowed = AveragePool, LpPool, MaxPool, MaxUnpool
-    return list(map(as_class, (*windowed, GlobalAveragePool, GlobalLpPool, GlobalMaxPool)))
+    operators: list[Callable[..., Any]] = [AveragePool, LpPool, MaxPool, MaxUnpool]
+    operators += [GlobalAveragePool, GlobalLpPool, GlobalMaxPool]
+    return [as_class(operator) for operator in operators]

@@ -34,7 +34,9 @@ def run_onnxruntime(model, inputs):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     providers = ["CPUExecutionProvider"]
-    return onnxruntime.InferenceSession(model.SerializeToString(), options, providers).run(None, inputs)
+    return onnxruntime.InferenceSession(model.SerializeToString(), options, providers).run(
+        None, inputs
+    )
 
 
 def run_ours(model, inputs):
@@ -162,7 +164,9 @@ def test_signatures(op):
     for name, attribute in schema.attributes.items():
         default = helper.get_attribute_value(attribute.default_value)
         default = default.decode() if isinstance(default, bytes) else default
-        assert parameters[name].default == (inspect.Parameter.empty if attribute.required else default)
+        assert parameters[name].default == (
+            inspect.Parameter.empty if attribute.required else default
+        )
 
 
 def test_node_tests():
@@ -193,7 +197,9 @@ def test_whole_model(rng):
         helper.make_node("Relu", ["maxima"], ["active"]),
         helper.make_node("MaxUnpool", ["active", "where"], ["sparse"], **halve),
         helper.make_node("AveragePool", ["sparse"], ["means"], count_include_pad=1, **overhang),
-        helper.make_node("LpPool", ["means"], ["norms"], kernel_shape=[2, 2], auto_pad="SAME_LOWER"),
+        helper.make_node(
+            "LpPool", ["means"], ["norms"], kernel_shape=[2, 2], auto_pad="SAME_LOWER"
+        ),
         helper.make_node("GlobalAveragePool", ["norms"], ["mean"]),
         helper.make_node("GlobalMaxPool", ["norms"], ["peak"]),
         helper.make_node("Add", ["mean", "peak"], ["Y"]),

@@ -33,7 +33,9 @@ def values(rng, shape, dtype="float32"):
 
 
 def images(rng, spatial=2, dtype="float32", low=1):
-    return values(rng, sizes(rng, 1, 2, 1) + sizes(rng, low, 8, spatial) + sizes(rng, 1, 4, 1), dtype)
+    return values(
+        rng, sizes(rng, 1, 2, 1) + sizes(rng, low, 8, spatial) + sizes(rng, 1, 4, 1), dtype
+    )
 
 
 def assert_same(got, want, note, exact=True):
@@ -72,6 +74,12 @@ def window(rng):
     return {"ksize": ksize, "strides": strides, "padding": pick(rng, ["VALID", "SAME"])}
 
 
+def spatial_window(rng, n):
+    ksize = sizes(rng, 1, 4, n)
+    widest = min(*ksize, 2) + 1 if n == 3 else 3  # see test_same_never_pads_below_zero
+    return ksize, sizes(rng, 1, widest, n)
+
+
 def pairs(rng, ksize):
     return [sizes(rng, 0, k - 1, 2) for k in ksize]
 
@@ -99,17 +107,31 @@ def test_windows(rng, op):
         n = pick(rng, [1, 2, 2, 3])
         dtypes = FLOATS + ["int8", "uint8", "int32", "int64"] * (op == "max_pool")
         x = images(rng, n, "float32" if n == 3 else pick(rng, dtypes))
-        k, s = sizes(rng, 1, 4, n), sizes(rng, 1, 3, n)
+        k, s = spatial_window(rng, n)
         padding = pick(rng, ["VALID", "SAME", "SAME", pairs(rng, [1, *k, 1])])
-        ksize, strides = pick(rng, [k, [1, *k, 1], k[0], k[:1]]), pick(rng, [s, [1, *s, 1], None, 2])
+        ksize, strides = (
+            pick(rng, [k, [1, *k, 1], k[0], k[:1]]),
+            pick(rng, [s, [1, *s, 1], None, 2]),
+        )
         name = pick(rng, [op, f"{op}{n}d"])
         want = compare(name, input=x, ksize=ksize, strides=strides, padding=padding)
-        if want is not None and isinstance(padding, str) and np.ndim(ksize) == 0 == np.ndim(strides):
+        if (
+            want is not None
+            and isinstance(padding, str)
+            and np.ndim(ksize) == 0 == np.ndim(strides)
+        ):
             first = np.moveaxis(x.numpy(), -1, 1)
             got = getattr(ours, name)(first, ksize, strides, padding, FORMATS[n][1])
             assert_same(np.moveaxis(got, 1, -1), want, name, exact=op == "max_pool")
         accepted += want is not None
     assert accepted > 300
+
+
+def test_same_never_pads_below_zero():
+    """TensorFlow's 3-D kernel does, unlike its 2-D one. We follow the latter."""
+    x = tf.reshape(tf.range(6.0), (1, 1, 1, 6, 1))
+    assert tf.nn.max_pool3d(x, 1, 3, "SAME").numpy().ravel().tolist() == [1, 4]
+    assert_same(ours.max_pool3d(x, 1, 3, "SAME")[0], tf.nn.max_pool2d(x[0], 1, 3, "SAME"), "3-D")
 
 
 def test_pool(rng):
@@ -123,7 +145,9 @@ def test_pool(rng):
             "padding": pick(rng, ["VALID", "VALID", "SAME"]),
         }
         x = images(rng, n, low=5)
-        accepted += compare("pool", input=x, window_shape=sizes(rng, 1, 3, n), **options) is not None
+        accepted += (
+            compare("pool", input=x, window_shape=sizes(rng, 1, 3, n), **options) is not None
+        )
     assert accepted > 120
 
 
@@ -154,7 +178,9 @@ def test_argmax_and_its_gradient(rng):
     for _ in range(150):
         x = images(rng, low=4)
         options = {**window(rng), "include_batch_in_index": pick(rng, [False, True])}
-        compare("max_pool_with_argmax", input=x, output_dtype=pick(rng, [tf.int32, tf.int64]), **options)
+        compare(
+            "max_pool_with_argmax", input=x, output_dtype=pick(rng, [tf.int32, tf.int64]), **options
+        )
         y, argmax = compare("MaxPoolWithArgmax", input=x, **options)
         grad = values(rng, y.shape)
         compare("MaxPoolGradWithArgmax", input=x, grad=grad, argmax=argmax, **options)
@@ -174,7 +200,8 @@ def test_channel_windows(rng):
 @pytest.mark.parametrize("padding", ["VALID", "SAME"])
 @pytest.mark.parametrize("name", ["max_pool", "avg_pool", "max_pool_with_argmax"])
 def test_empty_results(shape, padding, name):
-    assert compare(name, input=tf.ones(shape), ksize=2, strides=2, padding=padding) is not None
+    want = compare(name, input=tf.ones(shape), ksize=2, strides=2, padding=padding)
+    assert (want is None) == ("argmax" in name and 0 in shape)
 
 
 def test_fractional_ops_and_their_gradients(rng):
@@ -211,7 +238,9 @@ def test_fractional_seeds(rng, global_seed):
         for seed in [1, -1, 2**31 - 1, 2**45, *sizes(rng, 2, 10**6, 6)]:
             x = values(rng, (1, 17, 23, 1))
             assert compare("fractional_max_pool", value=x, pooling_ratio=1.4, seed=seed)
-            assert compare("fractional_avg_pool", value=x, pooling_ratio=[1, 1.4, 1.7, 1], seed=seed)
+            assert compare(
+                "fractional_avg_pool", value=x, pooling_ratio=[1, 1.4, 1.7, 1], seed=seed
+            )
     finally:
         tf.random.set_seed(None)
 
@@ -224,7 +253,7 @@ def test_fractional_seeds(rng, global_seed):
         {"ksize": [2, 2, 2]},
         {"ksize": [2, 2, 2, 1]},
         {"ksize": [1, 2, 2, 2]},
-        {"ksize": 2.5},
+        {"ksize": "two"},
         {"ksize": 12},
         {"strides": -1},
         {"strides": [2, 1, 1, 1]},
@@ -272,7 +301,9 @@ def test_native_sequences_bit_for_bit(rng, pseudo_random):
         ratio = [1, *rng.uniform(1, 5, 2).round(pick(rng, [0, 1, 6])).tolist(), 1]
         seed, seed2 = sizes(rng, -(2**63), 2**63 - 2, 2)
         options = {"seed": seed, "seed2": pick(rng, [0, seed2]), "pseudo_random": pseudo_random}
-        want = tf.raw_ops.FractionalAvgPool(value=x, pooling_ratio=ratio, deterministic=True, **options)
+        want = tf.raw_ops.FractionalAvgPool(
+            value=x, pooling_ratio=ratio, deterministic=True, **options
+        )
         for function in (fp.fractional_avg_pool, fp.fractional_max_pool):
             assert_same(function(x, ratio, **options), want, (x.shape, ratio, options))
 
@@ -285,11 +316,13 @@ def test_native_ops_and_gradients(rng, op):
         # Distinct values, as TensorFlow credits every tie in 3-D.
         x = rng.permutation(np.prod(shape)).reshape(shape).astype(np.float32) / np.prod(shape)
         x, layout = x.astype(np.float32), {"data_format": FORMATS[n][0]}
-        options = sizes(rng, 1, 4, n), sizes(rng, 1, 3, n), pick(rng, ["VALID", "SAME"])
+        options = *spatial_window(rng, n), pick(rng, ["VALID", "SAME"])
         with tf.GradientTape() as tape:
             tape.watch(source := tf.constant(x))
-            y = getattr(tf.nn, f"{op}_pool")(source, *options)
+            y = getattr(tf.nn, f"{op}_pool")(source, *options, **layout)
         grad, note = values(rng, y.shape), (shape, options)
         assert_same(getattr(fp, f"{op}_pool")(x, *options, **layout), y, note, op == "max")
-        got = getattr(fp, f"{op}_pool_grad")(x if op == "max" else x.shape, grad, *options, **layout)
+        got = getattr(fp, f"{op}_pool_grad")(
+            x if op == "max" else x.shape, grad, *options, **layout
+        )
         assert_same(got, tape.gradient(y, source, grad), note, op == "max")
