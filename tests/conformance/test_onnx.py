@@ -83,7 +83,6 @@ def test_max_pool(rng):
     for _ in range(500):
         x, attributes = random_call(rng, ["float32", "float64", "float16", "int8", "uint8"])
         order, indices = rng.integers(2, size=2).tolist()
-        x = np.maximum(x, 1) if x.dtype == np.uint8 else x  # 0 is its "nothing seen yet"
         compare("MaxPool", x, storage_order=order, return_indices=bool(indices), **attributes)
 
 
