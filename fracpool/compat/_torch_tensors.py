@@ -1,0 +1,114 @@
+"""Run a `Layer` on tensors: through the custom ops if PyTorch is watching, or else directly."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from .._checks import shown
+from . import _torch_ops as direct
+from ._torch_layers import Layer, check_indices, output_shape, samples_shape
+
+_DTYPES = (
+    *(torch.float32, torch.float64, torch.float16, torch.bfloat16),
+    *(torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
+)
+
+
+def _is_dense(x: Tensor) -> bool:
+    return x.layout == torch.strided and not x.is_nested and x.dtype in _DTYPES
+
+
+def _is_transformed() -> bool:
+    """Whether `torch.func` or forward-mode autograd is at work. Custom ops support neither."""
+    return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
+
+
+def accepts(x: Any) -> bool:
+    return isinstance(x, Tensor) and x.is_cpu and _is_dense(x) and not _is_transformed()
+
+
+def operand(name: str, x: Any) -> Tensor:
+    if accepts(x):
+        return x
+    if not isinstance(x, Tensor):
+        raise TypeError(f"{name} must be a tensor, because input is one; got {shown(x)}")
+    if not x.is_cpu:
+        raise ValueError(
+            f"{name} is on device {x.device}, but fracpool runs on the CPU; "
+            "move it with .cpu(), or use torch.nn.functional"
+        )
+    if not _is_dense(x):
+        raise TypeError(
+            f"{name} must be a dense, unnested tensor of floats, signed integers or uint8; "
+            f"got {x.dtype} with layout {x.layout}"
+        )
+    raise ValueError(
+        f"{name} is under torch.func or forward-mode autograd, which fracpool's functions do "
+        "not support; use fracpool.nn's modules or torch.nn.functional"
+    )
+
+
+def _is_watched(x: Tensor) -> bool:
+    """Whether a compiler, a tracer or a subclass must see the op."""
+    return (
+        torch.compiler.is_compiling()
+        or type(x) is not Tensor
+        or torch._C._is_tracing()
+        or torch._C._len_torch_dispatch_stack() > 0
+    )
+
+
+def _is_channels_last(x: Tensor, rank: int) -> bool:
+    """Whether strides rise from C through the spatial axes to N. A tie means no, as in PyTorch."""
+    if x.dim() != rank + 2:
+        return False
+    strides, shape = x.stride(), x.shape
+    reach = strides[1]
+    for axis in (1, *range(rank + 1, 1, -1)):
+        if not 0 < reach <= strides[axis]:
+            return False
+        reach = strides[axis] * shape[axis]
+    return bool(strides[1] < reach <= strides[0])
+
+
+def pool(layer: Layer, x: Tensor, with_indices: bool = False, draw: Tensor | None = None) -> Any:
+    tracked = x.requires_grad and torch.is_grad_enabled()
+    ops = torch.ops.fracpool if tracked or _is_watched(x) else direct
+    args = x, draw, layer.kind, layer.rank, layer.numbers, _is_channels_last(x, layer.rank)
+    if with_indices:
+        return ops.pool_with_indices(*args)
+    if tracked and layer.kind.endswith("max"):
+        return ops.pool_with_indices(*args)[0]
+    return ops.pool(*args)
+
+
+def samples_for(x: Tensor, rank: int, given: Any) -> Tensor:
+    if not x.is_floating_point():
+        raise TypeError(f"input must have a floating-point dtype, got {x.dtype}")
+    if given is None:  # the draw that PyTorch makes, so that a seeded run stays as it was
+        return torch.rand(samples_shape(rank, x.shape), dtype=x.dtype, device=x.device)
+    samples = operand("_random_samples", given)
+    if samples.dtype != x.dtype:
+        raise TypeError(f"_random_samples must have input's dtype {x.dtype}, got {samples.dtype}")
+    return samples.detach()
+
+
+def unpool(layer: Layer, x: Tensor, indices: Any) -> Tensor:
+    indices = operand("indices", indices)
+    output_shape(layer, x.shape, str(x.dtype).removeprefix("torch."))
+    check_indices(x.shape, indices.shape, str(indices.dtype).removeprefix("torch."))
+    tracked = x.requires_grad and torch.is_grad_enabled()
+    ops = torch.ops.fracpool if tracked or _is_watched(x) else direct
+    return ops.scatter(x, indices, layer.numbers, False, _is_channels_last(x, layer.rank))
+
+
+def power_mean(layer: Layer, x: Tensor, p: float, count: int) -> Tensor:
+    """``(count * mean(x ** p)) ** (1 / p)``."""
+    if p < 0 and isinstance(p, int) and not x.is_floating_point():
+        raise ValueError(f"norm_type must be positive or a float for integer input, got {p}")
+    means = pool(layer, x.pow(p))
+    if means.requires_grad:  # the root is infinitely steep at 0; such a window gets no gradient
+        means = torch.where(means == 0, 0, means)
+    return (means * count).pow(1 / p)

@@ -1,0 +1,47 @@
+"""Move a model's pooling onto fracpool."""
+
+from typing import TypeVar
+
+from torch import nn
+
+from .._checks import shown
+from ._modules import Pool, Unpool
+
+_Model = TypeVar("_Model", bound=nn.Module)
+
+# PyTorch's class is the last base of each of ours.
+_REPLACEMENTS = {
+    ours.__bases__[-1]: ours for base in (Pool, Unpool) for ours in base.__subclasses__()
+}
+
+
+def replace_pools(model: _Model) -> _Model:
+    """Turn the pooling layers of a model into fracpool's, in place.
+
+    Each layer stays the same object and only changes class, so its hooks, its
+    training flag, any sharing and the state dict are as they were. Subclasses of
+    PyTorch's layers are left alone, and so are calls to ``torch.nn.functional``.
+
+    Parameters
+    ----------
+    model : torch.nn.Module
+
+    Returns
+    -------
+    torch.nn.Module
+        `model` itself.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from fracpool.nn import MaxPool2d, replace_pools
+    >>> model = replace_pools(torch.nn.Sequential(torch.nn.MaxPool2d(2)))
+    >>> type(model[0]) is MaxPool2d
+    True
+    """
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"model must be a torch.nn.Module, got {shown(model)}")
+    for module in model.modules():
+        if type(module) in _REPLACEMENTS:
+            module.__class__ = _REPLACEMENTS[type(module)]
+    return model

@@ -1,0 +1,227 @@
+"""Maxima over windows of one size, whose starts differ from plane to plane.
+
+The starts come as a table with a column per plane, and a row per output along
+D, then H, then W. Every window lies inside its plane. Taps are visited in
+row-major order: the first of equal maxima wins, and so does the last NaN.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from .elements import decode, decoded, encode, size_of, stored
+from .jit import kernel_factory
+from .records import read_call, reader
+from .target import VECTOR_BYTES
+from .vector import (
+    Lanes,
+    Variable,
+    Variables,
+    constant,
+    counting,
+    load,
+    minimum,
+    select,
+    store,
+    traced,
+    when,
+)
+
+
+class Planewise(NamedTuple):
+    """Arrays are (images, D, H, W, channels), and each channel of each image is a plane."""
+
+    walker: int
+    images: int
+    channels: int
+    depth: int
+    height: int
+    width: int
+    out_depth: int
+    out_height: int
+    out_width: int
+    taps_d: int
+    taps_h: int
+    taps_w: int
+    scratch_bytes: int  # per worker
+
+
+read_planewise = reader(Planewise)
+
+
+class Contest(NamedTuple):
+    """What a kernel is compiled for."""
+
+    dtype: str
+    position: str  # the dtype of starts, and of positions until they are stored
+    indices: bool
+
+    @property
+    def lanes(self) -> int:
+        return VECTOR_BYTES // size_of(decoded(self.dtype))
+
+    def read(self, call: Any, at: Lanes, end: Lanes) -> Lanes:
+        return decode(load(call.src, at, stored(self.dtype), self.lanes, end), self.dtype)
+
+    def opening(self, first: Lanes) -> Variables:
+        """The leaders and their positions. The first tap leads even if it is -inf."""
+        lowest = constant(float("-inf"), decoded(self.dtype), self.lanes)
+        return Variables((lowest, first.to(self.position).splat(self.lanes)))
+
+    def enter(self, best: Variables, taps: Lanes, position: Lanes, inside: Any = None) -> None:
+        leaders, positions = best.get()
+        wins = (taps > leaders) | taps.isnan()
+        if inside is not None:
+            wins &= inside
+        best.set((select(wins, taps, leaders), select(wins, position.to(self.position), positions)))
+
+    def write(self, call: Any, to: Lanes, end: Lanes, best: Variables, shift: Any = 0) -> None:
+        leaders, positions = best.get()
+        store(call.dst, to, encode(leaders, self.dtype), end)
+        if self.indices:
+            store(call.dst2, to, (positions + shift).to("int64"), end)
+
+
+def _start(c: Contest, plan: Any, call: Any, row: Lanes, plane: Lanes) -> Lanes:
+    return load(call.src2, row * plan.images * plan.channels + plane, c.position).to("int64")
+
+
+@kernel_factory
+def along_rows(c: Contest, square: int) -> Any:
+    """For one channel: a task is a plane, and lanes run along its rows.
+
+    A row's outputs are cut into steps whose windows start within one vector of
+    each other, so that a tap is one load and one permute. `square` is the side
+    of a 2-D window to unroll, or 0.
+    """
+
+    def taps(count: Lanes, unrolled: int) -> Iterable[Any]:
+        return range(unrolled) if square else counting(0, count)
+
+    def cut_steps(plan: Any, call: Any, plane: Lanes, firsts: Lanes, starts: Lanes) -> Lanes:
+        """Note the plane's column starts and each step's first output; count the steps."""
+        count, base = Variable(constant(0, "int64")), Variable(constant(-c.lanes, "int64"))
+        first = Variable(constant(0, "int64"))
+        for column in counting(0, plan.out_width):
+            start = _start(c, plan, call, plan.out_depth + plan.out_height + column, plane)
+            store(starts, column, start.to(c.position))
+            opens = ((start - base.get()).bits() >= c.lanes) | (column - first.get() >= c.lanes)
+            store(firsts, count.get(), column)
+            count.set(count.get() + opens)
+            base.set(select(opens, start, base.get()))
+            first.set(select(opens, column, first.get()))
+        return count.get()
+
+    @traced
+    def pool_plane(plan: Any, call: Any, plane: Lanes, stop: Lanes, firsts: Lanes) -> None:
+        starts = firsts + plan.out_width * 8
+        steps = cut_steps(plan, call, plane, firsts, starts)
+        size = plan.depth * plan.height * plan.width
+        outputs = plan.out_depth * plan.out_height * plan.out_width
+        for d in counting(0, plan.out_depth):
+            front = _start(c, plan, call, d, plane)
+            for h in counting(0, plan.out_height):
+                top = front * plan.height + _start(c, plan, call, plan.out_depth + h, plane)
+                row = plane * outputs + (d * plan.out_height + h) * plan.out_width
+                for step in counting(0, steps):
+                    first = load(firsts, step, "int64")
+                    left = load(starts, first, c.position)
+                    # Lanes past the step hold junk, which this worker's next step overwrites.
+                    offsets = (load(starts, first, c.position, c.lanes) - left) & (c.lanes - 1)
+                    corner = top * plan.width + left
+                    best = c.opening(constant(0, "int64"))
+                    for z in taps(plan.taps_d, 1):
+                        for y in taps(plan.taps_h, square):
+                            for x in taps(plan.taps_w, square):
+                                tap = (plan.height * z + y) * plan.width + x
+                                values = c.read(call, plane * size + corner + tap, stop * size)
+                                c.enter(best, values.permute(offsets.to("int32")), tap)
+                    c.write(call, row + first, stop * outputs, best, offsets + corner)
+
+    def along_rows(plan_address: int, call_address: int, lo: int, hi: int, worker: int) -> None:
+        plan, call = read_planewise(plan_address), read_call(call_address)
+        for plane in range(lo, hi):
+            pool_plane(plan, call, plane, hi, call.scratch + worker * plan.scratch_bytes)
+
+    return along_rows
+
+
+class _Span(NamedTuple):
+    """Along one axis, the windows of one output in a vector of planes."""
+
+    starts: Lanes
+    lo: Lanes
+    hi: Lanes
+    taps: Lanes
+
+    def places(self) -> Iterator[tuple[Lanes, Lanes]]:
+        """Every place under any of the windows, and the lanes whose window holds it."""
+        for place in counting(self.lo, self.hi + self.taps):
+            yield place, (place.to(self.starts.dtype) - self.starts).bits() < self.taps
+
+
+@kernel_factory
+def across_channels(c: Contest) -> Any:
+    """For channels last: a task is a vector of one image's channels.
+
+    The planes' windows for one output start about one apart, so every lane
+    looks at their union and ignores what lies outside its own.
+    """
+
+    def find_ranges(plan: Any, call: Any, plane: Lanes, planes: Lanes, ranges: Lanes) -> None:
+        for row in counting(0, plan.out_depth + plan.out_height + plan.out_width):
+            lo, hi = (Variable(_start(c, plan, call, row, plane)) for _ in range(2))
+            for other in counting(plane + 1, plane + planes):
+                start = _start(c, plan, call, row, other)
+                lo.set(minimum(start, lo.get()))
+                hi.set(select(start > hi.get(), start, hi.get()))
+            store(ranges, row * 2, lo.get())
+            store(ranges, row * 2 + 1, hi.get())
+
+    @traced
+    def pool_channels(plan: Any, call: Any, image: Lanes, channel: Lanes, ranges: Lanes) -> None:
+        plane, all_planes = image * plan.channels + channel, plan.images * plan.channels
+        planes = minimum(plan.channels - channel, constant(c.lanes, "int64"))
+        find_ranges(plan, call, plane, planes, ranges)
+        table_end = (plan.out_depth + plan.out_height + plan.out_width) * all_planes
+        size = plan.depth * plan.height * plan.width * plan.channels
+        outputs = plan.out_depth * plan.out_height * plan.out_width * plan.channels
+        to = Variable(image * outputs + channel)
+
+        def spans(first: Lanes | int, count: Lanes, taps: Lanes) -> Iterator[_Span]:
+            for row in counting(first, count + first):
+                starts = load(call.src2, row * all_planes + plane, c.position, c.lanes, table_end)
+                lo, hi = (load(ranges, row * 2 + i, "int64") for i in range(2))
+                yield _Span(starts, lo, hi, taps)
+
+        def pool_pixel(d: _Span, h: _Span, w: _Span) -> None:
+            best = c.opening((d.starts * plan.height + h.starts) * plan.width + w.starts)
+            for z, in_d in d.places():
+                for y, in_h in h.places():
+                    for x, in_w in w.places():
+                        position = (z * plan.height + y) * plan.width + x
+                        at = image * size + position * plan.channels + channel
+                        taps = c.read(call, at, plan.images * size)
+                        c.enter(best, taps, position, in_d & in_h & in_w)
+            # Spare lanes may run on into later pixels only if those are all this task's.
+            end = Variable(to.get() + planes)
+            with when(planes == plan.channels):
+                end.set((image + 1) * outputs)
+            c.write(call, to.get(), end.get(), best)
+            to.set(to.get() + plan.channels)
+
+        for d in spans(0, plan.out_depth, plan.taps_d):
+            for h in spans(plan.out_depth, plan.out_height, plan.taps_h):
+                for w in spans(plan.out_depth + plan.out_height, plan.out_width, plan.taps_w):
+                    pool_pixel(d, h, w)
+
+    lanes = c.lanes
+
+    def across_channels(
+        plan_address: int, call_address: int, lo: int, hi: int, worker: int
+    ) -> None:
+        plan, call = read_planewise(plan_address), read_call(call_address)
+        parts, ranges = -(-plan.channels // lanes), call.scratch + worker * plan.scratch_bytes
+        for task in range(lo, hi):
+            pool_channels(plan, call, task // parts, task % parts * lanes, ranges)
+
+    return across_channels
