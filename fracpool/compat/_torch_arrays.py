@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from .. import _sequences
 from .._arrays import Array, allocate, as_array, check_fits, is_masked, plain, restored
-from .._fractional import pooling_sequences
 from .._geometry import CACHED_GEOMETRIES, Geometry, Shape, window_geometry
 from .._options import Divisor, PoolingConvention
 from .._planewise import planewise_max
@@ -66,10 +66,8 @@ def _cells_pooling(
     layer: Layer, shape: Shape, dtype: np.dtype[Any], element: str, backward: bool, seeds: Array
 ) -> Pooling:
     sizes, (pseudo_random, overlapping) = shape[-layer.rank :], layer.numbers[layer.rank :]
-    seed, seed2 = seeds.tolist()
-    sequences = pooling_sequences(
-        sizes, layer.group(0), pseudo_random=bool(pseudo_random), seed=seed, seed2=seed2
-    )
+    seed, seed2 = seeds.view(np.uint64).tolist()
+    sequences = _sequences.draw(sizes, layer.group(0), bool(pseudo_random), (seed, seed2))
     windows = [cells(*axis, bool(overlapping)) for axis in zip(sizes, sequences, strict=True)]
     geometry = Geometry(shape, [None] * (len(shape) - layer.rank) + [*windows])
     return _pooling_over(geometry, "mean gradient" if backward else "mean", dtype, element)

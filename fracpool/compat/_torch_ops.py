@@ -131,7 +131,7 @@ def _fake_scatter(x: Tensor, _: Tensor, sizes: Sequence[int], adds: bool, last: 
 def _keep_layer(ctx: Any, inputs: Any, output: Any) -> None:
     x, draw, *ctx.layer = inputs[:6]
     ctx.shape = x.shape
-    ctx.save_for_backward(draw)
+    ctx.save_for_backward(draw, x if ctx.layer[0].endswith("max") else None)
 
 
 def _keep_winners(ctx: Any, inputs: Any, output: Any) -> None:
@@ -146,15 +146,19 @@ def _keep_indices(ctx: Any, inputs: Any, output: Any) -> None:
     ctx.save_for_backward(inputs[1])
 
 
-# An average and its gradient are linear, and each is the other's gradient.
 def _pool_gradient(ctx: Any, grad: Tensor) -> Any:
-    if ctx.layer[0].endswith("max"):
-        raise RuntimeError("this maximum was traced without gradients; trace it with them enabled")
-    return ops.spread(grad, *ctx.saved_tensors, *ctx.layer, ctx.shape), *[None] * 5
+    draw, x = ctx.saved_tensors
+    if x is None:
+        return ops.spread(grad, draw, *ctx.layer, ctx.shape), *[None] * 5
+    # A maximum in a graph that was recorded without gradients: its winners were not kept.
+    _, rank, _, last = ctx.layer
+    _, indices = ops.pool_with_indices(x.detach(), draw, *ctx.layer)
+    return ops.scatter(grad, indices, ctx.shape[-rank:], True, last), *[None] * 5
 
 
 def _spread_gradient(ctx: Any, grad: Tensor) -> Any:
-    return ops.pool(grad, *ctx.saved_tensors, *ctx.layer), *[None] * 6
+    # An average and its gradient are linear, and each is the other's gradient.
+    return ops.pool(grad, ctx.saved_tensors[0], *ctx.layer), *[None] * 6
 
 
 def _winners_gradient(ctx: Any, grad: Tensor | None, _: Any) -> Any:

@@ -53,11 +53,11 @@ _OutputSize = Sizes | Sequence[int | None]
 def _take(input: Any) -> tuple[Any, Any]:
     """The module that pools this kind of input, and the input as that module takes it."""
     # Whoever holds a tensor has imported PyTorch already.
-    if type(input) is not np.ndarray and (torch := sys.modules.get("torch")) is not None:
-        if isinstance(input, torch.Tensor):
-            from . import _torch_tensors
+    torch = None if type(input) is np.ndarray else sys.modules.get("torch")
+    if torch is not None and isinstance(input, torch.Tensor):
+        from . import _torch_tensors
 
-            return _torch_tensors, _torch_tensors.operand("input", input)
+        return _torch_tensors, _torch_tensors.operand("input", input)
     return _torch_arrays, _torch_arrays.operand("input", input)
 
 

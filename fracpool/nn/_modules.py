@@ -7,10 +7,16 @@ kernels cannot take, such as a tensor on a GPU, goes to PyTorch's own op.
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import torch
 from torch import Tensor, nn
 
 from ..compat import torch as functional
 from ..compat._torch_tensors import accepts
+
+
+def _is_ours(x: Any) -> bool:
+    # A TorchScript trace is made to run without Python, which our ops need.
+    return accepts(x) and not torch.jit.is_tracing()
 
 
 class Pool(nn.Module):
@@ -20,7 +26,7 @@ class Pool(nn.Module):
     _options: ClassVar[tuple[str, ...]]  # in the order of the function's parameters
 
     def forward(self, input: Tensor) -> Any:
-        if not accepts(input):
+        if not _is_ours(input):
             return super().forward(input)
         return type(self)._function(input, *[getattr(self, name) for name in self._options])
 
@@ -31,7 +37,7 @@ class Unpool(nn.Module):
     _function: ClassVar[Callable[..., Any]]
 
     def forward(self, input: Tensor, indices: Tensor, output_size: list[int] | None = None) -> Any:
-        if not accepts(input):
+        if not _is_ours(input):
             return super().forward(input, indices, output_size)
         window = self.kernel_size, self.stride, self.padding
         return type(self)._function(input, indices, *window, output_size)

@@ -1,0 +1,327 @@
+"""`fracpool.compat.torch` against `torch.nn.functional`."""
+
+import inspect
+import math
+import random
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+from fracpool.compat import torch as ours
+
+CALLS_PER_FUNCTION = 80
+FORMATS = {2: torch.channels_last, 3: torch.channels_last_3d}
+TOLERANCES = {torch.float64: 1e-12, torch.float32: 1e-5, torch.float16: 4e-3, torch.bfloat16: 4e-2}
+
+
+def random_call(name, r):
+    """An input and options, of which about one set in four is invalid."""
+    family, rank = name[:-2], int(name[-2])
+
+    def sizes(lo, hi):
+        return r.choice([r.randint(lo, hi), tuple(r.randint(lo, hi) for _ in range(rank))])
+
+    fractional = family == "fractional_max_pool"
+    leading = r.choice([(2, 3), (2, 3), (1, 2), (2, 1), (3,), (3,), (1, 17), (0, 2)])
+    longest = {1: 20, 2: 10, 3: 6}[rank]
+    shape = (*leading, *(r.randint(4 if fractional else 1, longest) for _ in range(rank)))
+    if r.random() < 0.03:
+        shape = r.choice([shape[-rank:], (1, 1, *shape)])
+
+    # Each dtype compiles kernels of its own, so the rarer ones keep to two axes.
+    dtypes = [torch.float32] * 4
+    if rank == 2:
+        dtypes += [torch.float64, torch.float16, torch.bfloat16]
+        dtypes += [] if family == "lp_pool" else [torch.int64, r.choice([torch.uint8, torch.bool])]
+    x = torch.randint(-9, 10, shape).to(r.choice(dtypes))  # with many ties
+    if x.is_floating_point():
+        x = (x.abs() + 1) / 4 if family == "lp_pool" else x / 4
+        if "max" in family and r.random() < 0.25:
+            x[torch.rand(shape) < 0.3] = r.choice([math.nan, -math.inf, math.inf])
+    if r.random() < 0.15:
+        x = x.repeat_interleave(2, -1)[..., ::2]
+    elif rank > 1 and len(shape) == rank + 2 and r.random() < 0.5:
+        x = x.contiguous(memory_format=FORMATS[rank])
+
+    options = {}
+    if not family.startswith("adaptive"):
+        options["kernel_size"] = sizes(0 if r.random() < 0.05 else 1, 3)
+    if family in ("max_pool", "avg_pool", "lp_pool", "max_unpool") and r.random() < 0.7:
+        options["stride"] = sizes(1, 3)
+    if family in ("max_pool", "avg_pool", "max_unpool") and r.random() < 0.4:
+        options["padding"] = sizes(-1 if r.random() < 0.1 else 0, 1)
+    if family in ("max_pool", "avg_pool", "lp_pool"):
+        options["ceil_mode"] = r.random() < 0.5
+    if family.endswith("max_pool"):
+        options["return_indices"] = r.random() < 0.6
+    if family == "max_pool" and r.random() < 0.3:
+        # PyTorch's backward pass writes out of bounds for a window that holds only padding.
+        options["dilation"] = sizes(1, 2) if min(shape[-rank:]) > 1 else 1
+    if family == "avg_pool":
+        options["count_include_pad"] = r.random() < 0.5
+        if rank > 1 and r.random() < 0.25:
+            options["divisor_override"] = r.choice([-2, 0, 1, 5])
+    if family == "lp_pool":
+        options["norm_type"] = r.choice([1, 2, 3, 1.5, -1, math.inf, -math.inf])
+        if rank == 1:
+            options["kernel_size"] = r.randint(1, 3)
+    if family.startswith("adaptive"):
+        options["output_size"] = sizes(1, 7)
+        if rank > 1 and r.random() < 0.2:
+            options["output_size"] = (None, *(r.randint(1, 4) for _ in range(rank - 1)))
+    if family == "max_unpool":
+        # Distinct in each plane, since PyTorch does not promise which duplicate stays.
+        order = torch.rand(shape).flatten(-rank).argsort().view(shape)
+        options["indices"] = order + r.choice([0, 0, 0, 1, -1])
+        if r.random() < 0.3:
+            options.update(kernel_size=2, stride=2, padding=0)
+            options["output_size"] = [2 * n + r.choice([-1, 0, 1, 1, 2]) for n in shape[-rank:]]
+    if fractional:
+        if r.random() < 0.5:
+            options["output_size"] = sizes(1, longest // 2)
+        else:
+            options["output_ratio"] = tuple(r.uniform(0.3, 0.8) for _ in range(rank))
+        if r.random() < 0.7:
+            planes = (1, *leading)[-2:]
+            options["_random_samples"] = (torch.rand(*planes, rank) * 0.9).to(x.dtype)
+    return x, options
+
+
+def outcome(function, x, options, seed, differentiate):
+    x = x.detach().requires_grad_(differentiate)
+    torch.manual_seed(seed)
+    results = function(x, **options)
+    results = list(results) if isinstance(results, tuple) else [results]
+    if differentiate:
+        grad = torch.randint(1, 5, results[0].shape).to(x.dtype)
+        results += torch.autograd.grad(results[0], x, grad)
+    return results
+
+
+def telling_strides(x):
+    return [stride for stride, size in zip(x.stride(), x.shape, strict=True) if size > 1]
+
+
+def compare(name, x, options, seed, differentiate):
+    """Whether PyTorch took the call."""
+    try:
+        expected = outcome(getattr(F, name), x, options, seed, differentiate)
+    except (RuntimeError, ValueError, TypeError, IndexError):
+        with pytest.raises((ValueError, TypeError)):
+            outcome(getattr(ours, name), x, options, seed, differentiate)
+        return False
+    actual = outcome(getattr(ours, name), x, options, seed, differentiate)
+    exact = "max" in name or not x.is_floating_point()
+    tolerance = 0 if exact else TOLERANCES[x.dtype]
+    torch.testing.assert_close(actual, expected, rtol=tolerance, atol=tolerance, equal_nan=True)
+    if actual[0].numel():
+        # Where PyTorch drops channels-last, we keep it.
+        drops = name.startswith("fractional") or name == "max_unpool3d"
+        if drops and x.stride(1) == 1 < x.shape[1] and x.dim() == int(name[-2]) + 2:
+            assert actual[0].movedim(1, -1).is_contiguous()
+        else:
+            assert telling_strides(actual[0]) == telling_strides(expected[0])
+
+    if x.dtype != torch.bfloat16 and ("fractional" not in name or "_random_samples" in options):
+        plain = {k: v.numpy() if torch.is_tensor(v) else v for k, v in options.items()}
+        results = getattr(ours, name)(x.numpy(), **plain)
+        for i, result in enumerate(results if isinstance(results, tuple) else [results]):
+            assert type(result) is np.ndarray
+            torch.testing.assert_close(
+                torch.from_numpy(result),
+                expected[i].detach(),
+                rtol=tolerance,
+                atol=tolerance,
+                equal_nan=True,
+            )
+    return True
+
+
+@pytest.mark.parametrize("name", ours.__all__)
+def test_random_calls(name):
+    r, accepted = random.Random(name), 0
+    for seed in range(CALLS_PER_FUNCTION):
+        torch.manual_seed(seed)
+        x, options = random_call(name, r)
+        try:
+            accepted += compare(name, x, options, seed, x.is_floating_point() and r.random() < 0.6)
+        except (Exception, pytest.fail.Exception) as error:
+            raise AssertionError(f"{x.dtype} {x.shape} {x.stride()} {options}") from error
+    assert accepted > CALLS_PER_FUNCTION // 3
+
+
+@pytest.mark.parametrize("last", [False, True])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("max_pool2d", {"kernel_size": 3, "stride": 2, "padding": 1}),
+        ("avg_pool2d", {"kernel_size": 2}),
+        ("adaptive_avg_pool2d", {"output_size": 1}),
+        ("fractional_max_pool2d", {"kernel_size": 2, "output_size": (43, 50)}),
+        ("fractional_max_pool2d", {"kernel_size": 3, "output_size": (20, 3)}),
+    ],
+)
+def test_inputs_large_enough_for_threads(name, options, last):
+    torch.manual_seed(0)
+    x = torch.randn(4, 40, 61, 75)
+    assert compare(name, x.to(memory_format=FORMATS[2]) if last else x, options, 0, True)
+
+
+def parameters(function):
+    return [(p.name, p.kind, p.default) for p in inspect.signature(function).parameters.values()]
+
+
+@pytest.mark.parametrize("name", ours.__all__)
+def test_signatures(name):
+    theirs = getattr(F, f"{name}_with_indices", getattr(F, name))
+    if not inspect.isbuiltin(theirs):
+        assert parameters(getattr(ours, name)) == parameters(theirs)
+        return
+    # A built-in has only its schema, where the input is `self` and no stride is an empty one.
+    schema = getattr(torch.ops.aten, name).default._schema.arguments
+    mine = parameters(getattr(ours, name))
+    assert [p[0] for p in mine] == ["input", *(a.name for a in schema[1:])]
+    for (_, _, default), argument in zip(mine, schema, strict=True):
+        value = argument.default_value if argument.has_default_value() else inspect.Parameter.empty
+        assert default == ((value or [None])[0] if isinstance(value, list) else value)
+
+
+def differentiable_call(name):
+    """A function of one float64 tensor, and its argument."""
+    family, rank = name[:-2], int(name[-2])
+    torch.manual_seed(0)
+    x = torch.rand(1, 2, *(4, 4, 5)[-rank:], dtype=torch.float64) + 0.5
+    arguments = {
+        "max_pool": (3, 2, 1),
+        "avg_pool": (3, 2, 1, True),
+        "adaptive_max_pool": (3,),
+        "adaptive_avg_pool": (3,),
+        "lp_pool": (2, 2),
+        "max_unpool": (torch.rand(x.shape).flatten(2).argsort().view(x.shape), 2),
+        "fractional_max_pool": (2, 2, None, False, torch.rand(1, 2, rank, dtype=x.dtype)),
+    }[family]
+    return lambda x, module=ours: getattr(module, name)(x, *arguments), x.requires_grad_()
+
+
+@pytest.mark.parametrize("name", ours.__all__)
+def test_first_and_second_derivatives(name):
+    function, x = differentiable_call(name)
+    fast = name.endswith("3d")
+    assert torch.autograd.gradcheck(function, x, fast_mode=fast)
+    assert torch.autograd.gradgradcheck(function, x, fast_mode=fast)
+
+
+def assert_same_with_gradient(actual, expected, x):
+    torch.testing.assert_close(actual, expected)
+    grad = torch.rand_like(expected)
+    torch.testing.assert_close(*(torch.autograd.grad(y, x, grad) for y in (actual, expected)))
+
+
+@pytest.mark.parametrize("name", [name for name in ours.__all__ if name.endswith("2d")])
+def test_compiles_to_one_graph(name):
+    torch.compiler.reset()
+    function, x = differentiable_call(name)
+    compiled = torch.compile(function, fullgraph=True, backend="aot_eager")
+    assert_same_with_gradient(compiled(x), function(x, F), x)
+
+
+def test_compiles_once_for_all_sizes():
+    def network(x, module=ours):
+        y, indices = module.max_pool2d(x, 3, 2, 1, ceil_mode=True, return_indices=True)
+        y = module.max_unpool2d(y, indices, 3, 2, 1)
+        return module.adaptive_avg_pool2d(module.avg_pool2d(y, 2), (None, 2))
+
+    torch.compiler.reset()
+    compiled = torch.compile(network, fullgraph=True, dynamic=True, backend="aot_eager")
+    with torch._dynamo.config.patch(error_on_recompile=True):
+        for shape in [(2, 3, 11, 14), (4, 5, 17, 12)]:
+            x = torch.rand(shape).to(memory_format=FORMATS[2]).requires_grad_()
+            assert_same_with_gradient(compiled(x), network(x, F), x)
+
+
+@pytest.mark.parametrize("last", [False, True])
+@pytest.mark.parametrize("size", [1, 3])
+def test_ops_keep_the_promises_of_their_schemas(last, size):
+    x = torch.rand(2, 3, 4, 5, requires_grad=True)
+    _, indices = ours.adaptive_max_pool2d(x, size, True)
+    y, ops = torch.rand(indices.shape, requires_grad=True), torch.ops.fracpool
+    checks = ("test_schema", "test_autograd_registration", "test_faketensor")
+    for op, args in [
+        (ops.pool, (x, None, "adaptive_avg", 2, [size, size], last)),
+        (ops.pool_with_indices, (x, None, "adaptive_max", 2, [size, size], last)),
+        (ops.spread, (y, None, "adaptive_avg", 2, [size, size], last, x.shape)),
+        (ops.scatter, (y, indices, [4, 5], True, last)),
+    ]:
+        torch.library.opcheck(op.default, args, test_utils=checks)
+
+
+def test_a_graph_recorded_without_gradients_can_be_differentiated():
+    x = torch.rand(1, 2, 6, 6)
+    graph = torch.fx.experimental.proxy_tensor.make_fx(lambda x: ours.max_pool2d(x, 2))(x)
+    x = torch.rand(x.shape, requires_grad=True)
+    assert_same_with_gradient(graph(x), F.max_pool2d(x, 2), x)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
+def test_kernels_read_the_tensor_and_write_the_result_in_place(monkeypatch, dtype, memory_format):
+    from fracpool import _planewise, _pooling, _run, _threads
+
+    seen = []
+
+    def spy(plan, src, src2, dst, dst2):
+        seen.append((src.ctypes.data, dst.ctypes.data))
+        return _threads.execute(plan, src, src2, dst, dst2)
+
+    for module in (_planewise, _pooling, _run):
+        monkeypatch.setattr(module, "execute", spy)
+    x = torch.rand(2, 3, 8, 8).to(dtype, memory_format=memory_format)
+    for pool in (
+        ours.max_pool2d,
+        ours.avg_pool2d,
+        lambda x, k: ours.fractional_max_pool2d(x, k, 5),
+    ):
+        y = pool(x, 3)
+        assert seen.pop() == (x.data_ptr(), y.data_ptr())
+        assert y.is_contiguous(memory_format=memory_format)
+
+
+def test_results_can_be_changed_in_place():
+    x = torch.randn(1, 2, 6, 6, requires_grad=True)
+    assert_same_with_gradient(ours.max_pool2d(x, 2).relu_(), F.max_pool2d(x, 2).relu_(), x)
+
+
+def test_a_window_of_zeros_has_no_lp_gradient():
+    x = torch.tensor([[0.0, 0.0, 3.0, 4.0]], requires_grad=True)
+    assert_same_with_gradient(ours.lp_pool1d(x, 2, 2), F.lp_pool1d(x, 2, 2), x)
+
+
+def test_a_window_of_padding_has_no_winner_and_no_gradient():
+    x = torch.ones(1, 2, dtype=torch.float64, requires_grad=True)
+    y, indices = ours.max_pool1d(x, 2, 1, 1, 3, return_indices=True)
+    assert (y.item(), indices.item()) == (-math.inf, -1)
+    assert not torch.autograd.grad(y, x, torch.ones_like(y))[0].any()
+
+
+def test_an_adaptive_output_may_be_empty():
+    x = torch.rand(1, 2, 4, 4)
+    assert compare("adaptive_avg_pool2d", x, {"output_size": (0, 2)}, 0, False)
+
+
+@pytest.mark.parametrize("name", ours.__all__)
+def test_other_devices_are_refused(name):
+    function, x = differentiable_call(name)
+    with pytest.raises(ValueError, match=r"input is on device meta.*CPU"):
+        function(x.to("meta"))
+
+
+def test_other_kinds_of_tensor_are_refused():
+    x = torch.rand(1, 4, 4)
+    with pytest.raises(TypeError, match="dense"):
+        ours.max_pool2d(x.to_sparse(), 2)
+    with pytest.raises(TypeError, match="indices must be a tensor"):
+        ours.max_unpool2d(x, np.zeros(x.shape, np.int64), 2)
+    with pytest.raises(ValueError, match="forward-mode"):
+        torch.func.jvp(lambda x: ours.max_pool2d(x, 2), (x,), (x,))

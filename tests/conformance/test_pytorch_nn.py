@@ -1,0 +1,178 @@
+"""`fracpool.nn` against `torch.nn`."""
+
+import copy
+import inspect
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import fracpool as fp
+import fracpool.nn as ours
+from fracpool.nn import FractionalAvgPool2d, replace_pools
+
+ARGUMENTS = {
+    "MaxPool": (3, 2, 1, 1, False, True),
+    "AvgPool": (3, 2, 1, True, False),
+    "AdaptiveMaxPool": (3, True),
+    "AdaptiveAvgPool": (3,),
+    "LPPool": (2, 3, 2, True),
+    "MaxUnpool": (3, 2, 1),
+    "FractionalMaxPool": (2, None, 0.6),
+}
+LAYERS = [name for name in ours.__all__ if hasattr(nn, name)]
+
+
+def inputs_for(name):
+    torch.manual_seed(0)
+    x = torch.rand(2, 3, *(5, 6, 8)[-int(name[-2]) :], requires_grad=True)
+    indices = torch.rand(x.shape).flatten(2).argsort().view(x.shape)
+    return (x, indices) if "Unpool" in name else (x,)
+
+
+def seeded(module, inputs):
+    torch.manual_seed(1)
+    return module(*inputs)
+
+
+def network():
+    layers = nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.MaxPool2d(3, 2, 1), nn.LPPool2d(2, 2, 1)
+    return nn.Sequential(*layers, nn.Sequential(nn.AvgPool2d(2, 1), nn.AdaptiveAvgPool2d((1, 1))))
+
+
+def test_every_pooling_layer_is_offered():
+    assert set(LAYERS) == {name for name in dir(nn) if "pool" in name.lower()}
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_a_replaced_layer_runs_our_op_and_gives_the_same(name):
+    theirs, inputs = getattr(nn, name)(*ARGUMENTS[name[:-2]]), inputs_for(name)
+    mine = replace_pools(copy.deepcopy(theirs))
+    assert type(mine) is getattr(ours, name)
+    assert inspect.signature(type(mine)) == inspect.signature(type(theirs))
+    for module in (mine, copy.deepcopy(mine), pickle.loads(pickle.dumps(mine))):
+        assert type(module) is type(mine)
+        torch.testing.assert_close(seeded(module, inputs), seeded(theirs, inputs))
+    with torch.autograd.profiler.profile() as profile:
+        mine(*inputs)
+    assert any(event.name.startswith("fracpool::") for event in profile.function_events)
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_other_devices_go_to_pytorch(name):
+    inputs = [x.to("meta") for x in inputs_for(name)]
+    layers = (getattr(module, name)(*ARGUMENTS[name[:-2]]) for module in (ours, nn))
+    torch.testing.assert_close(*(layer(*inputs) for layer in layers))
+
+
+def test_replacing_leaves_the_rest_as_it_was():
+    class Custom(nn.MaxPool2d):
+        pass
+
+    shared, calls = nn.MaxPool2d(2).eval(), []
+    handle = shared.register_forward_hook(lambda *_: calls.append(1))
+    model = nn.Sequential(shared, Custom(1), shared, network())
+    state = copy.deepcopy(model.state_dict())
+    assert replace_pools(replace_pools(model)) is model
+    assert model[0] is model[2] and type(model[0]) is ours.MaxPool2d and type(model[1]) is Custom
+    assert model.training and not model[0].training
+    torch.testing.assert_close(model.state_dict(), state, rtol=0, atol=0)
+    model(torch.rand(2, 3, 32, 32))
+    handle.remove()
+    model(torch.rand(2, 3, 32, 32))
+    assert len(calls) == 2
+    with pytest.raises(TypeError, match="model"):
+        replace_pools([shared])
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.*deprecated")
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda m, x: torch.compile(m, fullgraph=True, backend="aot_eager")(x),
+        lambda m, x: torch.export.export(m, (x,)).module()(x + 1),
+        lambda m, x: torch.jit.trace(m, x)(x + 1),
+        lambda m, x: torch.fx.symbolic_trace(m[4])(x),
+        lambda m, x: torch.func.vmap(m)(x[:, None]),
+        lambda m, x: torch.func.grad(lambda x: m(x).sum())(x),
+        lambda m, x: torch.func.jvp(m, (x,), (x,)),
+        lambda m, x: torch.inference_mode()(m)(x),
+    ],
+    ids=["compile", "export", "trace", "fx", "vmap", "grad", "jvp", "inference"],
+)
+def test_a_replaced_model_works_with_pytorchs_tools(run):
+    torch.manual_seed(0)
+    model, x = network().eval(), torch.rand(2, 3, 12, 12)
+    torch.testing.assert_close(run(replace_pools(copy.deepcopy(model)), x), run(model, x))
+
+
+@pytest.fixture
+def x():
+    torch.manual_seed(0)
+    return torch.rand(1, 2, 23, 19, dtype=torch.float64, requires_grad=True)
+
+
+def native(x, **options):
+    return fp.fractional_avg_pool(x.detach().numpy(), 1.44, data_format="NCHW", **options)[0]
+
+
+@pytest.mark.parametrize("options", [{}, {"pseudo_random": True, "overlapping": True}])
+def test_fractional_training_steps_count_up_seed2(x, options):
+    layer = FractionalAvgPool2d(1.44, seed=-5, seed2=3, **options)
+    for step in range(3):
+        np.testing.assert_allclose(layer(x).detach(), native(x, seed=-5, seed2=3 + step, **options))
+    resumed = FractionalAvgPool2d(1.44, seed=-5, seed2=3, **options)
+    resumed.load_state_dict(layer.state_dict())
+    copies = resumed, copy.deepcopy(layer), pickle.loads(pickle.dumps(layer))
+    following = layer(x)
+    assert all(torch.equal(other(x), following) for other in copies)
+
+
+def test_unseeded_fractional_layers_differ_without_pytorchs_generator(x):
+    state, layer = torch.get_rng_state(), FractionalAvgPool2d(1.44)
+    first = layer(x)
+    assert not torch.equal(first, layer(x))
+    assert not torch.equal(first, FractionalAvgPool2d(1.44)(x))
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_fractional_cells_are_fixed_if_deterministic_or_evaluating(x):
+    for layer in (FractionalAvgPool2d(1.44, deterministic=True), FractionalAvgPool2d(1.44).eval()):
+        for _ in range(2):
+            np.testing.assert_allclose(layer(x).detach(), native(x, deterministic=True))
+
+
+def test_fractional_gradients_follow_the_cells_of_their_own_step(x):
+    layer = FractionalAvgPool2d(output_size=(9, 13), overlapping=True, seed=1)
+    for y in [layer(x), layer(x)]:
+        grad = torch.rand_like(y)
+        torch.testing.assert_close((torch.autograd.grad(y, x, grad)[0] * x).sum(), (grad * y).sum())
+    assert torch.autograd.gradcheck(layer.eval(), x, fast_mode=True)
+    assert torch.autograd.gradgradcheck(layer, x, fast_mode=True)
+
+
+def test_compiled_fractional_layer_moves_on_without_recompiling(x):
+    torch.compiler.reset()
+    layer, twin = (FractionalAvgPool2d(1.44, seed=1) for _ in range(2))
+    compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
+    with torch._dynamo.config.patch(error_on_recompile=True):
+        for _ in range(3):
+            results = compiled(x), twin(x)
+            torch.testing.assert_close(*results)
+            torch.testing.assert_close(*(torch.autograd.grad(y.sum(), x) for y in results))
+    smaller = x.detach()[..., :17, :12]
+    torch.testing.assert_close(compiled(smaller), twin(smaller))
+
+
+def test_fractional_layer_refuses_bad_arguments(x):
+    for options in [{}, {"pooling_ratio": 0.5}, {"pooling_ratio": 2, "output_size": 2}]:
+        with pytest.raises(ValueError, match="pooling_ratio"):
+            FractionalAvgPool2d(**options)
+    with pytest.raises(TypeError, match="seed"):
+        FractionalAvgPool2d(2, seed=1.5)
+    with pytest.raises(ValueError, match="output_size"):
+        FractionalAvgPool2d(output_size=40)(x)
+    with pytest.raises(ValueError, match="device meta"):
+        FractionalAvgPool2d(2)(x.to("meta"))
