@@ -104,8 +104,20 @@ def telling_strides(x):
     return [stride for stride, size in zip(x.stride(), x.shape, strict=True) if size > 1]
 
 
+def is_nonsense(name, x, options):
+    """Calls that we always refuse, though PyTorch forgets to check some of them."""
+    takes_integers = name.startswith(("max_pool", "avg_pool")) and x.dtype != torch.bool
+    if not x.numel() and not x.is_floating_point() and not takes_integers:
+        return True
+    return np.min(options.get("kernel_size", 1)) < 1 or np.min(options.get("padding", 0)) < 0
+
+
 def compare(name, x, options, seed, differentiate):
-    """Whether PyTorch took the call."""
+    """Whether the call was a valid one."""
+    if is_nonsense(name, x, options):
+        with pytest.raises((ValueError, TypeError), match=r"kernel_size|padding|input"):
+            getattr(ours, name)(x, **options)
+        return False
     try:
         expected = outcome(getattr(F, name), x, options, seed, differentiate)
     except (RuntimeError, ValueError, TypeError, IndexError):
@@ -118,8 +130,8 @@ def compare(name, x, options, seed, differentiate):
     torch.testing.assert_close(actual, expected, rtol=tolerance, atol=tolerance, equal_nan=True)
     if actual[0].numel():
         # Where PyTorch drops channels-last, we keep it.
-        drops = name.startswith("fractional") or name == "max_unpool3d"
-        if drops and x.stride(1) == 1 < x.shape[1] and x.dim() == int(name[-2]) + 2:
+        drops = name.startswith("fractional") or (name.endswith("3d") and name != "max_pool3d")
+        if drops and x.dim() == int(name[-2]) + 2 and x.stride(1) == 1 < x.stride(-1):
             assert actual[0].movedim(1, -1).is_contiguous()
         else:
             assert telling_strides(actual[0]) == telling_strides(expected[0])
@@ -148,7 +160,7 @@ def test_random_calls(name):
         try:
             accepted += compare(name, x, options, seed, x.is_floating_point() and r.random() < 0.6)
         except (Exception, pytest.fail.Exception) as error:
-            raise AssertionError(f"{x.dtype} {x.shape} {x.stride()} {options}") from error
+            raise AssertionError(f"{x.dtype} {x.shape} {x.stride()} {options}"[:300]) from error
     assert accepted > CALLS_PER_FUNCTION // 3
 
 
