@@ -1,6 +1,6 @@
 """Train a small network with fractional pooling on scikit-learn's 8x8 handwritten digits.
 
-Halving would leave one pixel after three layers. A ratio of 1.3 goes 8, 6, 4, 3,
+Halving twice would leave 2x2 pixels. A ratio of 1.3 goes from 8 to 6 to 4,
 over new regions at every step. Needs torch and scikit-learn.
 """
 
@@ -9,15 +9,14 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 from torch import nn
 
-from fracpool.nn import FractionalAvgPool2d
+from fracpool.nn import AdaptiveAvgPool2d, FractionalAvgPool2d
 
 EPOCHS, BATCH = 8, 64
 
 
-def block(inputs, outputs, seed):
+def block(inputs, outputs):
     convolution = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
-    pooling = FractionalAvgPool2d(1.3, seed=seed)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(), pooling)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU())
 
 
 def main():
@@ -28,8 +27,17 @@ def main():
     split = train_test_split(images, digits.target, random_state=0, stratify=digits.target)
     train_images, test_images, train_labels, test_labels = map(torch.from_numpy, split)
 
-    blocks = block(1, 16, seed=1), block(16, 32, seed=2), block(32, 32, seed=3)
-    model = nn.Sequential(*blocks, nn.Flatten(), nn.Linear(32 * 3 * 3, 10))
+    model = nn.Sequential(
+        block(1, 16),
+        block(16, 32),
+        FractionalAvgPool2d(1.3, seed=1),
+        block(32, 32),
+        FractionalAvgPool2d(1.3, seed=2),
+        block(32, 32),
+        AdaptiveAvgPool2d(1),
+        nn.Flatten(),
+        nn.Linear(32, 10),
+    )
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, EPOCHS)
 

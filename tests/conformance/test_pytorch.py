@@ -124,6 +124,11 @@ def compare(name, x, options, seed, differentiate):
         with pytest.raises((ValueError, TypeError)):
             outcome(getattr(ours, name), x, options, seed, differentiate)
         return False
+    if "unpool" in name and 0 in expected[0].shape[-int(name[-2]) :]:
+        # Every index is out of range for an empty plane, and PyTorch does not look.
+        with pytest.raises(ValueError, match="at least 1"):
+            getattr(ours, name)(x, **options)
+        return False
     actual = outcome(getattr(ours, name), x, options, seed, differentiate)
     exact = "max" in name or not x.is_floating_point()
     tolerance = 0 if exact else TOLERANCES[x.dtype]

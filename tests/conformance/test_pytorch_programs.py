@@ -9,17 +9,21 @@ from pathlib import Path
 
 import pytest
 
+import fracpool
+
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 
 
 @pytest.fixture
 def python(tmp_path):
+    # The package without the checkout, whose kernels/ would hide Hugging Face's of that name.
+    (tmp_path / "fracpool").symlink_to(Path(fracpool.__file__).parent)
+
     def run(*args):
-        # Not from the checkout, whose kernels/ would hide Hugging Face's package of that name.
         done = subprocess.run(
             [sys.executable, *map(textwrap.dedent, args)],
             cwd=tmp_path,
-            env={**os.environ, "NUMBA_NUM_THREADS": "2"},
+            env={**os.environ, "PYTHONPATH": str(tmp_path), "NUMBA_NUM_THREADS": "2"},
             capture_output=True,
             text=True,
             timeout=300,
