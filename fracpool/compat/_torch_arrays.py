@@ -52,7 +52,7 @@ def _pooling(
         geometry = Geometry(shape, [None] * (len(shape) - layer.rank) + [*windows])
     else:
         ceil_mode, counts_padding, divisor = (*layer.numbers[4 * layer.rank :], 0, 0)[:3]
-        window = map(layer.group, range(4))
+        window = layer.group(0), layer.group(1), layer.group(2), layer.group(3)
         geometry = window_geometry(
             shape, *window, PoolingConvention.VALID, ceil_mode, letters, bool(counts_padding)
         )
