@@ -163,7 +163,7 @@ def pool_lazily(x: DaskArray, geometry: Geometry, r: Reduction) -> DaskArray:
     token = tokenize(x.name, x.chunks, repr(r), *map(_fingerprint, geometry.windows))
     name = f"{'lp' if r.norm else 'avg' if r.mean else r.op}_pool-{token}"
 
-    source, dtype, tasks = x.name, x.dtype, {}
+    source, dtype, tasks = x.name, x.dtype, dict[Any, Any]()
     reads = [[[piece.chunk for piece in cut.pieces] for cut in axis] for axis in axes]
     for key, cuts, indices in zip(
         itertools.product([name], *(range(len(axis)) for axis in axes)),
@@ -175,6 +175,6 @@ def pool_lazily(x: DaskArray, geometry: Geometry, r: Reduction) -> DaskArray:
         pool = functools.partial(_pool_chunks, r, dtype, cuts)
         tasks[key] = (pool, *itertools.product([source], *indices))
 
-    graph = HighLevelGraph.from_collections(name, tasks, dependencies=[x])
+    graph = HighLevelGraph.from_collections(name, tasks, dependencies=[x])  # type: ignore[list-item]
     chunks = tuple(tuple(cut.outputs for cut in axis) for axis in axes)
     return DaskArray(graph, name, chunks, meta=meta_from_array(x, dtype=r.dtype))
