@@ -42,7 +42,7 @@ test-oldest:
 	$(VENV)/oldest/bin/python $(PYTEST) $(OLDEST)
 
 conformance: $(VENV)/conformance/ready
-	$(VENV)/conformance/bin/python -m pytest -q -n auto --dist loadfile tests/conformance
+	TF_ENABLE_ONEDNN_OPTS=0 $(VENV)/conformance/bin/python -m pytest -q -n auto --dist loadfile tests/conformance
 
 lint: $(VENV)/conformance/ready
 	$(VENV)/conformance/bin/ruff check

@@ -28,8 +28,6 @@ def _pooling(
     out_shape = layout.resized(name, shape, sizes)
     uneven = [out_shape[axis] for axis in layout.spatial if shape[axis] % out_shape[axis]]
     check_fits((sum(uneven),), WINDOW_BYTES, f"the table of windows for {name}")
-    if kind != "mean gradient":
-        check_fits(out_shape, 1)
     pairs = enumerate(zip(shape, out_shape, strict=True))
     geometry = Geometry(
         shape, [adaptive(*pair) if axis in layout.spatial else None for axis, pair in pairs]

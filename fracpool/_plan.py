@@ -99,7 +99,9 @@ class _Planner:
                 divisors=self.per_element(self.divisors(part, whole), self.last.quotient)
             )
         if self.first.weighs_columns and isinstance(part, Transposed):
-            spare = whole.longest * whole.step * channels  # `pick` reads taps before it masks them
+            spare = (
+                max(whole.longest - 1, 0) * whole.step * channels
+            )  # `pick` reads taps before it masks them
             strip = strip._replace(
                 weights=self.per_element(part.weights(), self.first.accumulator, spare)
             )

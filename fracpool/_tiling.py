@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ._precision import Arithmetic
-from ._routes import UNROLLED_TAPS, Route, overlap
+from ._routes import Route, overlap
 from ._tables import shift_terms
 from ._variants import SWEPT_TOGETHER
 from ._windows import Windows, ceil_div
@@ -112,7 +112,7 @@ def tile(route: Route, arithmetic: Arithmetic, strips: list[Strip]) -> Tiling:
         0,
     )
     if w and route.along == "pick":  # it reads all its unrolled taps before it masks them
-        levels_at += min(w.longest, UNROLLED_TAPS) * w.step * route.channels
+        levels_at += max(w.longest - 1, 0) * w.step * route.channels
     if w and w.regular and route.along == "shift":
         levels = shift_terms(w.regular, may_overlap=False)[0].level
     plane_bytes = (gap + levels_at + levels * level_size) * size_of(first.sink) * has_scratch

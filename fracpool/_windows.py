@@ -257,7 +257,7 @@ class Transposed(Windows):
     @property
     def longest(self) -> int:
         if forward := self.forward.regular:
-            return min(self.size, ceil_div(forward.extent, forward.stride * self.step))
+            return ceil_div(min(self.size, ceil_div(forward.extent, forward.stride)), self.step)
         # The deepest overlap is found where some window starts.
         lo, hi = self.forward.covering(self.forward.spans()[0])
         return int((hi - lo).max(initial=0))

@@ -298,3 +298,8 @@ def test_the_pyramid_example(tmp_path):
         np.testing.assert_array_equal(
             level, np.rint(below.reshape(d, 2, h, 2, w, 2).mean((1, 3, 5)))
         )
+
+
+def test_an_adaptive_output_may_be_larger_than_memory():
+    x = da.zeros((10**6, 10**6), chunks=10**5)
+    assert fp.adaptive_avg_pool(x, 500_000).shape == (500_000, 500_000)
