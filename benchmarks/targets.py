@@ -159,7 +159,7 @@ def main() -> int:
         busy_core,
     ):
         for name, value, bound in measure():
-            misses = bound is not None and value > bound
+            misses = bound is not None and bool(value > bound)
             print(f"| {name} | {value:.3g}{' (over)' * misses} | {bound or ''} |", flush=True)
             missed |= misses
     return int(missed)

@@ -14,6 +14,7 @@ import numpy as np
 LIMIT = 2**31
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_Result = TypeVar("_Result")
 _Member = TypeVar("_Member", bound=enum.Enum)
 
 
@@ -107,18 +108,26 @@ def _is_mutable_array(value: Any) -> bool:
     return hasattr(type(value), "__array__") and not isinstance(value, np.generic)
 
 
-def remembered(size: int) -> Callable[[_Function], _Function]:
-    """Cache a function that checks its arguments, keeping 2, 2.0 and True apart.
+def typed_cache(size: int, function: Callable[..., _Result]) -> Callable[..., _Result]:
+    """Cache a function, keeping 2, 2.0 and True apart. It raises if an argument cannot be a key.
 
     Members of tuples are not kept apart, so pass sequences through `integers` first.
     """
 
+    @functools.lru_cache(maxsize=size, typed=True)
+    def cached(*args: Any) -> _Result:
+        if any(map(_is_mutable_array, args)):
+            raise TypeError("a tensor hashes by identity, but its value may change")
+        return function(*args)
+
+    return cached
+
+
+def remembered(size: int) -> Callable[[_Function], _Function]:
+    """Put a function that checks its arguments behind a `typed_cache`."""
+
     def decorate(function: _Function) -> Any:
-        @functools.lru_cache(maxsize=size, typed=True)
-        def cached(*args: Any) -> Any:
-            if any(map(_is_mutable_array, args)):
-                raise TypeError("a tensor hashes by identity, but its value may change")
-            return function(*args)
+        cached = typed_cache(size, function)
 
         @functools.wraps(function)
         def lookup(*args: Any) -> Any:

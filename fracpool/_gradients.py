@@ -167,7 +167,6 @@ def avg_pool_grad(
     array([1., 3., 2.])
     """
     shape, array = shape_of("input_shape", input_shape), as_gradient(grad)
-    window = hashable_window(ksize, strides, padding, dilation)
     pooling = regular_pooling(
         "mean gradient",
         array.dtype,
@@ -176,7 +175,10 @@ def avg_pool_grad(
         False,
         None,
         shape,
-        *window,
+        ksize,
+        strides,
+        padding,
+        dilation,
         convention,
         ceil_mode,
         data_format,

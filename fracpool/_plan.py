@@ -129,7 +129,7 @@ class _Planner:
         tiling: Tiling,
     ) -> Stage:
         """A stage that pools `a` and `last`, but for the strides of its source and target."""
-        r, route, gain = self.r, self.route, self.arithmetic.gain
+        r, route, gain, divisor = self.r, self.route, self.arithmetic.gain, self.arithmetic.divisor
         table, lines, step = product_table(a, divisors, is_listed(route, a))
         per_present, per_real, per_window = 1, 0, 0
         if r.divisor:
@@ -152,7 +152,9 @@ class _Planner:
             nodata=r.nodata,
             fill=r.fill,
             gain=_bits(r.norm or gain),
-            scale=_bits(1 / (r.norm or self.arithmetic.divisor * gain)),
+            scale=int(math.log2(divisor))
+            if stage.finish == "halve"
+            else _bits(1 / (r.norm or divisor * gain)),
             per_present=_bits(per_present * gain),
             per_real=_bits(per_real),
             per_window=_bits(per_window * gain),
@@ -182,7 +184,7 @@ class _Planner:
             plane_stride=self.plane,
             b_stride=self.src_row,
             dst_pitch=self.dst_row if self.first.last else tiling.pitch,
-            chunk=slide_chunk(self.first, run) if name == "slide" else record.chunk,
+            chunk=slide_chunk(self.first, run, b) if name == "slide" else record.chunk,
         )
 
     def second_stage(self, tiling: Tiling) -> Stage:
@@ -196,7 +198,7 @@ class _Planner:
             plane_stride=tiling.pitch,
             b_stride=route.channels,
             dst_pitch=route.channels if name in ("fold", "slide") else self.dst_row,
-            chunk=slide_chunk(self.last, route.channels) if name == "slide" else record.chunk,
+            chunk=slide_chunk(self.last, route.channels, route.axes[-1]) if name == "slide" else record.chunk,
         )
 
     def plan(self) -> Plan:

@@ -1,5 +1,6 @@
 """A checked call, ready to run on any array of its shape and dtype."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,29 +8,28 @@ import numpy as np
 from ._checks import flag
 from ._exact import needs_checking, reduce_checked
 from ._geometry import Geometry
-from ._plan import Plan
 from ._reduction import Reduction
 from ._run import reduce, reduce_with_indices
-from ._threads import NOTHING, execute
+from ._threads import runner
 
 
 class Pooling:
     """Sends each array to the code that can pool it, or spread it back if it is a gradient."""
 
-    __slots__ = ("_plan", "_shape", "geometry", "reduction")
+    __slots__ = ("_again", "_shape", "geometry", "reduction")
 
     def __init__(self, geometry: Geometry, r: Reduction) -> None:
         self.geometry, self.reduction = geometry, r
         self._shape = geometry.shape if r.backward else geometry.out_shape
-        self._plan: Plan | None = None
+        self._again: Callable[[Any, Any], int] | None = None
 
     def run(self, x: Any, out: Any = None, return_indices: Any = False) -> Any:
         """`x` is a result of `as_input`."""
-        plan, r = self._plan, self.reduction
+        again, r = self._again, self.reduction
         ordinary = type(x) is np.ndarray and out is None and return_indices is False
-        if plan and ordinary and x.flags.c_contiguous:  # a repeated call needs none of the rest
+        if again and ordinary and x.flags.c_contiguous:  # a repeated call needs none of the rest
             result = np.empty(self._shape, r.dtype)
-            if not execute(plan, x, NOTHING, result, NOTHING):
+            if not again(x, result):
                 return result
 
         with_indices = flag("return_indices", return_indices)
@@ -42,8 +42,8 @@ class Pooling:
         if needs_checking(self.geometry, r):
             return reduce_checked(x, self.geometry, r, out)
         result = reduce(x, self.geometry, r, out)
-        if x.dtype.isnative:
-            self._plan = self.geometry.plans.get(r)
+        if x.dtype.isnative and (plan := self.geometry.plans.get(r)):
+            self._again = runner(plan)
         return result
 
     def _run_lazily(self, x: Any, eager_option: str) -> Any:

@@ -4,12 +4,12 @@ import math
 from typing import NamedTuple
 
 from ._reduction import Care, Reduction
-from ._routes import UNROLLED_TAPS, Route, most_taps, overlap
+from ._routes import FUSED_TAPS, UNROLLED_TAPS, Route, most_taps, overlap
 from ._tables import shift_terms
 from ._windows import Regular, Transposed, Windows, ceil_div
 from .kernels.elements import decoded, is_float, limits, size_of
 from .kernels.records import SAW_NAN, SAW_OVERFLOW
-from .kernels.reducer import Finish, Lift, Reducer
+from .kernels.reducer import BRIEF_TAPS, Finish, Lift, Reducer
 from .kernels.slide import ROWS_PER_VISIT
 from .kernels.status import flags_work
 from .kernels.target import VECTOR_BYTES
@@ -24,6 +24,8 @@ FLOAT32_EXACT, FLOAT64_EXACT = 2**22, 2**51
 WIDTHS = (4, 2, 1)
 # The code around a vector costs about as much as this many registers of work.
 LOOP_COST, UNROLLED_LOOP_COST = 2.0, 0.3
+# From this length on, `sweep` takes one window at a time in its widest vector.
+SWEPT_REGISTERS = 26
 
 _LIFTS: dict[float, Lift] = {0: "", 1: "abs", 2: "square", math.inf: "abs"}
 _ROOTS: dict[float, Finish] = {0: "", 1: "", 2: "sqrt", math.inf: ""}
@@ -88,9 +90,12 @@ def _lanes(kernel: str, route: Route, is_along: bool, accumulator: str) -> int:
         )
         return max(lanes * (2 if pair else 1), 1 << (route.channels - 1).bit_length())
     if kernel == "sweep":
-        return lanes * (WIDTHS[0] if windows.longest >= 16 * WIDTHS[0] * lanes else 1)
-    if kernel.startswith("argmax"):  # positions take 32 bits or more, whatever the values take
-        return min(lanes, VECTOR_BYTES // 4)
+        return lanes * (WIDTHS[0] if windows.longest >= SWEPT_REGISTERS * lanes else 1)
+    if kernel.startswith("argmax"):
+        lanes = min(lanes, VECTOR_BYTES // 4)  # positions take 32 bits, whatever the values take
+        # Unrolled code needs the registers for its positions.
+        widest = 2 if most_taps(route.axes) <= FUSED_TAPS else WIDTHS[0]
+        return lanes if w else lanes * min(_registers(run, lanes, loop_cost), widest)
     return lanes if kernel == "pick" else lanes * _registers(run, lanes, loop_cost)
 
 
@@ -117,7 +122,7 @@ def _accumulators(route: Route, r: Reduction, carried: str) -> list[str]:
         depths = _depths(route, carried)
         while sum(depths) > FLOAT32_DEPTH:
             deepest = depths.index(max(depths))
-            accumulators[deepest], depths[deepest] = "float64", 4
+            accumulators[deepest], depths[deepest] = "float64", BRIEF_TAPS + 2
     if size_of(carried) < 4 and route.along in ("pick", "argmax_steps"):
         accumulators[1] = "int32"  # run-time permutes need lanes of 32 bits
     return accumulators
@@ -139,7 +144,15 @@ def _finish(route: Route, r: Reduction, divisor: float, varying: bool) -> Finish
     if r.backward:  # it has more results than taps, too many to divide each
         return "" if varying else "scale"
     exact_reciprocal = math.frexp(divisor)[0] == 0.5 and not varying and not any(r.missing)
-    return "scale" if exact_reciprocal and not route.general else "divide"
+    if route.general or not exact_reciprocal:
+        return "divide"
+    # Only a whole window's own divisor is sure to leave room in the sum for the rounding.
+    halves = (
+        r.source.startswith("uint")
+        and not is_float(r.sink)
+        and 1 < divisor == most_taps(route.axes)
+    )
+    return "halve" if halves else "scale"
 
 
 def choose_arithmetic(route: Route, r: Reduction, size: int) -> Arithmetic:
@@ -173,13 +186,17 @@ def choose_arithmetic(route: Route, r: Reduction, size: int) -> Arithmetic:
         accumulator, first, last = accumulators[is_along], not stages, is_along or not route.along
         # Whether partial extremes of this stage meet in other than row-major order.
         reorders = kernel == "sweep" or not last or (kernel != "fold" and first and bool(route.a))
+        briefly = accumulator != carried == "float32" and (
+            kernel == "sweep" or (kernel == "slide" and not route.a)
+        )
         stage = Reducer(
             r.op,
             start,
             source=r.source if first else carried,
             accumulator=accumulator,
             sink=r.sink if last else carried,
-            lanes=_lanes(kernel, route, is_along, accumulator),
+            lanes=_lanes(kernel, route, is_along, carried if briefly else accumulator),
+            brief=carried if briefly else "",
             first=first,
             last=last,
             lift=lift if first else "",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from ._arrays import as_input
-from ._checks import flag, remembered, shape_of
+from ._checks import flag, shape_of, typed_cache
 from ._geometry import (
     CACHED_GEOMETRIES,
     Geometry,
@@ -37,14 +37,76 @@ if TYPE_CHECKING:
     )
 
 
-@remembered(CACHED_GEOMETRIES)
-def regular_pooling(
+def _checked(
     kind: str, x_dtype: Any, parameter: Any, dtype: Any, skip_nan: Any, nodata: Any, *window: Any
 ) -> Pooling:
-    """The arguments of `reduction`, then those of `window_geometry`."""
     window += (parameter is Facade.PADDED,)
     geometry = window_geometry(*window)
     return Pooling(geometry, reduction(kind, x_dtype, parameter, dtype, skip_nan, nodata))
+
+
+_lookup = typed_cache(CACHED_GEOMETRIES, _checked)
+_PLAIN = (int, str, type(None))  # what is not one of these may be a sequence
+
+
+def regular_pooling(
+    kind: str,
+    x_dtype: Any,
+    parameter: Any,
+    dtype: Any,
+    skip_nan: Any,
+    nodata: Any,
+    shape: Shape,
+    ksize: Any,
+    strides: Any,
+    padding: Any,
+    dilation: Any,
+    convention: Any,
+    ceil_mode: Any,
+    data_format: Any,
+) -> Pooling:
+    """The arguments of `reduction`, then those of `window_geometry`.
+
+    They are spelt out because packing and unpacking them would be a fifth of a tiny call.
+    """
+    plain = type(ksize) is int and type(dilation) is int and type(padding) in _PLAIN
+    if not plain or type(strides) not in _PLAIN:
+        ksize, strides, padding, dilation = hashable_window(ksize, strides, padding, dilation)
+    try:
+        return _lookup(
+            kind,
+            x_dtype,
+            parameter,
+            dtype,
+            skip_nan,
+            nodata,
+            shape,
+            ksize,
+            strides,
+            padding,
+            dilation,
+            convention,
+            ceil_mode,
+            data_format,
+        )
+    except (TypeError, ValueError):
+        pass  # perhaps only that an argument cannot be hashed: let the checks name it
+    return _checked(
+        kind,
+        x_dtype,
+        parameter,
+        dtype,
+        skip_nan,
+        nodata,
+        shape,
+        ksize,
+        strides,
+        padding,
+        dilation,
+        convention,
+        ceil_mode,
+        data_format,
+    )
 
 
 def _check_indexable(geometry: Geometry, data_format: Any, return_indices: Any) -> None:
@@ -155,7 +217,6 @@ def max_pool(
     (array([[5, 3]]), array([[4, 2]]))
     """
     x = as_input(x)
-    window = hashable_window(ksize, strides, padding, dilation)
     pooling = regular_pooling(
         "max",
         x.dtype,
@@ -164,7 +225,10 @@ def max_pool(
         skip_nan,
         nodata,
         x.shape,
-        *window,
+        ksize,
+        strides,
+        padding,
+        dilation,
         convention,
         ceil_mode,
         data_format,
@@ -235,7 +299,6 @@ def min_pool(
     array([1, 1, 1, 1, 1])
     """
     x = as_input(x)
-    window = hashable_window(ksize, strides, padding, dilation)
     pooling = regular_pooling(
         "min",
         x.dtype,
@@ -244,7 +307,10 @@ def min_pool(
         skip_nan,
         nodata,
         x.shape,
-        *window,
+        ksize,
+        strides,
+        padding,
+        dilation,
         convention,
         ceil_mode,
         data_format,
@@ -314,7 +380,6 @@ def avg_pool(
     array([[254,   2]], dtype=uint8)
     """
     x = as_input(x)
-    window = hashable_window(ksize, strides, padding, dilation)
     pooling = regular_pooling(
         "mean",
         x.dtype,
@@ -323,7 +388,10 @@ def avg_pool(
         skip_nan,
         nodata,
         x.shape,
-        *window,
+        ksize,
+        strides,
+        padding,
+        dilation,
         convention,
         ceil_mode,
         data_format,
@@ -384,7 +452,6 @@ def sum_pool(
     array([400,   3], dtype=uint64)
     """
     x = as_input(x)
-    window = hashable_window(ksize, strides, padding, dilation)
     pooling = regular_pooling(
         "sum",
         x.dtype,
@@ -393,7 +460,10 @@ def sum_pool(
         skip_nan,
         nodata,
         x.shape,
-        *window,
+        ksize,
+        strides,
+        padding,
+        dilation,
         convention,
         ceil_mode,
         data_format,
@@ -454,9 +524,21 @@ def lp_pool(
     array([ 5., 13.])
     """
     x = as_input(x)
-    window = hashable_window(ksize, strides, padding, dilation)
     pooling = regular_pooling(
-        "norm", x.dtype, p, None, False, None, x.shape, *window, convention, ceil_mode, data_format
+        "norm",
+        x.dtype,
+        p,
+        None,
+        False,
+        None,
+        x.shape,
+        ksize,
+        strides,
+        padding,
+        dilation,
+        convention,
+        ceil_mode,
+        data_format,
     )
     return pooling.run(x, out)
 

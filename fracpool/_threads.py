@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -222,6 +223,15 @@ def _run_tasks(plan: Plan, lo: int, hi: int, ids: tuple[int, ...]) -> int:
             pool.lock.release()
     scratch = _scratch(plan, 1)
     return run_serial()(plan.address, lo, hi, *ids, id(scratch))
+
+
+def runner(plan: Plan) -> Callable[[Any, Any], int]:
+    """`execute` for a plan with one input and one output, with all else bound ahead."""
+    if plan.scratch_bytes or plan.work >= 2 * BYTES_PER_WORKER:
+        return lambda src, dst: execute(plan, src, NOTHING, dst, NOTHING)
+    run, tasks, none = run_serial(), plan.tasks, id(NOTHING)
+    # Reading the address from the plan keeps its tables alive.
+    return lambda src, dst: run(plan.address, 0, tasks, id(src), none, id(dst), none, none)
 
 
 def execute(plan: Plan, src: Any, src2: Any, dst: Any, dst2: Any) -> int:

@@ -25,8 +25,12 @@ DIRECT_TILE_BYTES = 32 << 10
 STRIP_TILES = 2
 # Neighbouring strips both read what their windows share: at most this part of a strip.
 STRIP_SHARING = 1 / 4
+# With this few tiles, equal ones matter more to the threads than whole blocks do to `slide`.
+FEW_TILES = 12
 # The part of each row that `slide` carries through all its windows at a time.
 CHUNK_BYTES = 2 << 10
+# With fewer suffixes than this to keep, chunks grow to match: longer streams prefetch better.
+ROOMY_SLOTS = 16
 # The widest vector that can run past a row, in elements: `shift`'s on bytes, at stride 8.
 MARGIN = 16 * VECTOR_BYTES
 
@@ -73,18 +77,19 @@ def cut_rows(route: Route, first: Reducer) -> Iterator[tuple[int, int]]:
 def _straddling(windows: Windows) -> int:
     """The most windows that start before the first of them stops."""
     if windows.regular:
-        return ceil_div(windows.regular.taps, windows.regular.stride)
+        return min(ceil_div(windows.regular.taps, windows.regular.stride), windows.outputs)
     start, count = windows.spans()
     return max(1, int((start.searchsorted(start + count) - np.arange(start.size)).max()))
 
 
-def slide_chunk(stage: Reducer, run: int) -> int:
-    return round_up(min(CHUNK_BYTES // size_of(stage.source), max(run, 1)), stage.lanes)
+def slide_chunk(stage: Reducer, run: int, windows: Windows) -> int:
+    size = CHUNK_BYTES * max(1, ROOMY_SLOTS // _straddling(windows))
+    return round_up(min(size // size_of(stage.source), max(run, 1)), stage.lanes)
 
 
 def _slots_bytes(stage: Reducer, run: int, windows: Windows, per_tile: int) -> int:
     slots = SUFFIXES + min(_straddling(windows), per_tile)
-    return slots * slide_chunk(stage, run) * (1 + stage.counts) * size_of(stage.accumulator)
+    return slots * slide_chunk(stage, run, windows) * (1 + stage.counts) * size_of(stage.accumulator)
 
 
 def tile(route: Route, arithmetic: Arithmetic, strips: list[Strip]) -> Tiling:
@@ -102,7 +107,9 @@ def tile(route: Route, arithmetic: Arithmetic, strips: list[Strip]) -> Tiling:
         batch = round_up(batch, SWEPT_TOGETHER)
     rows = round_up(batch, _straddling(route.b)) if route.across == "slide" else batch
     slices = route.planes * math.prod(windows.outputs for windows in route.a)
-    b_per_tile = min(rows, route.b.outputs)
+    b_per_tile, bands = min(rows, route.b.outputs), ceil_div(route.b.outputs, rows)
+    if route.across == "slide" and bands > 1 and bands * slices <= FEW_TILES:
+        b_per_tile = ceil_div(route.b.outputs, round_up(bands, 2))
     slices_per_tile = min(max(1, rows // route.b.outputs), slices)
     rows = b_per_tile * slices_per_tile
 

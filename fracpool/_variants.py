@@ -23,8 +23,10 @@ from .kernels.target import VECTOR_BYTES
 
 # With more lines than this in flight, prefetches evict each other from the first cache.
 PREFETCHED_LINES = 4
+# The terms of `shift` that get unrolled code: each holds a register.
+UNROLLED_TERMS = 10
 # Rows that `sweep` takes at once: enough to share its final shuffles, few enough for registers.
-SWEPT_TOGETHER = 8
+SWEPT_TOGETHER = 4
 
 
 def is_listed(route: Route, axes: tuple[Windows, ...]) -> bool:
@@ -88,7 +90,7 @@ def kernel_for(
         return sweep(stage, min(SWEPT_TOGETHER, stage.lanes) if shares else 1)
     if name == "shift" and last.regular:
         stride, terms = last.regular.stride, shift_terms(last.regular, r.op != "sum")
-        unrolled = len(terms) if len(terms) <= UNROLLED_TAPS else 0
+        unrolled = len(terms) if len(terms) <= UNROLLED_TERMS else 0
         comb = Comb(stride, route.channels if stride > 1 else 1, unrolled, terms[0].level > 0)
         return shift(stage, _expected(route, a), comb)
     positions = math.prod(windows.size for windows in route.axes)

@@ -67,7 +67,7 @@ class Stage(NamedTuple):
     nodata: Word = 0  # as bits, like the rest
     fill: Word = 0
     gain: Word = 0  # applied to every tap, or the exponent
-    scale: Word = 0  # applied to every result, or the exponent of the root
+    scale: Word = 0  # the factor of every result, the exponent of its root, or its halvings
     per_present: Word = 0  # with missing data, the divisor is linear in two counts
     per_real: Word = 0
     per_window: Word = 0

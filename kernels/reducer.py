@@ -27,11 +27,12 @@ from .vector import (
 
 Op = Literal["max", "min", "sum"]
 Lift = Literal["", "gain", "abs", "square", "power"]
-Finish = Literal["", "scale", "divide", "sqrt", "root"]
+Finish = Literal["", "scale", "halve", "divide", "sqrt", "root"]
 
 # A running result. Its second member, if any, counts the elements that were present.
 Total = tuple[Lanes, ...]
 
+BRIEF_TAPS = 8
 CACHE_LINE = 64
 # Far enough ahead to cover the latency of memory, near enough to stay in the first cache.
 PREFETCH_BYTES = 2048
@@ -56,6 +57,7 @@ class Reducer(NamedTuple):
     lanes: int
     first: bool = True  # reads the caller's array, not scratch
     last: bool = True  # writes the caller's array
+    brief: str = ""  # a narrower dtype that is accurate enough for BRIEF_TAPS taps at a time
     lift: Lift = ""
     finish: Finish = ""
     quotient: str = ""  # the dtype that `finish` works in
@@ -78,7 +80,8 @@ class Reducer(NamedTuple):
         """Associative but not commutative: of equal extremes the earlier one stays."""
         old, new = earlier[0], later[0]
         if self.op == "sum":
-            return tuple(a + b for a, b in zip(earlier, later, strict=True))
+            wide = self.accumulator if self.brief else old.dtype
+            return tuple(a.to(wide) + b for a, b in zip(earlier, later, strict=True))
         best = select(self.beats(new, old), new, old)
         if self.nan_wins:
             best = select(new.isnan(), new, best)
@@ -96,8 +99,14 @@ class Reducer(NamedTuple):
     ) -> Total:
         """Combine ``part(index)`` over a range that is known only at run time."""
         total = Variables(self.identity())
-        for index in counting(start, stop, step):
-            total.set(self.combine(total.get(), part(index)))
+        if not self.brief:
+            for index in counting(start, stop, step):
+                total.set(self.combine(total.get(), part(index)))
+            return total.get()
+        narrow, span = self._replace(accumulator=self.brief, brief=""), step * BRIEF_TAPS
+        for index in counting(start, stop, span):
+            piece = narrow.fold(index, minimum(index + span, stop), step, part)
+            total.set(self.combine(total.get(), piece))
         return total.get()
 
     def beats(self, new: Lanes, old: Lanes) -> Lanes:
@@ -121,13 +130,14 @@ class Reducer(NamedTuple):
 
     def read(self, job: Any, at: Lanes) -> Total:
         """A vector of taps. It may run past a row, but never past the caller's array."""
+        dtype = self.brief or self.accumulator
         if not self.first:
             planes = (job.src, job.src2) if self.counts else (job.src,)
-            return tuple(load(p, at, self.source, self.lanes).to(self.accumulator) for p in planes)
+            return tuple(load(p, at, self.source, self.lanes).to(dtype) for p in planes)
         taps = decode(load(job.src, at, stored(self.source), self.lanes, job.src_end), self.source)
-        lifted = self._lifted(job, taps.to(self.accumulator))
+        lifted = self._lifted(job, taps.to(dtype))
         if self.counts:
-            one = constant(1, self.accumulator)
+            one = constant(1, dtype)
             return self.only(self._present(job, at, taps), (lifted, one))
         return (lifted,)
 
@@ -185,6 +195,10 @@ class Reducer(NamedTuple):
     def _finished(self, job: Any, at: Lanes, total: Total, divisor: Lanes) -> Lanes:
         if not self.finish:
             return total[0]
+        if self.finish == "halve":  # `job.scale` times, rounding half to even
+            sums, times = total[0], job.scale
+            almost_half = ((constant(1, "int64") << times) >> 1) - 1
+            return (sums + almost_half + ((sums >> times) & 1)) >> times
         values = total[0].to(self.quotient)
         match self.finish:
             case "scale":

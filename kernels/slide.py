@@ -49,7 +49,7 @@ def slide(r: Reducer, a_axis: Axis) -> Any:
             return read_b(r, job, at + offset, first)
 
         def any_rows(at: Lanes, offset: Lanes) -> Total:
-            return r.fold(first, stop, 1, partial(read_b, r, job, at + offset))
+            return r.fold(first, stop, 1, partial(read_b, r, job, at + offset, ahead=False))
 
         for applies, part in ((stop - first == 1, one_row), (stop - first != 1, any_rows)):
             with when(applies, likely=part is one_row):

@@ -34,20 +34,28 @@ def sweep(r: Reducer, together: int) -> Any:
     lanes = r.lanes
 
     def fold_rows(job: Any, origin: Lanes, window: Window, rows: int) -> Total:
-        running = [
-            (origin + job.plane_stride * row, Variables(r.identity())) for row in range(rows)
-        ]
+        starts = [origin + job.plane_stride * row for row in range(rows)]
         rest = (window.stop - window.first) & (lanes - 1)
-        for at in counting(window.first, window.stop - rest, lanes):
-            for row, (start, total) in enumerate(running):
-                # Together the rows are one stream, and each takes its turn at running ahead of it.
-                if row * lanes * size_of(r.source) % CACHE_LINE == 0:
-                    r.read_ahead(job, origin + at * rows + row * lanes)
-                total.set(r.combine(total.get(), r.read(job, start + at)))
-        keep = vector_of(range(lanes), f"i{size_of(r.accumulator)}") < rest
+        tail = window.stop - rest
+
+        def read(row: int, at: Lanes) -> Total:
+            # Together the rows are one stream, and each takes its turn at running ahead of it.
+            if row * lanes * size_of(r.source) % CACHE_LINE == 0:
+                r.read_ahead(job, origin + at * rows + row * lanes)
+            return r.read(job._replace(src_end=None), starts[row] + at)
+
+        if rows == 1:
+            bodies = [r.fold(window.first, tail, lanes, partial(read, 0))]
+        else:
+            running = [Variables(r.identity()) for _ in starts]
+            for at in counting(window.first, tail, lanes):
+                for row, total in enumerate(running):
+                    total.set(r.combine(total.get(), read(row, at)))
+            bodies = [total.get() for total in running]
+        keep = vector_of(range(lanes), f"i{size_of(r.brief or r.accumulator)}") < rest
         totals = [
-            r.combine(total.get(), r.only(keep, r.read(job, start + window.stop - rest)))
-            for start, total in running
+            r.combine(body, r.only(keep, r.read(job, start + tail)))
+            for start, body in zip(starts, bodies, strict=True)
         ]
         zeros = ZeroWatch(r)  # merging lanes loses their order
         zeros.add(*totals)

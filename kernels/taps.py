@@ -63,6 +63,7 @@ def fold_a(r: Reducer, axis: Axis, job: Any, a: Window, part: Callable[[Lanes], 
     return r.fold(a.first, a.stop, job.a_step, weighed)
 
 
-def read_b(r: Reducer, job: Any, at: Lanes, index: Lanes) -> Total:
-    r.read_ahead(job, at + index * job.b_stride)
+def read_b(r: Reducer, job: Any, at: Lanes, index: Lanes, ahead: bool = True) -> Total:
+    if ahead:
+        r.read_ahead(job, at + index * job.b_stride)
     return r.weigh(r.read(job, at + index * job.b_stride), r.weight(job.b_weights, index))
