@@ -115,8 +115,8 @@ class _Planner:
             return strip._replace(lead=lead * channels, trail=trail * channels)
         if along in ("pick", "argmax_steps"):
             table = step_table(part, channels, self.last.lanes)
-        else:
-            table = window_table(part, self.divisors(part, whole))
+            return strip._replace(table=self.keep(table), entries=len(table) - 1)
+        table = window_table(part, self.divisors(part, whole))
         return strip._replace(table=self.keep(table), entries=len(table))
 
     def stage(
@@ -198,7 +198,9 @@ class _Planner:
             plane_stride=tiling.pitch,
             b_stride=route.channels,
             dst_pitch=route.channels if name in ("fold", "slide") else self.dst_row,
-            chunk=slide_chunk(self.last, route.channels, route.axes[-1]) if name == "slide" else record.chunk,
+            chunk=slide_chunk(self.last, route.channels, route.axes[-1])
+            if name == "slide"
+            else record.chunk,
         )
 
     def plan(self) -> Plan:

@@ -33,7 +33,7 @@ from .kernels.scatter import GROUP, Scatter, scatter
 # Sending one element takes about as long as moving this many bytes.
 SCATTER_COST = 32
 # How much of the output is cleared at a time: it should still be in the first cache when used.
-CLEARED_BYTES = 8192
+CLEARED_BYTES = 2048
 # Winners per thread between finding them and using them: they should still be in its cache.
 SLAB_WINNERS = 1 << 16
 
@@ -55,10 +55,14 @@ def _scatter_plan(
     period = ceil_div(GROUP, max(pixels, 1) * channels) * max(pixels, 1) * channels
     pixel, channel = np.divmod(np.arange(period + GROUP), channels)
     plane = pixel // max(sources, 1) % planes_per_task
-    offset = "int32" if planes_per_task * targets * channels < 2**31 else "int64"
-    bases = (plane * targets * channels + channel).astype(offset)
+    bases = (plane * targets * channels + channel).astype(np.int64)
 
-    kernel = scatter(dtype.name if adds else f"uint{8 * dtype.itemsize}", index, offset, adds)
+    kernel = scatter(
+        dtype.name if adds else f"uint{8 * dtype.itemsize}",
+        index,
+        adds,
+        planes_per_task == channels == 1,
+    )
     ahead = ceil_div(CLEARED_BYTES, pixel_bytes)
     fields = planes, planes_per_task, sources, targets, ahead, channels, channels_per_task
     record = np.array(Scatter(kernel, *fields, address_of(bases), period), np.int64)

@@ -70,11 +70,11 @@ def outer_product(vectors: Sequence[NDArray[Any]]) -> NDArray[np.float64]:
 
 
 def step_table(windows: Windows, channels: int, lanes: int) -> Ints:
-    """The steps of `kernels.pick`."""
+    """The steps of `kernels.pick`, and a blank one for it to read ahead."""
     start, count = (np.array(column, np.int64) for column in windows.spans())
-    table = np.zeros((windows.outputs * channels, step_words(lanes)), np.int64)
+    table = np.zeros((windows.outputs * channels + 1, step_words(lanes)), np.int64)
     steps = fill_steps()(start, count, channels, lanes, table, table.view(np.int32))
-    return table[:steps].copy()
+    return table[: steps + 1].copy()
 
 
 class Term(NamedTuple):

@@ -89,7 +89,9 @@ def slide_chunk(stage: Reducer, run: int, windows: Windows) -> int:
 
 def _slots_bytes(stage: Reducer, run: int, windows: Windows, per_tile: int) -> int:
     slots = SUFFIXES + min(_straddling(windows), per_tile)
-    return slots * slide_chunk(stage, run, windows) * (1 + stage.counts) * size_of(stage.accumulator)
+    return (
+        slots * slide_chunk(stage, run, windows) * (1 + stage.counts) * size_of(stage.accumulator)
+    )
 
 
 def tile(route: Route, arithmetic: Arithmetic, strips: list[Strip]) -> Tiling:

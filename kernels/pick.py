@@ -16,7 +16,7 @@ from .loops import Rows, over_rows
 from .records import Strip, Window
 from .reducer import Reducer, Total, ZeroWatch
 from .taps import Axis, fold_a
-from .vector import Lanes, counting, load
+from .vector import Lanes, Variables, counting, load
 
 HEADER_WORDS = 4  # one is spare, to keep the vectors aligned
 
@@ -84,8 +84,11 @@ class Counts(NamedTuple):
 
 def steps(r: Reducer, strip: Strip) -> Iterator[Step]:
     size = 8 * step_words(r.lanes)
+    # Read a step early, so that no later load waits to learn where this step's store goes.
+    places = Variables(tuple(load(strip.table, i, "int64") for i in range(2)))
     for address in counting(strip.table, strip.table + strip.entries * size, size):
-        header = (load(address, i, "int64") for i in range(3))
+        header = (*places.get(), load(address, 2, "int64"))
+        places.set(tuple(load(address + size, i, "int64") for i in range(2)))
         body = address + 8 * HEADER_WORDS
         yield Step(*header, *(load(body, i * r.lanes, "int32", r.lanes) for i in range(3)))
 

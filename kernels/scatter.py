@@ -11,6 +11,7 @@ from .elements import size_of
 from .jit import kernel_factory
 from .records import SAW_BAD_INDEX, read_call, reader
 from .reducer import CACHE_LINE, PREFETCH_BYTES
+from .target import VECTOR_BYTES
 from .vector import (
     Lanes,
     Variable,
@@ -23,13 +24,12 @@ from .vector import (
     prefetch,
     select,
     set_shared_bits,
-    stack_words,
     store,
     traced,
     when,
 )
 
-# Positions that are checked, and turned into offsets, as one vector.
+# Positions that are checked as one vector.
 GROUP = 16
 
 
@@ -67,8 +67,8 @@ def _clear(dtype: str, plane: Lanes, start: Lanes, stop: Lanes, end: Lanes) -> N
 
 
 @kernel_factory
-def scatter(dtype: str, index: str, offset: str, adds: bool) -> Any:
-    """`index` is the dtype of the positions, and `offset` one that can address a task's output."""
+def scatter(dtype: str, index: str, adds: bool, flat: bool) -> Any:
+    """`index` is the dtype of the positions, which are already offsets if the task is `flat`."""
     size, index_size = size_of(dtype), size_of(index)
 
     def send(values: Lanes, at: Lanes | int, plane: Lanes, to: Lanes) -> None:
@@ -79,7 +79,6 @@ def scatter(dtype: str, index: str, offset: str, adds: bool) -> Any:
     def fill(plan: Any, call: Any, src: Lanes, dst: Lanes, planes: Lanes, width: Lanes) -> None:
         plane, whole = opaque(call.dst + dst * size), width == plan.channels
         cleared, phase = Variable(constant(0, "int64")), Variable(constant(0, "int64"))
-        offsets = stack_words(GROUP)
 
         def clear_to(goal: Lanes) -> None:
             lo, hi = cleared.get() * plan.channels, goal * plan.channels * planes
@@ -94,7 +93,10 @@ def scatter(dtype: str, index: str, offset: str, adds: bool) -> Any:
             verdict = Variable(constant(False, bool))
             with when(at + GROUP <= stop, likely=True):
                 positions, last = load(call.src2, at, index, GROUP), (cleared.get() - 1).to(index)
-                verdict.set(~((positions | (last - positions)) < 0).any())
+                signs = positions | (last - positions)
+                while signs.count * index_size > VECTOR_BYTES:
+                    signs = Lanes.__or__(*signs.halves())
+                verdict.set(~(signs < 0).any())
             return verdict.get()
 
         def send_group(at: Lanes) -> None:
@@ -102,14 +104,18 @@ def scatter(dtype: str, index: str, offset: str, adds: bool) -> Any:
             prefetch(values + PREFETCH_BYTES)
             for line in range(0, GROUP * index_size, CACHE_LINE):
                 prefetch(call.src2 + at * index_size + (PREFETCH_BYTES + line))
-            positions = load(call.src2, at, index, GROUP).to(offset)
-            store(
-                offsets, 0, positions * plan.channels + load(plan.bases, phase.get(), offset, GROUP)
+            indices, bases = (
+                opaque(call.src2 + at * index_size),
+                opaque(plan.bases + phase.get() * 8),
             )
-            # Through memory: taking lanes out of a register costs more than loading them.
-            listed = opaque(offsets)
             for i in range(GROUP):
-                send(values, i, plane, load(listed, i, offset).to("int64"))
+                position = load(indices, i, index).to("int64")
+                send(
+                    values,
+                    i,
+                    plane,
+                    position if flat else position * plan.channels + load(bases, i, "int64"),
+                )
 
         def send_singly(start: Lanes, stop: Lanes) -> None:
             for at in counting(start, stop):
@@ -118,7 +124,7 @@ def scatter(dtype: str, index: str, offset: str, adds: bool) -> Any:
                 with when(valid & (position >= cleared.get())):
                     clear_to(minimum(position + plan.ahead, plan.targets))
                 with when(valid, likely=True):
-                    base = load(plan.bases, phase.get() + at - start, offset)
+                    base = load(plan.bases, phase.get() + at - start, "int64")
                     send(call.src, at, plane, position * plan.channels + base)
                 with when(~valid & (position != -1)):
                     set_shared_bits(call.alarm, SAW_BAD_INDEX)

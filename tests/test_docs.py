@@ -30,6 +30,14 @@ def public_objects(module_name):
     ]
 
 
+DOCUMENTED = [
+    item
+    for module in ("", ".compat.tf", ".compat.torch", ".compat.onnx")
+    for item in public_objects(f"fracpool{module}")
+    if not item.id.endswith("reference_ops")  # it needs onnx, and the manual shows it
+]
+
+
 def page_examples(page, needing_frameworks):
     """The page's Python blocks that do, or do not, import a framework."""
     blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
@@ -37,7 +45,7 @@ def page_examples(page, needing_frameworks):
     return "\n".join(b for b in blocks if bool(FRAMEWORK.search(b)) == needing_frameworks)
 
 
-@pytest.mark.parametrize("function", [*public_objects("fracpool"), fp.PoolingConvention.get_output])
+@pytest.mark.parametrize("function", [*DOCUMENTED, fp.PoolingConvention.get_output])
 def test_docstring(function):
     assert not failures(function.__doc__, function.__name__)
 

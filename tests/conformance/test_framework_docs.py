@@ -1,0 +1,14 @@
+"""The examples that need a framework."""
+
+import pytest
+from test_docs import PAGES, failures, page_examples, public_objects
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if page_examples(p, True)], ids=lambda p: p.name)
+def test_page(page):
+    assert not failures(page_examples(page, True), page.name)
+
+
+@pytest.mark.parametrize("item", public_objects("fracpool.nn"))
+def test_module_docstring(item):
+    assert not failures(item.__doc__, item.__name__)
