@@ -5,6 +5,7 @@ through the cache once. A position beyond the cleared part, valid or not, takes
 the slow way, which makes one comparison serve as the bounds check too.
 """
 
+import operator
 from typing import Any, NamedTuple
 
 from .elements import size_of
@@ -95,7 +96,7 @@ def scatter(dtype: str, index: str, adds: bool, flat: bool) -> Any:
                 positions, last = load(call.src2, at, index, GROUP), (cleared.get() - 1).to(index)
                 signs = positions | (last - positions)
                 while signs.count * index_size > VECTOR_BYTES:
-                    signs = Lanes.__or__(*signs.halves())
+                    signs = operator.or_(*signs.halves())
                 verdict.set(~(signs < 0).any())
             return verdict.get()
 

@@ -7,6 +7,7 @@ import sys
 import ml_dtypes
 import numpy as np
 import pytest
+from guarded import guarded
 from numpy.testing import assert_array_equal
 
 from fracpool._planewise import planewise_max
@@ -146,10 +147,11 @@ def test_fractional_pooling_takes_any_view(rng):
 
 
 @pytest.mark.parametrize("shape", [(6, 9, 40, 1), (2, 9, 40, 3)])
-def test_no_sample_moves_a_window_off_its_plane(rng, shape):
+@pytest.mark.parametrize("at_end", [False, True])
+def test_no_sample_moves_a_window_off_its_plane(rng, shape, at_end):
     x = rng.random(shape, np.float32)
     samples = np.array([NAN, INF, -INF, 1e30, -7.5, 2e9]).repeat(2).reshape(6, 2)
-    maxima, indices = planewise_max(x, "float32", (2, 2), (6, 29), samples, True)
+    maxima, indices = planewise_max(guarded(x, at_end), "float32", (2, 2), (6, 29), samples, True)
     assert indices.min() >= 0 and indices.max() < 9 * 40
     planes = (array.reshape(shape[0], -1, shape[-1]) for array in (x, indices))
     assert_array_equal(np.take_along_axis(*planes, 1).reshape(maxima.shape), maxima)
