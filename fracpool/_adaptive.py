@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Literal, overload
 
+import numpy as np
+
 from ._arrays import as_input, check_fits
 from ._checks import integers, remembered, shape_of
 from ._geometry import CACHED_GEOMETRIES, Geometry, Shape, layout_of
@@ -22,10 +24,18 @@ if TYPE_CHECKING:
 
 @remembered(CACHED_GEOMETRIES)
 def _pooling(
-    kind: str, dtype: Any, shape: Shape, name: str, sizes: int | Shape, data_format: Any
+    kind: str,
+    dtype: Any,
+    shape: Shape,
+    name: str,
+    sizes: int | Shape,
+    data_format: Any,
+    allocates: bool,
 ) -> Pooling:
     layout = layout_of(shape, data_format)
     out_shape = layout.resized(name, shape, sizes)
+    if allocates:  # refused here, before the tables of a huge output are made
+        check_fits(out_shape, 1)
     uneven = [out_shape[axis] for axis in layout.spatial if shape[axis] % out_shape[axis]]
     check_fits((sum(uneven),), WINDOW_BYTES, f"the table of windows for {name}")
     pairs = enumerate(zip(shape, out_shape, strict=True))
@@ -33,6 +43,11 @@ def _pooling(
         shape, [adaptive(*pair) if axis in layout.spatial else None for axis, pair in pairs]
     )
     return Pooling(geometry, reduction(kind, dtype, Divisor.EXCLUDE_PADDING))
+
+
+def _forward(kind: str, x: Any, sizes: int | Shape, data_format: Any) -> Pooling:
+    eager = isinstance(x, np.ndarray)
+    return _pooling(kind, x.dtype, x.shape, "output_size", sizes, data_format, eager)
 
 
 @overload
@@ -65,7 +80,7 @@ def adaptive_avg_pool(
     array([2., 4.])
     """
     x, sizes = as_input(x), integers("output_size", output_size, 0)
-    return _pooling("mean", x.dtype, x.shape, "output_size", sizes, data_format).run(x, out)
+    return _forward("mean", x, sizes, data_format).run(x, out)
 
 
 @overload
@@ -114,9 +129,7 @@ def adaptive_max_pool(
     array([3, 5])
     """
     x, sizes = as_input(x), integers("output_size", output_size, 0)
-    return _pooling("max", x.dtype, x.shape, "output_size", sizes, data_format).run(
-        x, out, return_indices
-    )
+    return _forward("max", x, sizes, data_format).run(x, out, return_indices)
 
 
 def adaptive_avg_pool_grad(
@@ -151,6 +164,6 @@ def adaptive_avg_pool_grad(
             f"grad has shape {array.shape}, whose rank is not that of input_shape {shape}"
         )
     pooling = _pooling(
-        "mean gradient", array.dtype, shape, "the shape of grad", array.shape, data_format
+        "mean gradient", array.dtype, shape, "the shape of grad", array.shape, data_format, False
     )
     return pooling.run(array, out)

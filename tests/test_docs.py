@@ -34,8 +34,10 @@ DOCUMENTED = [
     item
     for module in ("", ".compat.tf", ".compat.torch", ".compat.onnx")
     for item in public_objects(f"fracpool{module}")
-    if not item.id.endswith("reference_ops")  # it needs onnx, and the manual shows it
+    # Two are namespaces, and the last needs onnx.
+    if not item.id.endswith((".nn", ".raw_ops", ".reference_ops"))
 ]
+RAW_OPS = [getattr(fp.compat.tf.raw_ops, n) for n in dir(fp.compat.tf.raw_ops) if n[0] != "_"]
 
 
 def page_examples(page, needing_frameworks):
@@ -45,7 +47,7 @@ def page_examples(page, needing_frameworks):
     return "\n".join(b for b in blocks if bool(FRAMEWORK.search(b)) == needing_frameworks)
 
 
-@pytest.mark.parametrize("function", [*DOCUMENTED, fp.PoolingConvention.get_output])
+@pytest.mark.parametrize("function", [*DOCUMENTED, *RAW_OPS, fp.PoolingConvention.get_output])
 def test_docstring(function):
     assert not failures(function.__doc__, function.__name__)
 
