@@ -1,6 +1,5 @@
 """The one place that chooses between the calling thread and Numba's pool."""
 
-import array
 import ctypes
 import multiprocessing
 import os
@@ -16,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._checks import integer
-from ._plan import Plan
-from .kernels.launch import run_parallel, run_serial
+from ._plan import Plan, address_of
+from .kernels.launch import ESTIMATE, SLOT_WORDS, run_parallel, run_serial
 from .kernels.reducer import CACHE_LINE
 
 # A worker is worth waking for this much work; a launch costs some microseconds.
@@ -85,13 +84,14 @@ class _Pool:
         self.threads, self.recount_at = 1, 0.0
         self.credit, self.pause = CREDIT_SECONDS, SHORTEST_PAUSE
         self.driver: Any = None
-        self.clock = (0, 0)
-        self.busy = array.array("q")
+        self.context, self.is_timed = (0, 0, 0), False  # the driver's last arguments
+        self.estimates: Any = None
+        self.capacity: int = numba.config.NUMBA_NUM_THREADS
 
     def allowed(self) -> int:
         if self.unusable:
             return 1
-        available: int = numba.config.NUMBA_NUM_THREADS
+        available: int = min(numba.config.NUMBA_NUM_THREADS, self.capacity)
         if self.limit is None and hasattr(os, "sched_getaffinity"):
             return min(available, len(os.sched_getaffinity(0)))
         return min(available, self.limit or available)
@@ -106,31 +106,25 @@ class _Pool:
                 message = f"fracpool will use one thread, as Numba's pool did not start: {error}"
                 warnings.warn(message, RuntimeWarning, stacklevel=2)
             else:
-                self.busy = array.array("q", bytes(8 * numba.config.NUMBA_NUM_THREADS))
-                self.driver, self.clock = run_parallel(), _clock()
+                slots = np.zeros((self.capacity + 1) * SLOT_WORDS)
+                slots = slots[-address_of(slots) % CACHE_LINE // slots.itemsize :]
+                self.estimates = slots.data[ESTIMATE::SLOT_WORDS]
+                self.context = address_of(slots), *_clock()
+                self.driver, self.is_timed = run_parallel(), bool(self.context[1])
         return not self.unusable
 
     def launch(self, plan: Plan, lo: int, hi: int, ids: tuple[int, ...]) -> int:
         """Run tasks on the pool. The caller holds the lock."""
-        busy = self.busy
-        threads = min(self.threads, len(busy))
-        workers = min(threads, hi - lo, plan.work // BYTES_PER_WORKER)
-        scratch = _scratch(plan, workers)
+        address, _, work, scratch_bytes, _ = plan
+        threads = self.threads
+        workers = min(threads, hi - lo, work // BYTES_PER_WORKER)
+        scratch = _scratch(plan, workers) if scratch_bytes else NOTHING
         started = time.perf_counter()
         alarm: int = self.driver(
-            plan.address,
-            lo,
-            hi,
-            *ids,
-            id(scratch),
-            threads,
-            workers,
-            busy.buffer_info()[0],
-            *self.clock,
+            address, lo, hi, *ids, id(scratch), threads, workers, *self.context
         )
-        elapsed = time.perf_counter() - started
-        if self.clock[0] and not alarm:
-            self.settle(elapsed, workers * 1e-9 * min(busy[:workers]))
+        if self.is_timed and not alarm:
+            self.settle(time.perf_counter() - started, min(self.estimates[:workers]))
         return alarm
 
     def settle(self, elapsed: float, serial_estimate: float) -> None:

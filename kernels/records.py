@@ -27,6 +27,7 @@ class Call(NamedTuple):
     dst2: Word
     scratch: Word
     alarm: Word
+    resumed: Word  # this worker has already run some tasks of the call
 
 
 class Window(NamedTuple):

@@ -347,6 +347,12 @@ def load_shared(address: Lanes) -> Lanes:
     return Lanes(_code.load_atomic(pointer, "monotonic", 8), "int64")
 
 
+def add_shared(address: Lanes, amount: Lanes) -> Lanes:
+    """Add to a word that other threads also add to, and return what it was."""
+    pointer = _pointer(address, 0, np.dtype("int64"))
+    return Lanes(_code.atomic_rmw("add", pointer, amount.value, "monotonic"), "int64")
+
+
 def set_shared_bits(address: Lanes, bits: Lanes | int) -> None:
     pointer = _pointer(address, 0, np.dtype("int64"))
     _code.atomic_rmw("or", pointer, _align(address, bits)[1].value, "monotonic")

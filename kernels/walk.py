@@ -37,7 +37,7 @@ def walk() -> Any:
         scratch = arrays.scratch + worker * plan.scratch_bytes
         rows, rows2 = scratch + plan.rows_offset, scratch + plan.rows2_offset
         work = scratch + plan.work_offset
-        _clear(scratch, plan.work_offset)
+        _clear(scratch, 0 if arrays.resumed else plan.work_offset)
         status = start_watching(plan.watched)
         for task in range(lo, hi):
             if task % TASKS_PER_REPORT == TASKS_PER_REPORT - 1:

@@ -292,9 +292,11 @@ def test_kernels_read_the_tensor_and_write_the_result_in_place(monkeypatch, dtyp
         seen.append((src.ctypes.data, dst.ctypes.data))
         return _threads.execute(plan, src, src2, dst, dst2)
 
-    for module in (_planewise, _pooling, _run):
+    # Without a runner, a repeated call takes the same way as a first one.
+    monkeypatch.setattr(_pooling, "runner", lambda plan: None)
+    for module in (_planewise, _run):
         monkeypatch.setattr(module, "execute", spy)
-    x = torch.rand(2, 3, 8, 8).to(dtype, memory_format=memory_format)
+    x = torch.rand(2, 3, 8, 43).to(dtype, memory_format=memory_format)  # no other test's shape
     for pool in (
         ours.max_pool2d,
         ours.avg_pool2d,
