@@ -147,3 +147,12 @@ def test_an_array_like_option_is_read_on_every_call():
     assert fp.lp_pool([3.0, 4.0, 0.0], p, 3).tolist() == [7]
     p.value = 2.0
     assert fp.lp_pool([3.0, 4.0, 0.0], p, 3).tolist() == [5]
+
+
+def test_repeated_calls_keep_the_memory_orders_of_one_shape_apart(rng):
+    x = rng.random((2, 6, 8, 4), np.float32)
+    expected = x.reshape(2, 3, 2, 4, 2, 4).max(axis=(2, 4))
+    planar = np.ascontiguousarray(x.transpose(0, 3, 1, 2)).transpose(0, 2, 3, 1)
+    forms = [x, planar, np.asfortranarray(x), x.repeat(2, 2)[:, :, ::2], x.astype(">f4")]
+    for form in forms * 3:
+        np.testing.assert_array_equal(fp.max_pool(form, 2), expected, strict=True)

@@ -292,8 +292,8 @@ def test_kernels_read_the_tensor_and_write_the_result_in_place(monkeypatch, dtyp
         seen.append((src.ctypes.data, dst.ctypes.data))
         return _threads.execute(plan, src, src2, dst, dst2)
 
-    # Without a runner, a repeated call takes the same way as a first one.
-    monkeypatch.setattr(_pooling, "runner", lambda plan: None)
+    # Without shortcuts, a repeated call takes the same way as a first one.
+    monkeypatch.setattr(_pooling, "KEPT_SHORTCUTS", 0)
     for module in (_planewise, _run):
         monkeypatch.setattr(module, "execute", spy)
     x = torch.rand(2, 3, 8, 43).to(dtype, memory_format=memory_format)  # no other test's shape
