@@ -34,7 +34,7 @@ test-targets: $(VENV)/test/ready
 	NUMBA_CPU_NAME=generic NUMBA_BOUNDSCHECK=1 $(VENV)/test/bin/python $(PYTEST) $(KERNELS)
 
 # The oldest releases that pyproject.toml declares. They need Python 3.10 to 3.12.
-OLDEST ?= tests/test_properties.py
+OLDEST ?= tests/test_kernels.py tests/test_sequences.py tests/test_compile_cache.py -k "not warmup"
 test-oldest:
 	$(PYTHON) -m venv $(VENV)/oldest
 	$(VENV)/oldest/bin/python -m pip install -q --no-compile --disable-pip-version-check \
