@@ -1,5 +1,6 @@
 """The one place that sets Numba's options."""
 
+import contextlib
 import functools
 import inspect
 import os
@@ -9,6 +10,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
+from llvmlite.binding import ffi
 from numba.core.compiler_lock import global_compiler_lock
 
 from .cache import KernelCache
@@ -19,14 +22,20 @@ _Factory = TypeVar("_Factory", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "fastmath": False, "_nrt": False, "no_cfunc_wrapper": True}
 _INTERNAL = {"no_cpython_wrapper": True, "no_rewrites": True}
 
-if hasattr(os, "register_at_fork"):
-    # A child forked in the middle of another thread's compile would inherit the lock held.
-    # All first-use work is done under it, as Numba imports lazily and imports hold locks too.
+
+def _hold_across_forks(lock: Any) -> None:
     os.register_at_fork(
-        before=global_compiler_lock.acquire,
-        after_in_parent=global_compiler_lock.release,
-        after_in_child=global_compiler_lock.release,
+        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
     )
+
+
+if hasattr(os, "register_at_fork"):
+    # A child would inherit these held by a thread that did not come along. LLVM's is also taken
+    # outside a compile, to collect its garbage. Forks take them in reverse, as a compile does.
+    with contextlib.suppress(AttributeError):  # private to llvmlite
+        _hold_across_forks(ffi.lib._lock._lock)
+    # All first-use work is done under this one, as Numba imports lazily and imports hold locks too.
+    _hold_across_forks(global_compiler_lock)
 
 
 def _require_jit() -> None:
@@ -102,6 +111,8 @@ def entry(signature: Any, *, parallel: bool = False) -> Callable[[Any], Callable
             with global_compiler_lock:
                 dispatcher = _cached(numba.njit(function, **options), function)
                 dispatcher.compile(signature)
+                if any(isinstance(kind, numba.types.Array) for kind in signature):
+                    numba.typeof(np.empty(0))  # imports what the first call would
             dispatcher.disable_compile()
             return dispatcher
 

@@ -5,7 +5,7 @@ compiled. Its arguments are `Lanes`, and each operation on them appends an
 instruction to that kernel. An ordinary ``if`` in such a function is therefore
 decided at compile time and costs nothing at run time.
 
-This is the only module that imports llvmlite.
+This is the only module that builds LLVM IR.
 """
 
 from __future__ import annotations

@@ -140,6 +140,26 @@ def test_fork_during_a_compile(tmp_path):
 
 
 @needs_fork
+def test_fork_while_another_thread_is_inside_llvm():
+    """As it is whenever it collects what a compile left behind."""
+    program = """
+        import threading, time
+        from llvmlite.binding import ffi
+
+        def linger():
+            with ffi.lib._lock:
+                inside.set()
+                time.sleep(0.5)
+
+        inside = threading.Event()
+        threading.Thread(target=linger).start()
+        assert inside.wait(120)
+        in_child(lambda: print(*fp.pooling_sequences(6, 3), flush=True))
+    """
+    assert run(POOLING, FORKING, program) == "[0 2 4 6]"
+
+
+@needs_fork
 def test_forked_workers_draw_different_cells():
     program = """
         fp.pooling_sequences(150, 100)
