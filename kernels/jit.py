@@ -16,7 +16,7 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from .cache import KernelCache
 
-_Factory = TypeVar("_Factory", bound=Callable[..., Any])
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # No fastmath: it breaks NaN tests and exact quotients. No reference counts: nothing allocates.
 _OPTIONS = {"error_model": "numpy", "fastmath": False, "_nrt": False, "no_cfunc_wrapper": True}
@@ -54,20 +54,9 @@ def _cached(compiled: Any, function: pytypes.FunctionType) -> Any:
     return compiled
 
 
-def helper(function: _Factory) -> _Factory:
+def helper(function: _Function) -> _Function:
     """Compile a function that only kernels call, and inline it there."""
     return numba.njit(function, forceinline=True, **_INTERNAL, **_OPTIONS)
-
-
-def helper_factory(factory: _Factory) -> _Factory:
-    """Make `factory(*variant)` return its function as a `helper`."""
-
-    @functools.cache
-    @functools.wraps(factory)
-    def build(*variant: Any) -> Any:
-        return helper(_named(factory(*variant), variant))
-
-    return build  # type: ignore[return-value]
 
 
 def _compile_kernel(function: Any) -> tuple[int, Any]:
