@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
-from ._arrays import as_input, check_fits
-from ._checks import integers, remembered, shape_of
+from ._arrays import as_gradient, as_input, check_fits
+from ._checks import flag, integers, remembered, shape_of
 from ._geometry import CACHED_GEOMETRIES, Geometry, Shape, layout_of
 from ._options import Divisor
 from ._pooling import Pooling
 from ._reduction import reduction
-from ._scatter import as_gradient
 from ._windows import WINDOW_BYTES, adaptive
 
 if TYPE_CHECKING:
@@ -129,7 +128,10 @@ def adaptive_max_pool(
     array([3, 5])
     """
     x, sizes = as_input(x), integers("output_size", output_size, 0)
-    return _forward("max", x, sizes, data_format).run(x, out, return_indices)
+    pooling = _forward("max", x, sizes, data_format)
+    if flag("return_indices", return_indices):
+        return pooling.run_with_indices(x, out)
+    return pooling.run(x, out)
 
 
 def adaptive_avg_pool_grad(

@@ -71,6 +71,12 @@ def as_input(x: Any) -> Any:
     return x
 
 
+def as_gradient(grad: Any, name: str = "grad") -> Array:
+    """A masked gradient is no gradient."""
+    array = as_array(name, grad)
+    return np.ma.filled(array, 0) if is_masked(array) else array
+
+
 def split_mask(x: Array) -> tuple[Array, Array | None]:
     return (np.asarray(np.ma.getdata(x)), np.ma.getmaskarray(x)) if is_masked(x) else (x, None)
 
@@ -137,10 +143,16 @@ def memory_order(x: Array, together: Shape = ()) -> Shape:
     return (*axes[: together[0]], *together, *(a for a in axes[together[0] :] if a not in together))
 
 
+@functools.lru_cache(maxsize=256)
+def undoing(order: Shape) -> Shape:
+    """The inverse of a transposition, or () if it moves nothing."""
+    inverse = sorted(range(len(order)), key=order.__getitem__)
+    return () if inverse == sorted(order) else tuple(inverse)
+
+
 def restored(array: Array, order: Shape) -> Array:
     """Undo ``transpose(order)``."""
-    inverse = sorted(range(len(order)), key=order.__getitem__)
-    return array if inverse == sorted(order) else array.transpose(inverse)
+    return array.transpose(undo) if (undo := undoing(order)) else array
 
 
 def _overlaps(a: Array, b: Array) -> bool:
@@ -148,6 +160,11 @@ def _overlaps(a: Array, b: Array) -> bool:
         return bool(np.shares_memory(a, b, max_work=10_000))  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
+
+
+def is_ready(out: Any, shape: Shape, dtype: np.dtype[Any]) -> bool:
+    """Whether kernels can write such a result straight into `out`."""
+    return type(out) is np.ndarray and (out.shape, out.dtype) == (shape, dtype) and out.flags.carray
 
 
 def check_out(out: Any, shape: Shape, dtype: np.dtype[Any], **inputs: Array) -> None:

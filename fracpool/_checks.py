@@ -76,10 +76,14 @@ def integers(name: str, value: Any, lowest: int = 1) -> int | tuple[int, ...]:
 
 
 def shape_of(name: str, value: Any) -> tuple[int, ...]:
+    if type(value) is tuple:
+        for size in value:  # the common case, kept quick for small calls
+            if type(size) is not int or not 0 <= size < LIMIT:
+                break
+        else:
+            return value
     if not is_sequence(value):
         return (integer(name, value, 0, 2**62),)
-    if type(value) is tuple and all(type(size) is int and 0 <= size < LIMIT for size in value):
-        return value
     return tuple(integer(name, size, 0, 2**62) for size in entries(name, value))
 
 

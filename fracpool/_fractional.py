@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from ._arrays import as_array, as_input
+from ._arrays import as_array, as_gradient, as_input
 from ._checks import flag, integers, shape_of
 from ._geometry import Geometry, Layout, Shape, layout_of
 from ._options import Divisor
 from ._pooling import Pooling
 from ._reduction import reduction
-from ._scatter import as_gradient, check_gradient, send_to_winners
 from ._sequences import checked, draw, seeds_of, sizes_for_ratio
 from ._windows import Ints, cells
+from ._winners import send_to_winners
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -222,7 +222,7 @@ def fractional_avg_pool_grad(
     layout = layout_of(shape, data_format)
     boundaries = checked(sequences, layout.spatial_sizes(shape))
     pooling = _pooling("mean gradient", array.dtype, shape, layout, overlapping, boundaries)
-    check_gradient(array, pooling.geometry)
+    pooling.geometry.check_gradient(array.shape)
     return pooling.run(array, out)
 
 

@@ -23,20 +23,23 @@ _PADDING_NAMES = ("VALID", "SAME", "SAME_LOWER")
 class Geometry:
     """The windows of every axis, None where it is left alone, and the plans made for them."""
 
-    __slots__ = ("_transposed", "out_shape", "plans", "shape", "windows")
+    __slots__ = ("_transposed", "out_shape", "plans", "pooled_axes", "shape", "windows")
 
     def __init__(self, shape: Shape, windows: Sequence[Windows | None]) -> None:
         self.shape, self.windows = shape, tuple(windows)
         self.out_shape = tuple(w.outputs if w else n for n, w in zip(shape, windows, strict=True))
+        self.pooled_axes = tuple([axis for axis, w in enumerate(windows) if w])
         self.plans: dict[Any, Any] = {}
         self._transposed: dict[Shape, Geometry] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Geometry, (self.shape, self.windows)  # plans hold this process's addresses
 
-    @property
-    def pooled_axes(self) -> Shape:
-        return tuple(axis for axis, windows in enumerate(self.windows) if windows)
+    def check_gradient(self, shape: Shape) -> None:
+        if shape != self.out_shape:
+            raise ValueError(
+                f"grad has shape {shape}, but the pooled output has shape {self.out_shape}"
+            )
 
     def transposed(self, order: Shape) -> Geometry:
         if list(order) == sorted(order):

@@ -2,13 +2,14 @@
 
 from numpy.typing import ArrayLike
 
-from ._arrays import as_array
+from ._arrays import as_array, as_gradient
 from ._checks import shape_of
 from ._geometry import hashable_window, window_geometry
+from ._indices import send_to_indices
 from ._options import Divisor, PoolingConvention
 from ._regular import regular_pooling
-from ._scatter import as_gradient, check_gradient, send_to_indices, send_to_winners
 from ._types import Array, Convention, DivisorLike, Padding, Sizes
+from ._winners import send_to_winners
 
 
 def max_pool_grad(
@@ -168,20 +169,8 @@ def avg_pool_grad(
     """
     shape, array = shape_of("input_shape", input_shape), as_gradient(grad)
     pooling = regular_pooling(
-        "mean gradient",
-        array.dtype,
-        divisor,
-        None,
-        False,
-        None,
-        shape,
-        ksize,
-        strides,
-        padding,
-        dilation,
-        convention,
-        ceil_mode,
-        data_format,
-    )
-    check_gradient(array, pooling.geometry)
+        ksize, strides, padding, dilation, convention, ceil_mode, data_format, shape,
+        "mean gradient", array.dtype, divisor,
+    )  # fmt: skip
+    pooling.geometry.check_gradient(array.shape)
     return pooling.run(array, out)

@@ -12,7 +12,7 @@ from ._threads import NOTHING, execute
 from ._windows import ceil_div
 from .kernels.elements import size_of
 from .kernels.planewise import Contest, Planewise, across_channels, along_rows
-from .kernels.reducer import CACHE_LINE
+from .kernels.target import CACHE_LINE
 
 # The windows that networks use, and so worth a kernel each.
 UNROLLED = ((2, 2), (3, 3))

@@ -4,66 +4,88 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import empty, may_share_memory, ndarray  # by name, which a tiny call notices
 
-from ._arrays import Array, is_plain, memory_order, restored
-from ._checks import flag
+from ._arrays import Array, is_plain, is_ready, memory_order, undoing
 from ._exact import needs_checking, reduce_checked
 from ._geometry import Geometry, Shape
+from ._plan import Plan
 from ._reduction import Reduction
 from ._run import reduce, reduce_with_indices
-from ._threads import runner
+from ._threads import NOTHING, launcher
 
 KEPT_SHORTCUTS = 8
+
+_NONE, _INT64 = id(NOTHING), np.dtype(np.int64)
 
 
 class _Shortcut(NamedTuple):
     """All that a repeated call needs, for an array that kernels can read where it lies."""
 
-    fill: Callable[[Array, Array], int]
+    launch: Callable[[int, int, int, int], int]
     shape: Shape  # of the result, in the order of the input's memory
-    order: Shape  # that order, unless it is the plain one
+    dtype: np.dtype[Any]
+    undo: Shape  # the transposition back from that order, unless it is the plain one
+    plan: Plan  # kept alive for `launch`
 
 
 class Pooling:
     """Sends each array to the code that can pool it, or spread it back if it is a gradient."""
 
-    __slots__ = ("_shortcuts", "geometry", "reduction")
+    __slots__ = ("_indexing_shortcuts", "_shortcuts", "geometry", "reduction")
 
     def __init__(self, geometry: Geometry, r: Reduction) -> None:
         self.geometry, self.reduction = geometry, r
-        self._shortcuts: dict[Shape, _Shortcut] = {}  # by the strides of the input
+        # By the strides of the input. A call that raises the alarm goes on to take the long way.
+        self._shortcuts: dict[Shape, _Shortcut] = {}
+        self._indexing_shortcuts: dict[Shape, _Shortcut] = {}
 
-    def run(self, x: Any, out: Any = None, return_indices: Any = False) -> Any:
+    def run(self, x: Any, out: Any = None) -> Any:
         """`x` is a result of `as_input`."""
-        r = self.reduction
-        ordinary = type(x) is np.ndarray and out is None and return_indices is False
-        if ordinary and (shortcut := self._shortcuts.get(x.strides)):
-            fill, shape, order = shortcut
-            result = np.empty(shape, r.dtype)
-            if not fill(x, result):
-                return restored(result, order) if order else result
+        if type(x) is ndarray and (shortcut := self._shortcuts.get(x.strides)):
+            launch, shape, dtype, undo, _ = shortcut
+            if out is None:
+                result = empty(shape, dtype)
+                if not launch(id(x), _NONE, id(result), _NONE):
+                    return result.transpose(undo) if undo else result
+            elif not undo and is_ready(out, shape, dtype) and not may_share_memory(x, out):
+                if not launch(id(x), _NONE, id(out), _NONE):
+                    return out
 
-        with_indices = flag("return_indices", return_indices)
-        if not isinstance(x, np.ndarray):
-            return self._run_lazily(
-                x, "return_indices" if with_indices else "" if out is None else "out"
-            )
-        if with_indices:
-            return reduce_with_indices(x, self.geometry, r, out)
+        r = self.reduction
+        if not isinstance(x, ndarray):
+            return self._run_lazily(x, "" if out is None else "out")
         if needs_checking(self.geometry, r):
             return reduce_checked(x, self.geometry, r, out)
         result = reduce(x, self.geometry, r, out)
-        if ordinary:
-            self._keep_shortcut(x, result.shape)
+        self._keep(self._shortcuts, x, r, result.shape)
         return result
 
-    def _keep_shortcut(self, x: Array, shape: Shape) -> None:
-        order = memory_order(x)
-        plan = self.geometry.transposed(order).plans.get(self.reduction)
-        if plan and is_plain(x.transpose(order)) and len(self._shortcuts) < KEPT_SHORTCUTS:
-            moved = tuple(shape[axis] for axis in order)
-            shortcut = _Shortcut(runner(plan), moved, () if x.flags.c_contiguous else order)
-            self._shortcuts[x.strides] = shortcut
+    def run_with_indices(self, x: Any, out: Any = None) -> tuple[Array, Array]:
+        ordinary = type(x) is ndarray and out is None
+        if ordinary and (shortcut := self._indexing_shortcuts.get(x.strides)):
+            launch, shape, dtype, undo, _ = shortcut
+            result, indices = empty(shape, dtype), empty(shape, _INT64)
+            if not launch(id(x), _NONE, id(result), id(indices)):
+                return (
+                    (result.transpose(undo), indices.transpose(undo)) if undo else (result, indices)
+                )
+
+        if not isinstance(x, ndarray):
+            return self._run_lazily(x, "return_indices")
+        r = self.reduction._replace(indices="int64")
+        results = reduce_with_indices(x, self.geometry, r, out)
+        self._keep(self._indexing_shortcuts, x, r, self.geometry.out_shape)
+        return results
+
+    def _keep(self, kept: dict[Shape, _Shortcut], x: Array, r: Reduction, shape: Shape) -> None:
+        if type(x) is not ndarray or len(kept) >= KEPT_SHORTCUTS:
+            return
+        order = memory_order(x, self.geometry.pooled_axes if r.indices else ())
+        plan = self.geometry.transposed(order).plans.get(r)
+        if plan and is_plain(x.transpose(order)):
+            moved = tuple([shape[axis] for axis in order])
+            kept[x.strides] = _Shortcut(launcher(plan), moved, r.dtype, undoing(order), plan)
 
     def _run_lazily(self, x: Any, eager_option: str) -> Any:
         if eager_option:

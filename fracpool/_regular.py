@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from ._arrays import as_input
-from ._checks import flag, shape_of, typed_cache
+from ._checks import flag, remembered, shape_of, typed_cache
 from ._geometry import (
     CACHED_GEOMETRIES,
     Geometry,
@@ -38,80 +38,36 @@ if TYPE_CHECKING:
 
 
 def _checked(
-    kind: str, x_dtype: Any, parameter: Any, dtype: Any, skip_nan: Any, nodata: Any, *window: Any
-) -> Pooling:
-    window += (parameter is Facade.PADDED,)
-    geometry = window_geometry(*window)
-    return Pooling(geometry, reduction(kind, x_dtype, parameter, dtype, skip_nan, nodata))
+    ksize: Any, strides: Any, padding: Any, dilation: Any,
+    convention: Any, ceil_mode: Any, data_format: Any, shape: Shape,
+    kind: str, x_dtype: Any, parameter: Any = None, *options: Any,
+) -> Pooling:  # fmt: skip
+    """From `kind` on, the arguments are those of `reduction`."""
+    window = ksize, strides, padding, dilation, convention, ceil_mode, data_format
+    geometry = window_geometry(shape, *window, parameter is Facade.PADDED)
+    return Pooling(geometry, reduction(kind, x_dtype, parameter, *options))
 
 
 _lookup = typed_cache(CACHED_GEOMETRIES, _checked)
-_PLAIN = (int, str, type(None))  # what is not one of these may be a sequence
+_PLAIN = frozenset([int, str, type(None)])  # what is not one of these may be a sequence
 
 
-def regular_pooling(
-    kind: str,
-    x_dtype: Any,
-    parameter: Any,
-    dtype: Any,
-    skip_nan: Any,
-    nodata: Any,
-    shape: Shape,
-    ksize: Any,
-    strides: Any,
-    padding: Any,
-    dilation: Any,
-    convention: Any,
-    ceil_mode: Any,
-    data_format: Any,
-) -> Pooling:
-    """The arguments of `reduction`, then those of `window_geometry`.
-
-    They are spelt out because packing and unpacking them would be a fifth of a tiny call.
-    """
-    plain = type(ksize) is int and type(dilation) is int and type(padding) in _PLAIN
-    if not plain or type(strides) not in _PLAIN:
-        ksize, strides, padding, dilation = hashable_window(ksize, strides, padding, dilation)
+def regular_pooling(*args: Any) -> Pooling:
+    """`_checked`, remembered. The arguments stay packed, which is how the cache takes them."""
+    plain = type(args[0]) is type(args[3]) is int
+    if not (plain and type(args[1]) in _PLAIN and type(args[2]) in _PLAIN):
+        args = hashable_window(*args[:4]) + args[4:]
     try:
-        return _lookup(
-            kind,
-            x_dtype,
-            parameter,
-            dtype,
-            skip_nan,
-            nodata,
-            shape,
-            ksize,
-            strides,
-            padding,
-            dilation,
-            convention,
-            ceil_mode,
-            data_format,
-        )
+        return _lookup(*args)
     except (TypeError, ValueError):
         pass  # perhaps only that an argument cannot be hashed: let the checks name it
-    return _checked(
-        kind,
-        x_dtype,
-        parameter,
-        dtype,
-        skip_nan,
-        nodata,
-        shape,
-        ksize,
-        strides,
-        padding,
-        dilation,
-        convention,
-        ceil_mode,
-        data_format,
-    )
+    return _checked(*args)
 
 
-def _check_indexable(geometry: Geometry, data_format: Any, return_indices: Any) -> None:
+@remembered(CACHED_GEOMETRIES)
+def _check_indexable(geometry: Geometry, data_format: Any) -> None:
     layout = layout_of(geometry.shape, data_format)
-    if flag("return_indices", return_indices) and geometry.pooled_axes != layout.spatial:
+    if geometry.pooled_axes != layout.spatial:
         raise ValueError(
             "return_indices gives positions within one spatial plane, so ksize, strides "
             f"and padding must leave the channels of {layout.letters} alone"
@@ -218,24 +174,13 @@ def max_pool(
     """
     x = as_input(x)
     pooling = regular_pooling(
-        "max",
-        x.dtype,
-        None,
-        None,
-        skip_nan,
-        nodata,
-        x.shape,
-        ksize,
-        strides,
-        padding,
-        dilation,
-        convention,
-        ceil_mode,
-        data_format,
-    )
-    if return_indices is not False:
-        _check_indexable(pooling.geometry, data_format, return_indices)
-    return pooling.run(x, out, return_indices)
+        ksize, strides, padding, dilation, convention, ceil_mode, data_format, x.shape,
+        "max", x.dtype, None, None, skip_nan, nodata,
+    )  # fmt: skip
+    if return_indices is False or not flag("return_indices", return_indices):
+        return pooling.run(x, out)
+    _check_indexable(pooling.geometry, data_format)
+    return pooling.run_with_indices(x, out)
 
 
 @overload
@@ -300,24 +245,13 @@ def min_pool(
     """
     x = as_input(x)
     pooling = regular_pooling(
-        "min",
-        x.dtype,
-        None,
-        None,
-        skip_nan,
-        nodata,
-        x.shape,
-        ksize,
-        strides,
-        padding,
-        dilation,
-        convention,
-        ceil_mode,
-        data_format,
-    )
-    if return_indices is not False:
-        _check_indexable(pooling.geometry, data_format, return_indices)
-    return pooling.run(x, out, return_indices)
+        ksize, strides, padding, dilation, convention, ceil_mode, data_format, x.shape,
+        "min", x.dtype, None, None, skip_nan, nodata,
+    )  # fmt: skip
+    if return_indices is False or not flag("return_indices", return_indices):
+        return pooling.run(x, out)
+    _check_indexable(pooling.geometry, data_format)
+    return pooling.run_with_indices(x, out)
 
 
 @overload
@@ -381,21 +315,9 @@ def avg_pool(
     """
     x = as_input(x)
     pooling = regular_pooling(
-        "mean",
-        x.dtype,
-        divisor,
-        dtype,
-        skip_nan,
-        nodata,
-        x.shape,
-        ksize,
-        strides,
-        padding,
-        dilation,
-        convention,
-        ceil_mode,
-        data_format,
-    )
+        ksize, strides, padding, dilation, convention, ceil_mode, data_format, x.shape,
+        "mean", x.dtype, divisor, dtype, skip_nan, nodata,
+    )  # fmt: skip
     return pooling.run(x, out)
 
 
@@ -453,21 +375,9 @@ def sum_pool(
     """
     x = as_input(x)
     pooling = regular_pooling(
-        "sum",
-        x.dtype,
-        None,
-        dtype,
-        skip_nan,
-        nodata,
-        x.shape,
-        ksize,
-        strides,
-        padding,
-        dilation,
-        convention,
-        ceil_mode,
-        data_format,
-    )
+        ksize, strides, padding, dilation, convention, ceil_mode, data_format, x.shape,
+        "sum", x.dtype, None, dtype, skip_nan, nodata,
+    )  # fmt: skip
     return pooling.run(x, out)
 
 
@@ -525,21 +435,9 @@ def lp_pool(
     """
     x = as_input(x)
     pooling = regular_pooling(
-        "norm",
-        x.dtype,
-        p,
-        None,
-        False,
-        None,
-        x.shape,
-        ksize,
-        strides,
-        padding,
-        dilation,
-        convention,
-        ceil_mode,
-        data_format,
-    )
+        ksize, strides, padding, dilation, convention, ceil_mode, data_format, x.shape,
+        "norm", x.dtype, p,
+    )  # fmt: skip
     return pooling.run(x, out)
 
 

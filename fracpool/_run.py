@@ -112,9 +112,8 @@ def reduce_with_indices(
 ) -> tuple[Array, Array]:
     """The extremes, and their flat positions among the pooled axes."""
     shape = geometry.out_shape
-    data, mask, r, order = _prepare(
-        x, shape, r._replace(indices="int64"), out, geometry.pooled_axes
-    )
+    r = r._replace(indices="int64")
+    data, mask, r, order = _prepare(x, shape, r, out, geometry.pooled_axes)
     indices = target_for(None, shape, np.int64, order)
     result = target_for(out, shape, r.dtype, order)
     if result.size:

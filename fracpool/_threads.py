@@ -8,6 +8,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numba
@@ -16,8 +17,16 @@ from numpy.typing import NDArray
 
 from ._checks import integer
 from ._plan import Plan, address_of
-from .kernels.launch import ESTIMATE, SLOT_WORDS, run_parallel, run_serial
-from .kernels.reducer import CACHE_LINE
+from .kernels.launch import (
+    CLOCK,
+    CLOCK_ID,
+    ELAPSED,
+    LINE_WORDS,
+    SERIAL_ESTIMATE,
+    run_parallel,
+    run_serial,
+)
+from .kernels.target import CACHE_LINE
 
 # A worker is worth waking for this much work; a launch costs some microseconds.
 BYTES_PER_WORKER = 192 << 10
@@ -30,6 +39,8 @@ CREDIT_SECONDS, EARNED_SHARE = 0.01, 0.25
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.01, 0.32
 # How long a reading of the CPU affinity is trusted.
 RECOUNT_SECONDS = 0.1
+# Per worker. Scratch that stays where it is also stays in that worker's cache.
+KEPT_SCRATCH_BYTES = 64 << 10
 
 _FORKED_WITHOUT_EXEC = 0x40
 NOTHING = np.empty(0, np.uint8)
@@ -49,9 +60,8 @@ def _clock() -> tuple[int, int]:
     """`clock_gettime` and its clock, for workers to time themselves; zeros if there is none."""
     if not hasattr(time, "CLOCK_MONOTONIC") or sys.maxsize < 2**32:
         return 0, 0
-    return ctypes.cast(
-        ctypes.CDLL(None).clock_gettime, ctypes.c_void_p
-    ).value or 0, time.CLOCK_MONOTONIC
+    function = ctypes.cast(ctypes.CDLL(None).clock_gettime, ctypes.c_void_p)
+    return function.value or 0, time.CLOCK_MONOTONIC
 
 
 def _start_threading_layer() -> None:
@@ -84,8 +94,8 @@ class _Pool:
         self.threads, self.recount_at = 1, 0.0
         self.credit, self.pause = CREDIT_SECONDS, SHORTEST_PAUSE
         self.driver: Any = None
-        self.context, self.is_timed = (0, 0, 0), False  # the driver's last arguments
-        self.estimates: Any = None
+        self.board: Any = None  # see `kernels.launch`
+        self.board_address, self.scratch = 0, NOTHING
         self.capacity: int = numba.config.NUMBA_NUM_THREADS
 
     def allowed(self) -> int:
@@ -106,25 +116,28 @@ class _Pool:
                 message = f"fracpool will use one thread, as Numba's pool did not start: {error}"
                 warnings.warn(message, RuntimeWarning, stacklevel=2)
             else:
-                slots = np.zeros((self.capacity + 1) * SLOT_WORDS)
-                slots = slots[-address_of(slots) % CACHE_LINE // slots.itemsize :]
-                self.estimates = slots.data[ESTIMATE::SLOT_WORDS]
-                self.context = address_of(slots), *_clock()
-                self.driver, self.is_timed = run_parallel(), bool(self.context[1])
+                board = np.zeros((self.capacity + 2) * LINE_WORDS, np.int64)
+                board = board[-address_of(board) % CACHE_LINE // board.itemsize :]
+                board[CLOCK], board[CLOCK_ID] = _clock()
+                self.board, self.board_address = board.view(np.float64).data, address_of(board)
+                self.driver = run_parallel()
         return not self.unusable
 
     def launch(self, plan: Plan, lo: int, hi: int, ids: tuple[int, ...]) -> int:
         """Run tasks on the pool. The caller holds the lock."""
         address, _, work, scratch_bytes, _ = plan
-        threads = self.threads
+        threads, scratch, board = self.threads, self.scratch, self.board
         workers = min(threads, hi - lo, work // BYTES_PER_WORKER)
-        scratch = _scratch(plan, workers) if scratch_bytes else NOTHING
-        started = time.perf_counter()
+        if scratch_bytes and len(scratch) < workers * scratch_bytes + CACHE_LINE:
+            scratch = _scratch(plan, workers)
+            if scratch_bytes <= KEPT_SCRATCH_BYTES:
+                self.scratch = scratch
         alarm: int = self.driver(
-            address, lo, hi, *ids, id(scratch), threads, workers, *self.context
+            address, lo, hi, id(scratch), *ids, threads, workers, self.board_address
         )
-        if self.is_timed and not alarm:
-            self.settle(time.perf_counter() - started, min(self.estimates[:workers]))
+        elapsed, estimate = board[ELAPSED], board[SERIAL_ESTIMATE]
+        if (elapsed > estimate or self.credit < CREDIT_SECONDS) and not alarm:
+            self.settle(elapsed, estimate)
         return alarm
 
     def settle(self, elapsed: float, serial_estimate: float) -> None:
@@ -204,41 +217,53 @@ def _scratch(plan: Plan, workers: int) -> NDArray[np.uint8]:
     return np.empty(workers * size + CACHE_LINE, np.uint8) if size else NOTHING
 
 
-def _run_tasks(plan: Plan, lo: int, hi: int, ids: tuple[int, ...]) -> int:
+def threads_at_hand() -> int:
+    """How many threads a call from this thread would get now."""
     pool, now = _pool, time.perf_counter()
     if now >= pool.recount_at:
         pool.threads, pool.recount_at = pool.allowed(), now + RECOUNT_SECONDS
+    return 1 if calling_thread.serial else pool.threads
+
+
+def _run_here(plan: Plan, lo: int, hi: int, *ids: int) -> int:
+    scratch = _scratch(plan, 1)
+    return run_serial()(plan.address, lo, hi, id(scratch), *ids)
+
+
+def _run_tasks(plan: Plan, lo: int, hi: int, *ids: int) -> int:
+    pool = _pool
     # A second caller runs on its own thread: the workqueue layer would abort the process.
-    if pool.threads > 1 and hi - lo > 1 and not calling_thread.serial and pool.lock.acquire(False):
+    if hi - lo > 1 and threads_at_hand() > 1 and pool.lock.acquire(False):
         try:
             if pool.driver is not None or pool.start():
                 return pool.launch(plan, lo, hi, ids)
         finally:
             pool.lock.release()
-    scratch = _scratch(plan, 1)
-    return run_serial()(plan.address, lo, hi, *ids, id(scratch))
+    return _run_here(plan, lo, hi, *ids)
 
 
-def runner(plan: Plan) -> Callable[[Any, Any], int]:
-    """`execute` for a plan with one input and one output, with all else bound ahead."""
-    if plan.scratch_bytes or plan.work >= 2 * BYTES_PER_WORKER:
-        return lambda src, dst: execute(plan, src, NOTHING, dst, NOTHING)
-    run, tasks, none = run_serial(), plan.tasks, id(NOTHING)
-    # Reading the address from the plan keeps its tables alive.
-    return lambda src, dst: run(plan.address, 0, tasks, id(src), none, id(dst), none, none)
+def _run_in_parts(plan: Plan, *ids: int) -> int:
+    share = max(plan.tasks * BYTES_PER_LAUNCH // plan.work, _pool.allowed())
+    for lo in range(0, plan.tasks, share):
+        if alarm := _run_tasks(plan, lo, min(lo + share, plan.tasks), *ids):
+            return alarm
+    return 0
 
 
 def execute(plan: Plan, src: Any, src2: Any, dst: Any, dst2: Any) -> int:
     """Run a plan on C-contiguous arrays, and return its alarm word."""
-    address, tasks, work, scratch_bytes, _ = plan
-    if work < 2 * BYTES_PER_WORKER:
-        scratch = _scratch(plan, 1) if scratch_bytes else NOTHING
-        return run_serial()(address, 0, tasks, id(src), id(src2), id(dst), id(dst2), id(scratch))
-    ids = id(src), id(src2), id(dst), id(dst2)
-    if work <= BYTES_PER_LAUNCH:
-        return _run_tasks(plan, 0, tasks, ids)
-    share = max(tasks * BYTES_PER_LAUNCH // work, _pool.allowed())
-    for lo in range(0, tasks, share):
-        if alarm := _run_tasks(plan, lo, min(lo + share, tasks), ids):
-            return alarm
-    return 0
+    return launcher(plan)(id(src), id(src2), id(dst), id(dst2))
+
+
+def launcher(plan: Plan) -> Callable[[int, int, int, int], int]:
+    """`execute`, with all that the plan decides bound ahead. The caller keeps the plan alive.
+
+    It takes the `id` of the four arrays.
+    """
+    if plan.work > BYTES_PER_LAUNCH:
+        return partial(_run_in_parts, plan)
+    if plan.work >= 2 * BYTES_PER_WORKER:
+        return partial(_run_tasks, plan, 0, plan.tasks)
+    if plan.scratch_bytes:
+        return partial(_run_here, plan, 0, plan.tasks)
+    return partial(run_serial(), plan.address, 0, plan.tasks, id(NOTHING))

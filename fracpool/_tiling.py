@@ -13,9 +13,9 @@ from ._variants import SWEPT_TOGETHER
 from ._windows import Windows, ceil_div
 from .kernels.elements import size_of
 from .kernels.records import Strip
-from .kernels.reducer import CACHE_LINE, Reducer
+from .kernels.reducer import Reducer
 from .kernels.slide import SUFFIXES
-from .kernels.target import VECTOR_BYTES
+from .kernels.target import CACHE_LINE, VECTOR_BYTES
 
 # Scratch rows per tile: with the input streaming past, they should stay in the first cache.
 TILE_BYTES = 8 << 10

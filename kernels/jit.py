@@ -22,6 +22,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "fastmath": False, "_nrt": False, "no_cfunc_wrapper": True}
 _INTERNAL = {"no_cpython_wrapper": True, "no_rewrites": True}
 
+_owners: list[Any] = []
+
 
 def _hold_across_forks(lock: Any) -> None:
     os.register_at_fork(
@@ -91,6 +93,8 @@ def kernel_factory(factory: Callable[..., Any]) -> Callable[..., int]:
 def entry(signature: Any, *, parallel: bool = False) -> Callable[[Any], Callable[[], Any]]:
     """Turn a function into a getter of its compiled form, which Python calls without the GIL."""
 
+    takes_arrays = any(isinstance(kind, numba.types.Array) for kind in signature)
+
     def decorate(function: Any) -> Callable[[], Any]:
         @functools.cache
         @functools.wraps(function)
@@ -100,10 +104,14 @@ def entry(signature: Any, *, parallel: bool = False) -> Callable[[Any], Callable
             with global_compiler_lock:
                 dispatcher = _cached(numba.njit(function, **options), function)
                 dispatcher.compile(signature)
-                if any(isinstance(kind, numba.types.Array) for kind in signature):
+                if takes_arrays:
                     numba.typeof(np.empty(0))  # imports what the first call would
-            dispatcher.disable_compile()
-            return dispatcher
+            if takes_arrays:
+                dispatcher.disable_compile()
+                return dispatcher
+            # Numbers need no dispatch: unboxing checks them. The dispatcher owns the code.
+            _owners.append(dispatcher)
+            return dispatcher.overloads[signature].entry_point
 
         return compiled
 

@@ -12,6 +12,8 @@ from .vector import Lanes, load, stack_words, store, traced
 # Bits of the alarm word. The caller then repeats the job more carefully, or raises.
 SAW_NAN, SAW_OVERFLOW = 0x1, 0x8  # as in x86's MXCSR
 SAW_NEGATIVE_ZERO, SAW_BAD_INDEX = 0x100, 0x200
+# Above the bits, `scatter` counts the sources that no task sent.
+UNSENT = 0x400
 
 # A field is a number in Python and in a kernel's own loops, and `Lanes` in traced code.
 Word: TypeAlias = Any

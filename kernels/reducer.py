@@ -8,7 +8,7 @@ import numpy as np
 
 from .elements import decode, decoded, encode, size_of, stored
 from .records import SAW_NEGATIVE_ZERO
-from .target import VECTOR_BYTES
+from .target import CACHE_LINE, PREFETCH_BYTES, VECTOR_BYTES
 from .vector import (
     Lanes,
     Variable,
@@ -33,9 +33,6 @@ Finish = Literal["", "scale", "halve", "divide", "sqrt", "root"]
 Total = tuple[Lanes, ...]
 
 BRIEF_TAPS = 8
-CACHE_LINE = 64
-# Far enough ahead to cover the latency of memory, near enough to stay in the first cache.
-PREFETCH_BYTES = 2048
 
 
 class Missing(NamedTuple):
@@ -247,9 +244,7 @@ class ZeroWatch:
     def add(self, *totals: Total) -> None:
         if self._lowest:
             lowest = functools.reduce(minimum, (t[0].view(self._blank.dtype) for t in totals))
-            while lowest.count > self._blank.count:
-                lowest = minimum(*lowest.halves())
-            self._lowest.set(minimum(self._lowest.get(), lowest))
+            self._lowest.set(minimum(self._lowest.get(), lowest.across(minimum, self._blank.count)))
 
     def report(self, job: Any) -> None:
         if self._lowest:

@@ -6,8 +6,9 @@ from typing import Any
 from .elements import size_of
 from .jit import kernel_factory
 from .records import Window, open_job, read_strip, read_window
-from .reducer import CACHE_LINE, Reducer, Total, ZeroWatch
+from .reducer import Reducer, Total, ZeroWatch
 from .taps import Axis, next_slice
+from .target import CACHE_LINE
 from .vector import Lanes, Variables, counting, joined, traced, vector_of
 
 

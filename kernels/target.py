@@ -15,3 +15,7 @@ NATIVE_BYTES = 64 if "avx512bw" in FEATURES else 32 if "avx2" in FEATURES else 1
 
 # LLVM splits vectors that are too wide, so the override lets any machine test any width.
 VECTOR_BYTES = int(os.environ.get("_FRACPOOL_VECTOR_BYTES", NATIVE_BYTES))
+
+CACHE_LINE = 64
+# Far enough ahead to cover the latency of memory, near enough to stay in the first cache.
+PREFETCH_BYTES = 2048

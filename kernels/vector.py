@@ -166,6 +166,13 @@ class Lanes:
         middle = self.count // 2
         return self.take(range(middle)), self.take(range(middle, self.count))
 
+    def across(self, combine: Callable[[Lanes, Lanes], Lanes], lanes: int = 1) -> Lanes:
+        """Combine the two halves until only so many lanes are left."""
+        return self if self.count <= lanes else combine(*self.halves()).across(combine, lanes)
+
+    def first(self) -> Lanes:
+        return Lanes(_code.extract_element(self.value, _INT(0)), self.dtype)
+
     def permute(self, positions: Lanes) -> Lanes:
         """Shuffle 32- or 64-bit lanes by int32 positions known only at run time."""
         width = self.count * self.dtype.itemsize
@@ -267,6 +274,10 @@ class Variables:
 
 def minimum(a: Lanes, b: Lanes) -> Lanes:
     return select(a < b, a, b)
+
+
+def maximum(a: Lanes, b: Lanes) -> Lanes:
+    return select(a > b, a, b)
 
 
 def opaque(value: Lanes) -> Lanes:

@@ -4,8 +4,8 @@ from typing import Any
 
 from .jit import kernel_factory
 from .records import Strip, Tile, Window, on_stack, read_call, read_schedule, read_stage, read_strip
-from .reducer import CACHE_LINE
 from .status import report, start_watching, stop_watching
+from .target import CACHE_LINE
 from .vector import Lanes, call, constant, counting, load_shared, store, traced
 
 # Reading the float status drains the pipeline, so it is not done after every tile.

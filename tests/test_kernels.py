@@ -12,12 +12,12 @@ import reference
 from guarded import guarded
 
 import fracpool as fp
-from fracpool import _routes, _threads, _tiling
+from fracpool import _routes, _scatter, _threads, _tiling
 from fracpool._geometry import Geometry, window_geometry
 from fracpool._reduction import reduction
 from fracpool._run import reduce, reduce_with_indices
-from fracpool._scatter import send_to_winners
 from fracpool._windows import cells
+from fracpool._winners import send_to_winners
 from fracpool.kernels.target import VECTOR_BYTES
 
 LANES = VECTOR_BYTES // 4
@@ -253,7 +253,9 @@ def test_mean_of_values_whose_sum_overflows(case, rng):
     np.testing.assert_array_equal(result[1:], ordinary[1:])
 
 
-@pytest.mark.parametrize("index_dtype", ["int32", "int64"])
+@pytest.mark.parametrize(
+    ("index_dtype", "narrow_offsets"), [("int32", 2**31), ("int64", 2**31), ("int64", 0)]
+)
 @pytest.mark.parametrize(
     ("planes", "sources", "targets", "channels"),
     [
@@ -262,6 +264,7 @@ def test_mean_of_values_whose_sum_overflows(case, rng):
         (2, 3001, 9000, 1),
         (3, 400, 700, 21),
         (1, 300, 500, 53),
+        (301, 7, 5, 1),
         (2, 0, 5, 2),
     ],
     ids=[
@@ -269,25 +272,45 @@ def test_mean_of_values_whose_sum_overflows(case, rng):
         "tiny pixels",
         "long plane",
         "odd channels",
-        "split channels",
+        "one shared plane",
+        "a short last group",
         "no sources",
     ],
 )
-@pytest.mark.parametrize("order", ["rising", "shuffled"])
-def test_scatter(planes, sources, targets, channels, index_dtype, order, rng):
+@pytest.mark.parametrize("order", ["pooled", "rising", "shuffled"])
+def test_scatter(
+    planes, sources, targets, channels, index_dtype, narrow_offsets, order, rng, monkeypatch
+):
+    monkeypatch.setattr(_scatter, "NARROW_OFFSETS", narrow_offsets)
+    monkeypatch.setattr(_scatter, "threads_at_hand", lambda: 4)
     grad = integers(rng, (planes, sources, channels))
     indices = rng.integers(-1, targets, grad.shape).astype(index_dtype)
+    if order == "pooled":  # each within a source's worth of its own place
+        near = np.arange(sources)[:, None] + rng.uniform(-0.9, 1.9, grad.shape)
+        indices = (near * targets / max(sources, 1)).clip(0, targets - 1).astype(index_dtype)
     indices = np.sort(indices, axis=1) if order == "rising" else indices
     expected = np.zeros((planes, targets + 1, channels), grad.dtype)
     np.add.at(expected, (np.arange(planes)[:, None, None], indices, np.arange(channels)), grad)
     for end in (False, True):
         out = guarded(np.full((planes, targets, channels), 77, grad.dtype), end)
-        arrays = guarded(grad, end), guarded(indices, end)
-        fp.max_pool_grad_from_indices(out.shape, *arrays, data_format="NWC", out=out)
+        sender = _scatter.Sender(grad.shape, out.shape, range(1, 2), grad.dtype, index_dtype, True)
+        assert sender.send(guarded(grad, end), guarded(indices, end), out)
         np.testing.assert_array_equal(out, expected[:, :-1])
+        assert sender._shares_planes or order != "pooled"
 
 
-@pytest.mark.parametrize("bad", [-2, 100, 2**32 + 1, -(2**63), 2**63 - 1])
+def test_bands_of_a_plane_add_in_the_order_of_one_thread(rng, monkeypatch):
+    x = rng.standard_normal((1, 70, 23, 5), "float32")
+    grad, indices = fp.max_pool(x, 3, 1, 1, return_indices=True)
+    grad *= rng.standard_normal(grad.shape, "float32")
+    results = []
+    for threads in (1, 2, 7):
+        monkeypatch.setattr(_scatter, "threads_at_hand", lambda threads=threads: threads)
+        results.append(fp.max_pool_grad_from_indices(x.shape, grad, indices).tobytes())
+    assert results[0] == results[1] == results[2]
+
+
+@pytest.mark.parametrize("bad", [-2, 100, 2**32 - 1, 2**32 + 1, -(2**63), 2**63 - 1])
 @pytest.mark.parametrize("place", [0, 20, 49])
 def test_scatter_refuses_a_position_in_a_group_or_a_tail(bad, place):
     indices = np.arange(50)

@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 
 from .._checks import flag, shown
 from .._geometry import Shape
+from .._indices import send_to_indices
 from .._pooling import Pooling
 from .._reduction import native
-from .._scatter import send_to_indices, send_to_winners
 from .._types import Array, Sizes
+from .._winners import send_to_winners
 from ._tf_arguments import (
     check_dtype,
     companion,
@@ -56,7 +57,7 @@ def maxima_with_argmax(
         raise ValueError(f"input must be at least 1 long on every axis, got shape {x.shape}")
     if dtype.itemsize == 4 and (x.size if with_batch else math.prod(x.shape[1:])) > 2**31:
         raise ValueError(f"int32 cannot index an input of shape {x.shape}; ask for int64")
-    output, argmax = pooling.run(x, None, True)
+    output, argmax = pooling.run_with_indices(x)
     channels = x.shape[3]
     argmax *= channels
     offsets = np.arange(channels, dtype=np.int64)
@@ -223,7 +224,7 @@ def MaxPoolGradGradV2(
     pooling = _spatial_maxima("orig_input", x, ksize, strides, pads, data_format)
     shape = pooling.geometry.out_shape
     companion("orig_output", orig_output, shape, x.dtype)
-    gradient, winners = companion("grad", grad, x.shape, x.dtype), pooling.run(x, None, True)[1]
+    gradient, winners = companion("grad", grad, x.shape, x.dtype), pooling.run_with_indices(x)[1]
     axis = pooling.geometry.pooled_axes[0]
 
     def by_plane(array: Array) -> Array:

@@ -13,11 +13,11 @@ import numpy as np
 from .. import _sequences
 from .._arrays import Array, allocate, as_array, check_fits, is_masked, plain, restored
 from .._geometry import CACHED_GEOMETRIES, Geometry, Shape, window_geometry
+from .._indices import send_to_indices
 from .._options import Divisor, PoolingConvention
 from .._planewise import planewise_max
 from .._pooling import Pooling
 from .._reduction import dtype_name, reduction
-from .._scatter import send_to_indices
 from .._tables import outer_product
 from .._windows import WINDOW_BYTES, adaptive, cells
 from ._torch_layers import Layer, check_indices, output_shape, samples_shape
@@ -136,7 +136,8 @@ def run(layer: Layer, x: Array, element: str, with_indices: bool, draw: Any = No
     if layer.kind == "fractional_max":
         return _fractional_max(layer, x, element, draw, with_indices)
     if layer.kind.endswith("max"):
-        return _pooling(layer, x.shape, x.dtype, element, False).run(x, None, with_indices)
+        pooling = _pooling(layer, x.shape, x.dtype, element, False)
+        return pooling.run_with_indices(x) if with_indices else pooling.run(x)
     return _average(layer, x, element, x.shape, False, draw)
 
 

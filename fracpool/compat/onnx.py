@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 from .._arrays import as_array
 from .._checks import flag, integer
 from .._geometry import Shape
+from .._indices import send_to_indices
 from .._options import Divisor, Facade
-from .._scatter import send_to_indices
 from .._types import Array, Indices, Sizes
 from ._onnx_arguments import FLOATS, attribute, tensor, window_of, window_pooling
 
@@ -111,7 +111,7 @@ def MaxPool(  # type: ignore[misc]
     pooling = window_pooling("max", None, x.dtype, x.shape, window, auto_pad, ceil_mode)
     if not flag("return_indices", return_indices):
         return pooling.run(x)
-    maxima, positions = pooling.run(x, None, True)
+    maxima, positions = pooling.run_with_indices(x)
     return maxima, _whole_tensor_indices(positions, x.shape, column_major)
 
 
