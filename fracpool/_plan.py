@@ -82,6 +82,8 @@ class _Planner:
         route, w, strips = self.route, self.route.w, []
         if w is None:
             return [Strip(lo, hi - lo, lo, hi - lo) for lo, hi in cut_rows(route, self.first)]
+        if route.along == "stencil":
+            return [self.flat_strip(route.b, w)]
         made: dict[Windows, Strip] = {}  # the inner strips of a regular axis share their tables
         for lo, hi in cut_rows(route, self.first):
             origin, part = w.cut(lo, hi)
@@ -90,6 +92,21 @@ class _Planner:
             place = origin * route.channels, lo * route.channels
             strips.append(made[part]._replace(src_at=place[0], dst_at=place[1], first_pixel=origin))
         return strips
+
+    def flat_strip(self, b: Windows, w: Windows) -> Strip:
+        """For `stencil`, whose tables have an entry for each element of a plane."""
+        stage, row = self.first, self.src_row
+        columns = np.arange(b.size * row + stage.lanes) % row
+        strip = Strip(0, row, 0, row, self.keep(columns, f"i{size_of(stage.accumulator)}"))
+        if stage.lanewise:
+            divisors = outer_product([self.divisors(b), self.divisors(w)])
+            strip = strip._replace(divisors=self.per_element(divisors, stage.quotient))
+        if isinstance(b, Transposed) and isinstance(w, Transposed) and stage.weighs_columns:
+            # Taps are weighed after they are blanked, so there are weights on either side.
+            shares = np.append(np.ones(w.size), outer_product([b.weights(), w.weights()]))
+            table = self.per_element(shares, stage.accumulator, row)
+            strip = strip._replace(weights=table + row * size_of(stage.accumulator))
+        return strip
 
     def strip(self, whole: Windows, part: Windows) -> Strip:
         channels, along = self.route.channels, self.route.along
@@ -159,6 +176,8 @@ class _Planner:
             per_real=_bits(per_real),
             per_window=_bits(per_window * gain),
         )
+        if name == "stencil":
+            return record._replace(chunk=tiling.pitch, gap=tiling.gap)
         if name != "shift" or not last.regular:
             return record
         terms = shift_terms(last.regular, r.op != "sum")

@@ -96,7 +96,7 @@ def _lanes(kernel: str, route: Route, is_along: bool, accumulator: str) -> int:
         # Unrolled code needs the registers for its positions.
         widest = 2 if most_taps(route.axes) <= FUSED_TAPS else WIDTHS[0]
         return lanes if w else lanes * min(_registers(run, lanes, loop_cost), widest)
-    return lanes if kernel == "pick" else lanes * _registers(run, lanes, loop_cost)
+    return lanes if kernel in ("pick", "stencil") else lanes * _registers(run, lanes, loop_cost)
 
 
 def _depths(route: Route, carried: str) -> list[int]:
@@ -177,8 +177,13 @@ def choose_arithmetic(route: Route, r: Reduction, size: int) -> Arithmetic:
 
     lowest, highest = limits(r.source)
     start = 0 if r.op == "sum" or r.norm else lowest if r.op == "max" else highest
-    by_element = route.along in ("shift", "pick")  # lanes cross pixels, so factors vary by lane
-    uneven_row = route.general or (varying and route.axes[-1].common_divisor is None)
+    by_element = route.along in (
+        "shift",
+        "pick",
+        "stencil",
+    )  # lanes cross pixels, so factors vary by lane
+    flat = route.axes[-2:] if route.along == "stencil" else route.axes[-1:]
+    uneven_row = route.general or (varying and any(w.common_divisor is None for w in flat))
     accumulators, stages = _accumulators(route, r, carried), list[Reducer]()
     for is_along, kernel in ((False, route.across), (True, route.along)):
         if kernel is None:

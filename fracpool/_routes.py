@@ -11,7 +11,15 @@ from .kernels.elements import decoded, size_of
 from .kernels.target import VECTOR_BYTES
 
 Kernel = Literal[
-    "fold", "slide", "shift", "pick", "sweep", "argmax_runs", "argmax_steps", "argmax_sweep"
+    "fold",
+    "slide",
+    "shift",
+    "pick",
+    "sweep",
+    "stencil",
+    "argmax_runs",
+    "argmax_steps",
+    "argmax_sweep",
 ]
 
 UNIT = Regular(1, 1)
@@ -29,6 +37,9 @@ PICK_TAPS = 8
 # One fused stage skips the scratch rows, but reads an element once per window that holds it,
 # and its taps must fit in registers.
 FUSED_OVERLAP, FUSED_TAPS, FUSED_LINES = 9, 16, 4
+# `stencil` unrolls every tap, numbers its columns in lanes as narrow as a byte, and keeps a
+# whole plane in the first cache.
+STENCIL_TAPS, STENCIL_ROW, STENCIL_PLANE = 13, 127, 1 << 12
 # Longer axes become W, whose strips share one table instead of listing every window.
 TABLE_ENTRIES = 1 << 16
 # Jobs this small take microseconds on any kernel, and a specialised one half a second to compile.
@@ -87,6 +98,21 @@ def _for_runs(windows: Windows) -> Kernel:
     return "slide" if long and windows.slides else "fold"
 
 
+def _suits_stencil(axes: list[Windows], channels: int, r: Reduction) -> bool:
+    row = axes[-1].size * channels
+    small = len(axes) == 2 and row <= STENCIL_ROW and row * axes[0].size <= STENCIL_PLANE
+    fills_vector = row * axes[0].size * size_of(r.source) >= VECTOR_BYTES
+    return small and fills_vector and not any(r.missing) and all(map(_keeps_size, axes))
+
+
+def _keeps_size(windows: Windows) -> bool:
+    """Whether each input has a short window of adjacent taps around it."""
+    w = windows.regular
+    if not w or (w.outputs, w.stride, w.dilation) != (w.size, 1, 1):
+        return False
+    return 0 <= w.before < w.taps and w.trimmed().taps <= STENCIL_TAPS
+
+
 def choose_route(geometry: Geometry, r: Reduction) -> Route:
     """The one place where kernels are chosen."""
     planes, axes, channels = _folded(geometry, r)
@@ -119,6 +145,9 @@ def choose_route(geometry: Geometry, r: Reduction) -> Route:
             None,
             small,
         )
+
+    if _suits_stencil(axes, channels, r):
+        return Route(planes, (), axes[0], last, channels, None, "stencil")
 
     lanes = VECTOR_BYTES // max(size_of(decoded(r.source)), 2 if r.op == "sum" else 1)
     stride = last.regular.stride if last.regular and last.outputs > 1 else math.inf

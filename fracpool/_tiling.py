@@ -9,7 +9,7 @@ import numpy as np
 from ._precision import Arithmetic
 from ._routes import Route, overlap
 from ._tables import shift_terms
-from ._variants import SWEPT_TOGETHER
+from ._variants import SWEPT_TOGETHER, reach_of
 from ._windows import Windows, ceil_div
 from .kernels.elements import size_of
 from .kernels.records import Strip
@@ -21,6 +21,8 @@ from .kernels.target import CACHE_LINE, VECTOR_BYTES
 TILE_BYTES = 8 << 10
 # Without scratch a tile is only a unit of work, large enough to repay the walk to it.
 DIRECT_TILE_BYTES = 32 << 10
+# `stencil` overlaps its passes in all but the first and last turn of a tile.
+PLANES_TILE_BYTES = 64 << 10
 # Rows longer than this many tiles are cut into strips.
 STRIP_TILES = 2
 # Neighbouring strips both read what their windows share: at most this part of a strip.
@@ -44,13 +46,13 @@ class Tiling(NamedTuple):
 
     slices_per_tile: int
     b_per_tile: int
-    rows_per_batch: int  # that the second stage takes at a time
-    pitch: int  # between scratch rows
-    gap: int  # before the first of them
-    levels_at: int
-    level_size: int
-    plane_bytes: int  # the rows and levels; counts of present elements get a second plane
-    work_bytes: int  # the slots of `slide`
+    rows_per_batch: int = 1  # that the second stage takes at a time
+    pitch: int = 0  # between scratch rows
+    gap: int = 0  # before the first of them
+    levels_at: int = 0
+    level_size: int = 0
+    plane_bytes: int = 0  # the rows and levels; counts of present elements get a second plane
+    work_bytes: int = 0  # the slots of `slide` or `stencil`
 
 
 def _tile_elements(route: Route, first: Reducer) -> int:
@@ -94,8 +96,22 @@ def _slots_bytes(stage: Reducer, run: int, windows: Windows, per_tile: int) -> i
     )
 
 
+def _tile_planes(route: Route, stage: Reducer, row: int) -> Tiling:
+    """For `stencil`, whose work area is two slots between gaps, and room to copy a plane."""
+    size, plane = size_of(stage.accumulator), route.b.size * row
+    # A gap starts where the plane before it ends, which is up to a vector early.
+    gap = round_up(max(reach_of(route.b)) * row, stage.lanes) + stage.lanes
+    pitch = plane // stage.lanes * stage.lanes + gap
+    elements = 2 * pitch + gap + plane + 2 * (row + stage.lanes)
+    work_bytes = round_up(elements * max(size, size_of(stage.source)), CACHE_LINE)
+    planes = min(ceil_div(PLANES_TILE_BYTES, plane * size_of(stage.source)), route.planes)
+    return Tiling(planes, route.b.outputs, pitch=pitch, gap=gap, work_bytes=work_bytes)
+
+
 def tile(route: Route, arithmetic: Arithmetic, strips: list[Strip]) -> Tiling:
     first, last, w = arithmetic.stages[0], arithmetic.stages[-1], route.w
+    if route.along == "stencil":
+        return _tile_planes(route, first, strips[0].src_length)
     has_scratch = first is not last
     register = VECTOR_BYTES // size_of(first.sink)
     length = max(max(strip.src_length for strip in strips), 1)

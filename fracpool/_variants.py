@@ -17,6 +17,7 @@ from .kernels.pick import Counts, pick
 from .kernels.reducer import Reducer
 from .kernels.shift import Comb, shift
 from .kernels.slide import slide
+from .kernels.stencil import Reach, stencil
 from .kernels.sweep import sweep
 from .kernels.taps import Axis
 from .kernels.target import VECTOR_BYTES
@@ -74,6 +75,12 @@ def _steps(route: Route, a: tuple[Windows, ...], w: Windows, most: int) -> tuple
     return _looping(route, a), Counts(0, 0, False)
 
 
+def reach_of(windows: Windows) -> Reach:
+    assert windows.regular
+    trimmed = windows.regular.trimmed()
+    return Reach(trimmed.before, trimmed.after)
+
+
 def kernel_for(
     name: Kernel, stage: Reducer, route: Route, r: Reduction, a: tuple[Windows, ...], last: Windows
 ) -> int:
@@ -84,6 +91,8 @@ def kernel_for(
         return slide(stage, _looping(route, a))
     if name == "pick":
         return pick(stage, *_steps(route, a, last, 3))
+    if name == "stencil":
+        return stencil(stage, reach_of(route.b), reach_of(last), route.channels)
     if name == "sweep":
         one_register = stage.lanes * size_of(stage.accumulator) == VECTOR_BYTES
         shares = stage.first and last.outputs == 1 and one_register

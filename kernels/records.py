@@ -66,7 +66,8 @@ class Stage(NamedTuple):
     level_taps: Word = 0
     levels: Word = 0
     levels_at: Word = 0
-    chunk: Word = 0  # `slide`: elements per slot; `shift`: elements per level
+    chunk: Word = 0  # elements per slot of `slide` or `stencil`, or per level of `shift`
+    gap: Word = 0  # `stencil`: the identities before a slot
     nodata: Word = 0  # as bits, like the rest
     fill: Word = 0
     gain: Word = 0  # applied to every tap, or the exponent

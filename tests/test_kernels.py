@@ -77,7 +77,9 @@ CASES = {
     "long windows": Case("slide slide", "NHWC", (1, 21, 20, WIDE), (9, 11), (1, 1), 4),
     "long in a volume": Case("slide shift", "NCDHW", (1, 2, 4, 33, 19), (2, 11, 3), (1, 1, 1), 1),
     "long blocks": Case("slide", "NWC", (2, 100, WIDE), (29,), (31,), ((30, 3),)),
-    "stacked planes": Case("fold shift", "NCHW", (3, 9, 3, 5), (3, 3), (1, 1), 1),
+    "stacked planes": Case("fold shift", "NCHW", (3, 9, 3, 5), (3, 3), (1, 2), 1),
+    "small planes": Case("stencil", "NCHW", (3, 5, 9, 11), (3, 5), (1, 1), ((1, 1), (2, 2))),
+    "lopsided planes": Case("stencil", "NHWC", (5, 4, 8, 3), (9, 2), (1, 1), ((2, 6), (0, 1))),
     "padded stride": Case("fold shift", "NCHW", (1, 3, 9, 301), (3, 3), (2, 2), 1),
     "only padding": Case("fold shift", "NCHW", (1, 2, 5, 9), (3, 3), (2, 2), ((4, 1), (150, 170))),
     "halved planes": Case("shift", "NCHW", (2, 3, 6, 37), (2, 2), (2, 2)),
@@ -98,6 +100,7 @@ ONE_PER_KERNEL = [
     "halved pixels",
     "cells",
     "whole planes",
+    "small planes",
 ]
 
 
@@ -110,6 +113,7 @@ def specialised_and_finely_tiled(monkeypatch):
     monkeypatch.setattr(_routes, "SMALL_ELEMENTS", 0)
     monkeypatch.setattr(_tiling, "TILE_BYTES", 16 * VECTOR_BYTES)
     monkeypatch.setattr(_tiling, "DIRECT_TILE_BYTES", 64 * VECTOR_BYTES)
+    monkeypatch.setattr(_tiling, "PLANES_TILE_BYTES", 1024)
     monkeypatch.setattr(_tiling, "CHUNK_BYTES", 4 * VECTOR_BYTES)
     monkeypatch.setattr(_threads, "BYTES_PER_WORKER", 64)
 
@@ -203,6 +207,7 @@ def test_last_nan_wins_the_index_and_the_gradient(case, rng):
         "channel tail",
         "overlapping pixels",
         "long in a volume",
+        "small planes",
         "halved planes",
         "cells",
         "whole planes",
