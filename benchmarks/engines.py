@@ -39,7 +39,7 @@ def _fracpool(w: Workload, x: Array, grad: Array) -> Call:
         return partial(fp.avg_pool_grad, x.shape, grad, *window, **options)
     if w.op == "argmax":
         return partial(forward, return_indices=True)
-    return partial(forward, dtype=x.dtype) if x.dtype.kind == "u" else forward
+    return partial(forward, dtype=x.dtype) if x.dtype.kind == "u" and kind == "avg" else forward
 
 
 def _torch(w: Workload, x: Array, grad: Array) -> Call:

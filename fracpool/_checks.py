@@ -12,6 +12,7 @@ import numpy as np
 
 # Windows, strides, dilations and paddings stay below this, so their products fit in 64 bits.
 LIMIT = 2**31
+MOST_AXES = 64  # in NumPy
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Result = TypeVar("_Result")
@@ -27,6 +28,8 @@ def shown(value: object) -> str:
 
 
 def is_sequence(value: Any) -> bool:
+    if value is None or type(value) is int:  # asking an abstract class is slow
+        return False
     if isinstance(value, Sequence):
         return not isinstance(value, (str, bytes, bytearray))
     return hasattr(type(value), "__array__") and len(getattr(value, "shape", ())) > 0
@@ -57,37 +60,41 @@ def entries(name: str, value: Any) -> Any:
     """The members of a sequence that has at most one per axis."""
     if isinstance(value, memoryview) or not isinstance(value, Sequence):
         value = _readable(name, value)
-    if len(value[:65] if isinstance(value, range) else value) > 64:
+    if len(value[: MOST_AXES + 1] if isinstance(value, range) else value) > MOST_AXES:
         raise ValueError(f"{name} takes at most one entry per axis, got {shown(value)}")
     return value
 
 
+def _are_plain(value: Any, lowest: int) -> bool:
+    """The common case, kept quick for small calls."""
+    if type(value) is not tuple and type(value) is not list:
+        return False
+    for member in value:  # noqa: SIM110 (a generator takes twice as long)
+        if type(member) is not int or not lowest <= member < LIMIT:
+            return False
+    return len(value) <= MOST_AXES
+
+
 def integers(name: str, value: Any, lowest: int = 1) -> int | tuple[int, ...]:
     """An integer, or a sequence of them as a tuple."""
-    if type(value) is tuple or type(value) is list:
-        for member in value:  # the common case, kept quick for small calls
-            if type(member) is not int or not lowest <= member < LIMIT:
-                break
-        else:
-            return tuple(value)
+    if _are_plain(value, lowest):
+        return tuple(value)
     if is_sequence(value):
         return tuple(integer(name, member, lowest) for member in entries(name, value))
     return integer(name, value, lowest)
 
 
 def shape_of(name: str, value: Any) -> tuple[int, ...]:
-    if type(value) is tuple:
-        for size in value:  # the common case, kept quick for small calls
-            if type(size) is not int or not 0 <= size < LIMIT:
-                break
-        else:
-            return value
+    if _are_plain(value, 0):
+        return tuple(value)
     if not is_sequence(value):
         return (integer(name, value, 0, 2**62),)
     return tuple(integer(name, size, 0, 2**62) for size in entries(name, value))
 
 
 def real(name: str, value: Any) -> float:
+    if type(value) is float:
+        return value
     if hasattr(value, "__array__") and getattr(value, "shape", None) == ():
         if isinstance(value, np.ndarray) and np.ma.is_masked(value):
             raise TypeError(f"{name} must be a real number, got a masked value")

@@ -2,19 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 from typing import TYPE_CHECKING, Any, overload
 
-import numpy as np
-
 from ._arrays import as_array, as_gradient, as_input
+from ._cells import Draw, forward_cells, given_cells
 from ._checks import flag, integers, shape_of
-from ._geometry import Geometry, Layout, Shape, layout_of
-from ._options import Divisor
-from ._pooling import Pooling
-from ._reduction import reduction
-from ._sequences import checked, draw, seeds_of, sizes_for_ratio
-from ._windows import Ints, cells
+from ._sequences import draw, seeds_of
 from ._winners import send_to_winners
 
 if TYPE_CHECKING:
@@ -24,51 +17,6 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from ._types import Array, FractionalOptions, Indices, Lazy, Ratios, Sizes
-
-# Fixed seeds repeat their cells, and a backward pass shares those of its forward pass. This
-# cache is apart from the regular one, which a stream of fresh cells would otherwise flush.
-REMEMBERED_CELLS, REMEMBERED_BOUNDARIES = 32, 1 << 14
-
-
-@functools.lru_cache(maxsize=REMEMBERED_CELLS)
-def _cells_pooling(
-    kind: str, dtype: Any, shape: Shape, layout: Layout, overlapping: bool, *packed: bytes
-) -> Pooling:
-    by_axis = dict(zip(layout.spatial, (np.frombuffer(p, np.int64) for p in packed), strict=True))
-    windows = [
-        cells(size, by_axis[axis], overlapping) if axis in by_axis else None
-        for axis, size in enumerate(shape)
-    ]
-    return Pooling(Geometry(shape, windows), reduction(kind, dtype, Divisor.EXCLUDE_PADDING))
-
-
-def _pooling(
-    kind: str, dtype: Any, shape: Shape, layout: Layout, overlapping: Any, sequences: list[Ints]
-) -> Pooling:
-    small = sum(map(len, sequences)) <= REMEMBERED_BOUNDARIES
-    build = _cells_pooling if small else _cells_pooling.__wrapped__
-    packed = (sequence.tobytes() for sequence in sequences)
-    return build(kind, dtype, shape, layout, flag("overlapping", overlapping), *packed)
-
-
-def _boundaries(
-    shape: Shape,
-    layout: Layout,
-    pooling_ratio: Any,
-    output_size: Any,
-    sequences: Any,
-    pseudo_random: Any,
-    seeds: tuple[int, int],
-) -> list[Ints]:
-    sizes, pseudo_random = layout.spatial_sizes(shape), flag("pseudo_random", pseudo_random)
-    if (pooling_ratio is None) + (output_size is None) + (sequences is None) != 2:
-        raise ValueError("give exactly one of pooling_ratio, output_size and sequences")
-    if sequences is not None:
-        return checked(sequences, sizes)
-    if output_size is None:
-        return draw(sizes, sizes_for_ratio(layout, shape, pooling_ratio), pseudo_random, seeds)
-    out_shape = layout.resized("output_size", shape, integers("output_size", output_size, 0))
-    return draw(sizes, layout.spatial_sizes(out_shape), pseudo_random, seeds)
 
 
 @overload
@@ -129,12 +77,11 @@ def fractional_avg_pool(
     >>> fp.fractional_avg_pool([20, 5, 16, 3, 7], sequences=[[0, 2, 4]], overlapping=True)
     (array([13.66666667,  8.66666667]), array([0, 2, 4]))
     """
-    x, seeds = as_input(x), seeds_of(seed, seed2, flag("deterministic", deterministic))
-    layout = layout_of(x.shape, data_format)
-    boundaries = _boundaries(
-        x.shape, layout, pooling_ratio, output_size, sequences, pseudo_random, seeds
+    x, draw = (
+        as_input(x),
+        Draw(pooling_ratio, output_size, pseudo_random, deterministic, seed, seed2),
     )
-    pooling = _pooling("mean", x.dtype, x.shape, layout, overlapping, boundaries)
+    pooling, boundaries = forward_cells("mean", x, data_format, overlapping, draw, sequences)
     return pooling.run(x, out), *boundaries
 
 
@@ -174,12 +121,11 @@ def fractional_max_pool(
     >>> fp.fractional_max_pool(np.arange(10), 1.44, seed=1, seed2=2)
     (array([0, 2, 3, 5, 7, 9]), array([ 0,  1,  3,  4,  6,  8, 10]))
     """
-    x, seeds = as_input(x), seeds_of(seed, seed2, flag("deterministic", deterministic))
-    layout = layout_of(x.shape, data_format)
-    boundaries = _boundaries(
-        x.shape, layout, pooling_ratio, output_size, sequences, pseudo_random, seeds
+    x, draw = (
+        as_input(x),
+        Draw(pooling_ratio, output_size, pseudo_random, deterministic, seed, seed2),
     )
-    pooling = _pooling("max", x.dtype, x.shape, layout, overlapping, boundaries)
+    pooling, boundaries = forward_cells("max", x, data_format, overlapping, draw, sequences)
     return pooling.run(x, out), *boundaries
 
 
@@ -219,9 +165,9 @@ def fractional_avg_pool_grad(
     array([ 4.,  4., 14., 10., 10.])
     """
     shape, array = shape_of("input_shape", input_shape), as_gradient(grad)
-    layout = layout_of(shape, data_format)
-    boundaries = checked(sequences, layout.spatial_sizes(shape))
-    pooling = _pooling("mean gradient", array.dtype, shape, layout, overlapping, boundaries)
+    pooling = given_cells("mean gradient", array.dtype, shape, data_format, overlapping, sequences)[
+        0
+    ]
     pooling.geometry.check_gradient(array.shape)
     return pooling.run(array, out)
 
@@ -262,9 +208,7 @@ def fractional_max_pool_grad(
     array([1., 0., 2., 0., 0.])
     """
     array = as_array("x", x)
-    layout = layout_of(array.shape, data_format)
-    boundaries = checked(sequences, layout.spatial_sizes(array.shape))
-    pooling = _pooling("max", array.dtype, array.shape, layout, overlapping, boundaries)
+    pooling = given_cells("max", array.dtype, array.shape, data_format, overlapping, sequences)[0]
     return send_to_winners(array, grad, pooling.geometry, out)
 
 

@@ -12,7 +12,7 @@ from ._precision import choose_arithmetic, kernel_size
 from ._reduction import Reduction
 from ._routes import UNIT, Kernel, choose_route, overlap
 from ._tables import outer_product, pace, product_table, shift_terms, step_table, window_table
-from ._tiling import MARGIN, Tiling, cut_rows, slide_chunk, tile
+from ._tiling import MARGIN, Tiling, cut_rows, pile_chunk, slide_chunk, tile
 from ._variants import is_listed, kernel_for
 from ._windows import Regular, Transposed, Windows, ceil_div
 from .kernels.elements import size_of
@@ -125,16 +125,24 @@ class _Planner:
         else:
             strip = strip._replace(weights=self.weights(self.last, part))
 
-        if along == "shift" and whole.regular and part.regular:
+        if along in ("shift", "unzip") and whole.regular and part.regular:
             trimmed = whole.regular.trimmed()
             lead = part.regular.before - (whole.regular.before - trimmed.before)
             trail = part.regular.after - (whole.regular.after - trimmed.after)
-            return strip._replace(lead=lead * channels, trail=trail * channels)
+            strip = strip._replace(lead=lead * channels, trail=trail * channels)
+            return strip._replace(table=self.inside(strip)) if along == "unzip" else strip
         if along in ("pick", "argmax_steps"):
             table = step_table(part, channels, self.last.lanes)
             return strip._replace(table=self.keep(table), entries=len(table) - 1)
         table = window_table(part, self.divisors(part, whole))
         return strip._replace(table=self.keep(table), entries=len(table))
+
+    def inside(self, strip: Strip) -> int:
+        """For `unzip`: -1 for each element of a row, between zeros for the padding and beyond."""
+        size, lead = size_of(self.last.accumulator), max(strip.lead, 0)
+        marks = np.zeros(lead + strip.src_length + max(strip.trail, 0) + 2 * MARGIN, f"i{size}")
+        marks[lead : lead + strip.src_length] = -1
+        return self.keep(marks, f"i{size}") + lead * size
 
     def stage(
         self,
@@ -198,6 +206,8 @@ class _Planner:
         assert name
         last = b if route.across else route.axes[-1]
         record = self.stage(name, self.first, a, last, self.row_divisors(*a), tiling)
+        if name == "pile":
+            record = record._replace(chunk=pile_chunk(self.first, run))
         return record._replace(
             a_stride=route.b.size * self.src_row,
             plane_stride=self.plane,

@@ -4,13 +4,13 @@ import math
 from typing import NamedTuple
 
 from ._reduction import Care, Reduction
-from ._routes import FUSED_TAPS, UNROLLED_TAPS, Route, most_taps, overlap
+from ._routes import FUSED_TAPS, UNROLLED_TAPS, Route, most_taps
 from ._tables import shift_terms
 from ._windows import Regular, Transposed, Windows, ceil_div
 from .kernels.elements import decoded, is_float, limits, size_of
+from .kernels.pile import BRIEF_VISITS, TAPS_PER_VISIT
 from .kernels.records import SAW_NAN, SAW_OVERFLOW
 from .kernels.reducer import BRIEF_TAPS, Finish, Lift, Reducer
-from .kernels.slide import ROWS_PER_VISIT
 from .kernels.status import flags_work
 from .kernels.target import VECTOR_BYTES
 
@@ -75,6 +75,10 @@ def _registers(length: int, lanes: int, loop_cost: float) -> int:
     return min(WIDTHS, key=lambda width: ceil_div(length, width * lanes) * (width + loop_cost))
 
 
+def _covering(count: int) -> int:
+    return 1 << (count - 1).bit_length()
+
+
 def _lanes(kernel: str, route: Route, is_along: bool, accumulator: str) -> int:
     lanes, w = VECTOR_BYTES // size_of(accumulator), route.w
     if route.general:
@@ -82,13 +86,13 @@ def _lanes(kernel: str, route: Route, is_along: bool, accumulator: str) -> int:
     run = route.channels * (w.size if w and not is_along else 1)
     windows = w if w and is_along else route.b
     loop_cost = UNROLLED_LOOP_COST if windows.longest <= UNROLLED_TAPS else LOOP_COST
-    if kernel == "shift" and w and w.regular:
+    if kernel in ("shift", "unzip") and w and w.regular:
         if w.regular.stride == 1:
             return lanes * _registers(w.outputs * route.channels, lanes, loop_cost)
-        pair = (
-            w.regular.stride == 2 and _registers(w.outputs * route.channels, lanes, loop_cost) > 1
-        )
-        return max(lanes * (2 if pair else 1), 1 << (route.channels - 1).bit_length())
+        row = w.outputs * route.channels
+        pair = w.regular.stride == 2 and _registers(row, lanes, loop_cost) > 1
+        lanes = 2 * lanes if pair else min(lanes, max(_covering(row), 4))
+        return max(lanes, _covering(route.channels))
     if kernel == "sweep":
         return lanes * (WIDTHS[0] if windows.longest >= SWEPT_REGISTERS * lanes else 1)
     if kernel.startswith("argmax"):
@@ -101,10 +105,10 @@ def _lanes(kernel: str, route: Route, is_along: bool, accumulator: str) -> int:
 
 def _depths(route: Route, carried: str) -> list[int]:
     """The longest chain of additions in each stage."""
-    chain = route.b.longest
-    if route.across == "slide" and overlap(route.b) <= 1:
-        chain = ROWS_PER_VISIT + chain // ROWS_PER_VISIT
-    across = max(most_taps(route.a) + chain - 2, 0)
+    across = max(most_taps(route.a) + route.b.longest - 2, 0)
+    if route.across == "pile":
+        visits = most_taps(route.a) * ceil_div(route.b.longest, TAPS_PER_VISIT)
+        across = visits + TAPS_PER_VISIT - 2
     w = route.w
     along = w.longest - 1 if w else 0
     if w and route.along == "sweep":
@@ -121,8 +125,12 @@ def _accumulators(route: Route, r: Reduction, carried: str) -> list[str]:
     if r.op == "sum" and carried == "float32":
         depths = _depths(route, carried)
         while sum(depths) > FLOAT32_DEPTH:
-            deepest = depths.index(max(depths))
-            accumulators[deepest], depths[deepest] = "float64", BRIEF_TAPS + 2
+            deepest = max(
+                (0, 1), key=lambda stage: depths[stage] * (accumulators[stage] == carried)
+            )
+            piled = not deepest and route.across == "pile"
+            brief = BRIEF_VISITS + TAPS_PER_VISIT - 1 if piled else BRIEF_TAPS - 1
+            accumulators[deepest], depths[deepest] = "float64", brief
     if size_of(carried) < 4 and route.along in ("pick", "argmax_steps"):
         accumulators[1] = "int32"  # run-time permutes need lanes of 32 bits
     return accumulators
@@ -177,11 +185,8 @@ def choose_arithmetic(route: Route, r: Reduction, size: int) -> Arithmetic:
 
     lowest, highest = limits(r.source)
     start = 0 if r.op == "sum" or r.norm else lowest if r.op == "max" else highest
-    by_element = route.along in (
-        "shift",
-        "pick",
-        "stencil",
-    )  # lanes cross pixels, so factors vary by lane
+    # Lanes cross pixels, so factors vary by lane.
+    by_element = route.along in ("shift", "unzip", "pick", "stencil")
     flat = route.axes[-2:] if route.along == "stencil" else route.axes[-1:]
     uneven_row = route.general or (varying and any(w.common_divisor is None for w in flat))
     accumulators, stages = _accumulators(route, r, carried), list[Reducer]()
@@ -190,10 +195,12 @@ def choose_arithmetic(route: Route, r: Reduction, size: int) -> Arithmetic:
             continue
         accumulator, first, last = accumulators[is_along], not stages, is_along or not route.along
         # Whether partial extremes of this stage meet in other than row-major order.
-        reorders = kernel == "sweep" or not last or (kernel != "fold" and first and bool(route.a))
-        briefly = accumulator != carried == "float32" and (
-            kernel == "sweep" or (kernel == "slide" and not route.a)
+        reorders = (
+            kernel == "sweep"
+            or not last
+            or (kernel not in ("fold", "pile") and first and bool(route.a))
         )
+        briefly = accumulator != carried == "float32" and kernel in ("sweep", "pile")
         stage = Reducer(
             r.op,
             start,
@@ -202,6 +209,7 @@ def choose_arithmetic(route: Route, r: Reduction, size: int) -> Arithmetic:
             sink=r.sink if last else carried,
             lanes=_lanes(kernel, route, is_along, carried if briefly else accumulator),
             brief=carried if briefly else "",
+            companion=r.indices or "uint8",
             first=first,
             last=last,
             lift=lift if first else "",

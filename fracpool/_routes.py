@@ -13,10 +13,12 @@ from .kernels.target import VECTOR_BYTES
 Kernel = Literal[
     "fold",
     "slide",
+    "pile",
     "shift",
     "pick",
     "sweep",
     "stencil",
+    "unzip",
     "argmax_runs",
     "argmax_steps",
     "argmax_sweep",
@@ -30,8 +32,12 @@ UNROLLED_TAPS = 7
 FOLD_OVERLAP = 7
 # Each tap of `fold` is a stream for the hardware prefetcher, which follows only so many.
 FOLD_TAPS = 16
+# A pixel of this many registers repays a visit of `pile`, which then takes a whole plane as one axis.
+PILED_REGISTERS = 4
 # `shift` compiles once per stride, and keeps only one lane in `stride`.
 SHIFT_STRIDE = 8
+# `unzip` pays a shuffle per tap, where `shift` pays a load.
+UNZIP_OVERLAP = 3
 # `pick` pays a permute per tap.
 PICK_TAPS = 8
 # One fused stage skips the scratch rows, but reads an element once per window that holds it,
@@ -40,6 +46,8 @@ FUSED_OVERLAP, FUSED_TAPS, FUSED_LINES = 9, 16, 4
 # `stencil` unrolls every tap, numbers its columns in lanes as narrow as a byte, and keeps a
 # whole plane in the first cache.
 STENCIL_TAPS, STENCIL_ROW, STENCIL_PLANE = 13, 127, 1 << 12
+# A stack has this many planes or more, each with at most so many inputs and outputs.
+STACKED_PLANES, STACKED_PLANE = 8, 1 << 11
 # Longer axes become W, whose strips share one table instead of listing every window.
 TABLE_ENTRIES = 1 << 16
 # Jobs this small take microseconds on any kernel, and a specialised one half a second to compile.
@@ -57,6 +65,7 @@ class Route(NamedTuple):
     across: Kernel | None  # pools a and b, with lanes along whatever follows them
     along: Kernel | None  # pools w, and also a if it is the only stage
     general: bool = False  # the kernel is the one that is compiled for no windows in particular
+    stacked: bool = False  # `along` takes each A window down several planes at once
 
     @property
     def axes(self) -> tuple[Windows, ...]:
@@ -87,15 +96,21 @@ def _folded(geometry: Geometry, r: Reduction) -> tuple[int, list[Windows], int]:
         axes.append(windows)
         channels = 1
     # A window over all of the last axes is one contiguous run.
-    while channels == 1 and len(axes) > 1 and all(w.is_whole for w in axes[-2:]):
+    merges = channels == 1 or (_is_piled(channels, r) and not r.indices)
+    while merges and len(axes) > 1 and all(w.is_whole for w in axes[-2:]):
         axes[-2:] = [Regular.whole(axes[-2].size * axes[-1].size)]
     return planes, axes, channels
 
 
-def _for_runs(windows: Windows) -> Kernel:
+def _is_piled(channels: int, r: Reduction) -> bool:
+    return channels * size_of(decoded(r.source)) >= PILED_REGISTERS * VECTOR_BYTES
+
+
+def _for_runs(windows: Windows, from_input: bool = True) -> Kernel:
     """The kernel for an axis that has a vector's worth of elements under each tap."""
-    long = overlap(windows) > FOLD_OVERLAP or windows.longest > FOLD_TAPS
-    return "slide" if long and windows.slides else "fold"
+    if min(overlap(windows), windows.longest) > FOLD_OVERLAP and windows.slides:
+        return "slide"
+    return "pile" if windows.longest > FOLD_TAPS and from_input else "fold"
 
 
 def _suits_stencil(axes: list[Windows], channels: int, r: Reduction) -> bool:
@@ -134,7 +149,7 @@ def choose_route(geometry: Geometry, r: Reduction) -> Route:
     if r.indices or small:
         if narrow:
             kernel: Kernel = "argmax_steps" if r.indices else "pick"
-            return Route(planes, leading, UNIT, last, channels, None, kernel, small)
+            return _stacked(Route(planes, leading, UNIT, last, channels, None, kernel, small))
         return Route(
             planes,
             leading,
@@ -152,6 +167,8 @@ def choose_route(geometry: Geometry, r: Reduction) -> Route:
     lanes = VECTOR_BYTES // max(size_of(decoded(r.source)), 2 if r.op == "sum" else 1)
     stride = last.regular.stride if last.regular and last.outputs > 1 else math.inf
     along: Kernel
+    if stride <= SHIFT_STRIDE and channels < lanes and _suits_unzip(leading, last, channels, r):
+        return _stacked(_seamless(Route(planes, leading, UNIT, last, channels, None, "unzip")))
     if (stride == 1 and channels < 4 * lanes) or (stride <= SHIFT_STRIDE and channels < lanes):
         along = "shift"
     elif (
@@ -165,20 +182,21 @@ def choose_route(geometry: Geometry, r: Reduction) -> Route:
     elif narrow and last.longest <= PICK_TAPS:
         along = "pick"
     else:
-        along = _for_runs(last)
+        along = _for_runs(last, from_input=not leading)
 
-    if along in ("fold", "slide"):
-        overlaps = math.prod(map(overlap, axes))
+    if along in ("fold", "slide", "pile"):
+        overlaps, taps = math.prod(map(overlap, axes)), most_taps(axes)
         fuses = (
             along == "fold"
             and not narrow
-            and overlaps <= FUSED_OVERLAP
-            and most_taps(axes) <= FUSED_TAPS
+            and taps <= FUSED_TAPS
+            and (overlaps <= FUSED_OVERLAP or taps == 1)
         )
         if (fuses or not leading) and last.outputs <= TABLE_ENTRIES:
             return Route(planes, leading, last, None, channels, along, None)
+        along = _for_runs(last, from_input=False)
     elif _reads_in_place(along, leading, last, r):
-        return _seamless(Route(planes, leading, UNIT, last, channels, None, along), r)
+        return _stacked(_seamless(Route(planes, leading, UNIT, last, channels, None, along)))
     b = leading[-1] if leading else UNIT
     return Route(planes, leading[:-1], b, last, channels, _for_runs(b), along)
 
@@ -189,21 +207,28 @@ def _reads_in_place(
     """Whether a kernel for narrow pixels can fold the leading axes too, with no scratch rows."""
     lines = most_taps(leading)
     unrolls = lines <= FUSED_LINES and last.longest <= min(UNROLLED_TAPS, FUSED_TAPS // lines)
-    if leading and (kernel == "sweep" or not unrolls):
+    if leading and (kernel != "pick" or not unrolls):
         return False
-    if kernel != "shift" or last.regular is None:
+    if kernel != "shift" or not (w := last.regular):
         return True
     # `shift` finds its padding, its levels and its weights in scratch.
-    regular = last.regular
-    needs_scratch = (
-        max(regular.before, regular.after) > 0 or regular.taps > UNROLLED_TAPS or r.backward
+    return max(w.before, w.after) <= 0 and w.taps <= UNROLLED_TAPS and not r.backward
+
+
+def _suits_unzip(leading: tuple[Windows, ...], last: Windows, channels: int, r: Reduction) -> bool:
+    w = last.regular
+    if not w or r.backward or w.dilation > 1 or max(w.before, w.after) >= w.taps:
+        return False
+    # At stride 1 the shuffles pay only if they spare the scratch rows, and move single elements.
+    few_taps = w.taps <= UNZIP_OVERLAP * w.stride and (
+        w.stride > 1 or (channels == 1 and bool(leading))
     )
-    return not needs_scratch and math.prod(map(overlap, leading)) <= 2
+    return few_taps and w.taps <= SHIFT_STRIDE and most_taps(leading) <= UNROLLED_TAPS
 
 
-def _seamless(route: Route, r: Reduction) -> Route:
-    """If A's windows tile it exactly, make each a plane: runs of rows then span the planes."""
-    a = route.a[0] if len(route.a) == 1 else None
+def _seamless(route: Route) -> Route:
+    """If the outermost windows tile their axis, make each a plane: tables shrink, and runs grow."""
+    a = route.a[0] if route.a else None
     if (
         isinstance(a, Regular)
         and a.before == 0
@@ -211,6 +236,15 @@ def _seamless(route: Route, r: Reduction) -> Route:
         and a.size == a.outputs * a.stride
     ):
         return route._replace(
-            planes=route.planes * a.outputs, a=(replace(a, size=a.stride, outputs=1),)
+            planes=route.planes * a.outputs, a=(replace(a, size=a.stride, outputs=1), *route.a[1:])
         )
     return route
+
+
+def _stacked(route: Route) -> Route:
+    """Small planes have too few rows, and too short, to repay setting each up."""
+    sizes = (math.prod(getattr(w, count) for w in route.axes) for count in ("size", "outputs"))
+    small = 0 < sum(sizes) * route.channels <= STACKED_PLANE
+    several_rows = math.prod(windows.outputs for windows in route.a) > 1
+    stacks = small and several_rows and route.planes >= STACKED_PLANES and not route.general
+    return route._replace(stacked=stacks)

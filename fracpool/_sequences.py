@@ -21,14 +21,17 @@ def seeds_of(seed: Any, seed2: Any, deterministic: bool) -> tuple[int, int]:
     return divmod(int.from_bytes(os.urandom(16), "little"), 2**64)
 
 
+def ratios_of(pooling_ratio: Any) -> float | tuple[float, ...]:
+    if type(pooling_ratio) is float or not is_sequence(pooling_ratio):
+        return real("pooling_ratio", pooling_ratio)
+    return tuple(
+        [real("pooling_ratio", ratio) for ratio in entries("pooling_ratio", pooling_ratio)]
+    )
+
+
 def sizes_for_ratio(layout: Layout, shape: Shape, pooling_ratio: Any) -> Shape:
     """The spatial output sizes, by TensorFlow's float32 division."""
-    name = "pooling_ratio"
-    given: float | tuple[float, ...]
-    if is_sequence(pooling_ratio):
-        given = tuple(real(name, ratio) for ratio in entries(name, pooling_ratio))
-    else:
-        given = real(name, pooling_ratio)
+    name, given = "pooling_ratio", ratios_of(pooling_ratio)
     sizes = []
     for axis, (size, ratio) in enumerate(
         zip(shape, layout.per_axis(name, given, 1.0), strict=True)

@@ -26,8 +26,8 @@ def entry_table(first: Any, stop: Any, divisors: Any, entries: int, pace: int | 
 
 
 def pace(*axes: Windows) -> int | None:
-    """How far a window lies from the one before it, if that is the same throughout."""
-    return axes[0].regular.stride if len(axes) == 1 and axes[0].regular else None
+    """How far a window lies from the one before it, in a run of alike windows."""
+    return axes[0].pace if len(axes) == 1 else None
 
 
 def window_table(windows: Windows, divisors: Any) -> Ints:

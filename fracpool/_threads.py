@@ -106,6 +106,12 @@ class _Pool:
             return min(available, len(os.sched_getaffinity(0)))
         return min(available, self.limit or available)
 
+    def threads_at_hand(self) -> int:
+        """How many threads a call from this thread would get now."""
+        if (now := time.perf_counter()) >= self.recount_at:
+            self.threads, self.recount_at = self.allowed(), now + RECOUNT_SECONDS
+        return 1 if calling_thread.serial else self.threads
+
     def start(self) -> bool:
         """Get the pool ready, and tell whether it is. The caller holds the lock."""
         if self.driver is None and not self.unusable:
@@ -123,22 +129,30 @@ class _Pool:
                 self.driver = run_parallel()
         return not self.unusable
 
-    def launch(self, plan: Plan, lo: int, hi: int, ids: tuple[int, ...]) -> int:
-        """Run tasks on the pool. The caller holds the lock."""
-        address, _, work, scratch_bytes, _ = plan
-        threads, scratch, board = self.threads, self.scratch, self.board
-        workers = min(threads, hi - lo, work // BYTES_PER_WORKER)
-        if scratch_bytes and len(scratch) < workers * scratch_bytes + CACHE_LINE:
-            scratch = _scratch(plan, workers)
-            if scratch_bytes <= KEPT_SCRATCH_BYTES:
-                self.scratch = scratch
-        alarm: int = self.driver(
-            address, lo, hi, id(scratch), *ids, threads, workers, self.board_address
-        )
-        elapsed, estimate = board[ELAPSED], board[SERIAL_ESTIMATE]
-        if (elapsed > estimate or self.credit < CREDIT_SECONDS) and not alarm:
-            self.settle(elapsed, estimate)
-        return alarm
+    def run(self, plan: Plan, lo: int, hi: int, *ids: int) -> int:
+        """Run tasks on the pool if it is to be had, and else on this thread."""
+        threads = self.threads_at_hand()
+        # A second caller runs on its own thread: the workqueue layer would abort the process.
+        if threads == 1 or hi - lo == 1 or not self.lock.acquire(False):
+            return _run_here(plan, lo, hi, *ids)
+        try:
+            if self.driver is None and not self.start():
+                return _run_here(plan, lo, hi, *ids)
+            address, _, work, scratch_bytes, _ = plan
+            workers, scratch = min(threads, hi - lo, work // BYTES_PER_WORKER), self.scratch
+            if scratch_bytes and len(scratch) < workers * scratch_bytes + CACHE_LINE:
+                scratch = _scratch(plan, workers)
+                if scratch_bytes <= KEPT_SCRATCH_BYTES:
+                    self.scratch = scratch
+            alarm: int = self.driver(
+                address, lo, hi, id(scratch), *ids, threads, workers, self.board_address
+            )
+            elapsed, estimate = self.board[ELAPSED], self.board[SERIAL_ESTIMATE]
+            if (elapsed > estimate or self.credit < CREDIT_SECONDS) and not alarm:
+                self.settle(elapsed, estimate)
+            return alarm
+        finally:
+            self.lock.release()
 
     def settle(self, elapsed: float, serial_estimate: float) -> None:
         lost = min(elapsed - serial_estimate, 0.9 * CREDIT_SECONDS)  # one hiccup is forgiven
@@ -155,6 +169,7 @@ class _Pool:
 
 
 _pool = _Pool()
+threads_at_hand = _pool.threads_at_hand
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.after_fork)
@@ -217,35 +232,15 @@ def _scratch(plan: Plan, workers: int) -> NDArray[np.uint8]:
     return np.empty(workers * size + CACHE_LINE, np.uint8) if size else NOTHING
 
 
-def threads_at_hand() -> int:
-    """How many threads a call from this thread would get now."""
-    pool, now = _pool, time.perf_counter()
-    if now >= pool.recount_at:
-        pool.threads, pool.recount_at = pool.allowed(), now + RECOUNT_SECONDS
-    return 1 if calling_thread.serial else pool.threads
-
-
 def _run_here(plan: Plan, lo: int, hi: int, *ids: int) -> int:
     scratch = _scratch(plan, 1)
     return run_serial()(plan.address, lo, hi, id(scratch), *ids)
 
 
-def _run_tasks(plan: Plan, lo: int, hi: int, *ids: int) -> int:
-    pool = _pool
-    # A second caller runs on its own thread: the workqueue layer would abort the process.
-    if hi - lo > 1 and threads_at_hand() > 1 and pool.lock.acquire(False):
-        try:
-            if pool.driver is not None or pool.start():
-                return pool.launch(plan, lo, hi, ids)
-        finally:
-            pool.lock.release()
-    return _run_here(plan, lo, hi, *ids)
-
-
 def _run_in_parts(plan: Plan, *ids: int) -> int:
     share = max(plan.tasks * BYTES_PER_LAUNCH // plan.work, _pool.allowed())
     for lo in range(0, plan.tasks, share):
-        if alarm := _run_tasks(plan, lo, min(lo + share, plan.tasks), *ids):
+        if alarm := _pool.run(plan, lo, min(lo + share, plan.tasks), *ids):
             return alarm
     return 0
 
@@ -263,7 +258,7 @@ def launcher(plan: Plan) -> Callable[[int, int, int, int], int]:
     if plan.work > BYTES_PER_LAUNCH:
         return partial(_run_in_parts, plan)
     if plan.work >= 2 * BYTES_PER_WORKER:
-        return partial(_run_tasks, plan, 0, plan.tasks)
+        return partial(_pool.run, plan, 0, plan.tasks)
     if plan.scratch_bytes:
         return partial(_run_here, plan, 0, plan.tasks)
     return partial(run_serial(), plan.address, 0, plan.tasks, id(NOTHING))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ._precision import Arithmetic
-from ._routes import Route, overlap
+from ._routes import STACKED_PLANES, Route, most_taps, overlap
 from ._tables import shift_terms
 from ._variants import SWEPT_TOGETHER, reach_of
 from ._windows import Windows, ceil_div
@@ -23,6 +23,7 @@ TILE_BYTES = 8 << 10
 DIRECT_TILE_BYTES = 32 << 10
 # `stencil` overlaps its passes in all but the first and last turn of a tile.
 PLANES_TILE_BYTES = 64 << 10
+STACK_BYTES = 16 << 10
 # Rows longer than this many tiles are cut into strips.
 STRIP_TILES = 2
 # Neighbouring strips both read what their windows share: at most this part of a strip.
@@ -31,6 +32,8 @@ STRIP_SHARING = 1 / 4
 FEW_TILES = 12
 # The part of each row that `slide` carries through all its windows at a time.
 CHUNK_BYTES = 2 << 10
+# The totals that `pile` visits again and again: a quarter of the first cache.
+PILE_BYTES = 8 << 10
 # With fewer suffixes than this to keep, chunks grow to match: longer streams prefetch better.
 ROOMY_SLOTS = 16
 # The widest vector that can run past a row, in elements: `shift`'s on bytes, at stride 8.
@@ -65,7 +68,7 @@ def cut_rows(route: Route, first: Reducer) -> Iterator[tuple[int, int]]:
     """The ranges of W's windows, or of the channels if there is no W, that make up the strips."""
     w, limit = route.w, STRIP_TILES * _tile_elements(route, first)
     count = w.outputs if w else route.channels
-    if route.across == "slide":  # it needs many rows per tile, and only whole rows are contiguous
+    if route.across == "slide" or route.stacked:  # a tile needs many rows, and they must be whole
         length = count
     elif w is None:
         length = round_up(limit, first.lanes)
@@ -87,6 +90,12 @@ def _straddling(windows: Windows) -> int:
 def slide_chunk(stage: Reducer, run: int, windows: Windows) -> int:
     size = CHUNK_BYTES * max(1, ROOMY_SLOTS // _straddling(windows))
     return round_up(min(size // size_of(stage.source), max(run, 1)), stage.lanes)
+
+
+def pile_chunk(stage: Reducer, run: int) -> int:
+    return round_up(
+        min(PILE_BYTES // size_of(stage.briefly().accumulator), max(run, 1)), stage.lanes
+    )
 
 
 def _slots_bytes(stage: Reducer, run: int, windows: Windows, per_tile: int) -> int:
@@ -119,8 +128,16 @@ def tile(route: Route, arithmetic: Arithmetic, strips: list[Strip]) -> Tiling:
     pitch = max(round_up(length, register) + gap, round_up(length, first.lanes))
 
     width = pitch if has_scratch else max(length, strips[0].dst_length)
+    if route.across == "pile" and not has_scratch:  # every result stands for a great many taps
+        width *= most_taps(route.axes)
     # Results run past their rows, so a tile must be contiguous: one row, if rows are cut.
     batch = 1 if len(strips) > 1 else max(1, _tile_elements(route, first) // width)
+    if route.stacked:
+        period = math.prod(windows.outputs for windows in route.a)
+        plane = (
+            math.prod(windows.size for windows in route.a) * length + period * strips[0].dst_length
+        )
+        batch = period * max(STACKED_PLANES, STACK_BYTES // (plane * size_of(first.source)))
     if route.along == "sweep" and batch > 1:
         batch = round_up(batch, SWEPT_TOGETHER)
     rows = round_up(batch, _straddling(route.b)) if route.across == "slide" else batch
@@ -143,6 +160,8 @@ def tile(route: Route, arithmetic: Arithmetic, strips: list[Strip]) -> Tiling:
     plane_bytes = (gap + levels_at + levels * level_size) * size_of(first.sink) * has_scratch
 
     work_bytes = _slots_bytes(first, length, route.b, b_per_tile) if route.across == "slide" else 0
+    if route.across == "pile":
+        work_bytes = 2 * pile_chunk(first, length) * (1 + first.counts) * size_of(first.accumulator)
     if w and route.along == "slide":
         work_bytes = max(work_bytes, _slots_bytes(last, route.channels, w, w.outputs))
     sizes = round_up(plane_bytes, CACHE_LINE), round_up(work_bytes, CACHE_LINE)

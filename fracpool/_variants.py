@@ -14,6 +14,7 @@ from .kernels.argmax import Outputs, argmax_runs, argmax_steps, argmax_sweep
 from .kernels.elements import size_of
 from .kernels.fold import fold
 from .kernels.pick import Counts, pick
+from .kernels.pile import pile
 from .kernels.reducer import Reducer
 from .kernels.shift import Comb, shift
 from .kernels.slide import slide
@@ -21,6 +22,7 @@ from .kernels.stencil import Reach, stencil
 from .kernels.sweep import sweep
 from .kernels.taps import Axis
 from .kernels.target import VECTOR_BYTES
+from .kernels.unzip import Teeth, unzip
 
 # With more lines than this in flight, prefetches evict each other from the first cache.
 PREFETCHED_LINES = 4
@@ -51,8 +53,10 @@ def _expected(route: Route, axes: tuple[Windows, ...], most: int = 3) -> Axis:
     return Axis(
         pooled=True,
         unrolled=tuple(range(shortest, longest + 1)),
-        fresh=fresh if fresh <= PREFETCHED_LINES else 0,
-        paced=pace(*axes) is not None,
+        fresh=fresh if fresh <= PREFETCHED_LINES and not route.stacked else 0,
+        paced=pace(*axes) is not None and not route.stacked,
+        repeats=pace(*axes) == 0 and not route.across and not route.stacked,
+        stacked=route.stacked,
         listed=is_listed(route, axes),
     )
 
@@ -89,6 +93,10 @@ def kernel_for(
         return fold(stage, *_pair(route, a, last))
     if name == "slide":
         return slide(stage, _looping(route, a))
+    if name == "pile":
+        return pile(
+            stage, _looping(route, a), stage.last and route.channels * size_of(r.source) <= 1024
+        )
     if name == "pick":
         return pick(stage, *_steps(route, a, last, 3))
     if name == "stencil":
@@ -101,9 +109,13 @@ def kernel_for(
         stride, terms = last.regular.stride, shift_terms(last.regular, r.op != "sum")
         unrolled = len(terms) if len(terms) <= UNROLLED_TERMS else 0
         comb = Comb(stride, route.channels if stride > 1 else 1, unrolled, terms[0].level > 0)
-        return shift(stage, _expected(route, a), comb)
+        return shift(stage, comb)
+    if name == "unzip" and (w := last.regular):
+        padded = w.before > 0 or w.after > 0
+        teeth = Teeth(w.trimmed().taps, w.stride, route.channels, padded)
+        return unzip(stage, _expected(route, a), teeth)
     positions = math.prod(windows.size for windows in route.axes)
-    outputs = Outputs("int32" if positions < 2**31 else "int64", r.indices, r.values)
+    outputs = Outputs("int32" if positions < 2**31 else "int64", r.values)
     if name == "argmax_sweep":
         return argmax_sweep(stage, _looping(route, a), outputs)
     if name == "argmax_steps":

@@ -69,6 +69,11 @@ class Windows(ABC):
         return None
 
     @property
+    def pace(self) -> int | None:
+        """How far a window lies from the one before it, if that is often the same."""
+        return self.regular.stride if self.regular else None
+
+    @property
     def is_whole(self) -> bool:
         """Whether there is one window, over the whole axis."""
         return False
@@ -276,6 +281,12 @@ class Transposed(Windows):
             return None
         before = forward.extent - 1 - forward.before - self.first
         return Regular(self.size, self.outputs, forward.taps, 1, forward.dilation, before)
+
+    @property
+    def pace(self) -> int | None:
+        if self.regular:
+            return 1
+        return 0 if self.outputs >= 2 * self.size * self.longest else None  # neighbours agree
 
     def spans(self) -> tuple[Ints, Ints]:
         inputs = np.arange(self.first, self.first + self.outputs, dtype=np.int64)

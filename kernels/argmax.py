@@ -4,7 +4,6 @@ The first of equal extremes wins, and so does the last NaN. Positions are flat
 over the pooled axes, and -1 where a window holds nothing.
 """
 
-from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -21,7 +20,6 @@ Best = tuple[Lanes, ...]  # the leading values and their positions
 
 class Outputs(NamedTuple):
     position: str  # the dtype that positions are tracked in
-    stored: str  # and stored in
     values: bool
 
 
@@ -56,14 +54,9 @@ class _Contest(NamedTuple):
         positions += shift
         if filled is not None:
             positions = select(filled, positions, -1)
-        store(job.dst2, to, positions.to(self.outputs.stored), job.dst_end)
+        store(job.dst2, to, positions.to(self.r.companion), job.dst_end)
         if self.outputs.values:
             self.r.deliver(job, to, leaders, (positions >= 0).to("uint8"))
-
-
-def _lines(axis: Axis, job: Any, a: Window) -> Iterator[Lanes]:
-    for tap in counting(a.first, a.stop, job.a_step) if axis.pooled else [a.first]:
-        yield axis.line(job, tap)
 
 
 @kernel_factory
@@ -87,7 +80,7 @@ def argmax_runs(r: Reducer, a_axis: Axis, b_axis: Axis, outputs: Outputs) -> Any
     def looping(job: Any, plane: Lanes, row: Lanes, a: Window, b: Window) -> None:
         for at in counting(0, job.length, r.lanes):
             best = Variables(contest.opening(a_axis.line(job, a.first) * job.b_size + b.first))
-            for line in _lines(a_axis, job, a):
+            for line in a_axis.lines(job, a):
                 for column in counting(b.first, b.stop, job.b_step):
                     taps = r.read(job, plane + line * job.a_stride + column * job.b_stride + at)
                     best.set(contest.enter(best.get(), taps, line * job.b_size + column))
@@ -105,27 +98,22 @@ def argmax_steps(r: Reducer, a_axis: Axis, counts: Counts, outputs: Outputs) -> 
         return line * job.b_size + strip.first_pixel + job.b_step * tap
 
     def unrolled(job: Any, strip: Strip, rows: Rows) -> None:
-        for row in rows.each:
-            sources = [r.moved(line.source, row.src_offset) for line in rows.lines]
-            to, moved = row.to, row.line_offset * job.b_size
-            for step in steps(r, strip):
-                best: Any = None
-                for line, source in zip(rows.lines, sources, strict=True):
-                    if line.is_fresh:
-                        r.read_ahead(source, step.src_at)
-                    for tap, at in enumerate(counts.places(job, step)):
-                        inside = step.counts > tap if tap >= counts.shortest else None
-                        where = position(job, strip, line.number, tap)
-                        best = contest.enter(best, picked(r.read(source, at), step), where, inside)
-                filled = None if counts.shortest else step.counts > 0
-                contest.write(
-                    job, to + step.dst_at, best, step.pixels.to(outputs.position) + moved, filled
-                )
+        for row, step in rows.visit(partial(steps, r, strip)):
+            rows.read_ahead(r, row, step.src_at)
+            best: Any = None
+            for line, source in zip(rows.lines, row.sources, strict=True):
+                for tap, at in enumerate(counts.places(job, step)):
+                    taps = picked(r.read(source, at + row.offset), step)
+                    inside = step.counts > tap if tap >= counts.shortest else None
+                    best = contest.enter(best, taps, position(job, strip, line.number, tap), inside)
+            corner = step.pixels.to(outputs.position) + job.b_size * row.line_offset
+            filled = None if counts.shortest else step.counts > 0
+            contest.write(row.target, step.dst_at, best, corner, filled)
 
     def looping(job: Any, strip: Strip, plane: Lanes, row: Lanes, a: Window) -> None:
         for step in steps(r, strip):
             best = Variables(contest.opening(position(job, strip, a_axis.line(job, a.first), 0)))
-            for line in _lines(a_axis, job, a):
+            for line in a_axis.lines(job, a):
                 for tap in counting(0, step.taps):
                     at = plane + line * job.a_stride + step.src_at + tap * job.w_step
                     taps, where = picked(r.read(job, at), step), position(job, strip, line, tap)
@@ -158,7 +146,7 @@ def argmax_sweep(r: Reducer, a_axis: Axis, outputs: Outputs) -> Any:
             window = window_at(strip.table, index)
             first = a_axis.line(job, a.first) * job.b_size + window.first
             best = Variables(contest.opening(first))
-            for line in _lines(a_axis, job, a):
+            for line in a_axis.lines(job, a):
                 for at in counting(window.first, window.stop, r.lanes):
                     taps = r.read(job, plane + line * job.a_stride + at)
                     where = lane + (line * job.b_size + at)

@@ -1,5 +1,7 @@
 """How each array dtype sits in memory, and becomes lanes that can be computed on."""
 
+import functools
+
 import numpy as np
 
 from .target import FEATURES
@@ -19,6 +21,7 @@ def decoded(dtype: str) -> str:
     return "float32" if dtype in _HALVES else stored(dtype)
 
 
+@functools.cache
 def size_of(dtype: str) -> int:
     return np.dtype(stored(dtype)).itemsize
 

@@ -8,12 +8,28 @@ the end of an array.
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from .elements import size_of, stored
 from .records import Strip, Window, open_job, read_strip, read_window, window_at
 from .reducer import Reducer, ZeroWatch
 from .taps import Axis, next_slice
-from .vector import Lanes, Variable, as_long_as, constant, counting, minimum, select, traced
+from .target import CACHE_LINE, PREFETCH_BYTES
+from .vector import (
+    Lanes,
+    Variable,
+    as_long_as,
+    constant,
+    counting,
+    load,
+    minimum,
+    prefetch,
+    select,
+    store,
+    traced,
+)
+
+_Place = TypeVar("_Place")
 
 
 class Line(NamedTuple):
@@ -55,7 +71,7 @@ def over_runs(
     a_axis: Axis,
     b_axis: Axis,
     looping: Callable[[Any, Lanes, Lanes, Window, Window], None],
-    unrolled: Callable[[Any, Run], None],
+    unrolled: Callable[[Any, Run], None] | None = None,
 ) -> Any:
     """A kernel that visits every pair of an A window and a B window."""
     advance, take_one = traced(partial(next_slice, a_axis)), traced(looping)
@@ -63,6 +79,8 @@ def over_runs(
     @traced
     def take_unrolled(job: Any, plane: Lanes, row: Lanes, a: Window, first: Lanes) -> Lanes:
         """Take B windows from `first` on, and return the first that needs the loops."""
+        if not unrolled:
+            return first
         index, going, zeros = Variable(first), Variable(constant(True, bool)), ZeroWatch(r)
         reach = (job.length + (r.lanes - 1)) & -r.lanes
         src_room = job.src_end - plane - a_axis.last_line(job, a) * job.a_stride - reach
@@ -114,16 +132,29 @@ def over_runs(
 class Row(NamedTuple):
     """One of a run of rows, each pooled along W from the same number of lines."""
 
-    src_offset: Lanes  # from the run's first lines to this row's, in elements
-    line_offset: Lanes  # and in lines
-    to: Lanes
+    sources: list[Any]  # the job, moved to each line
+    offset: Lanes | int  # and the elements from there to this row
+    line_offset: Lanes | int  # from the run's first lines to this row's
+    target: Any  # the job, aimed at this row
     divisor: Lanes
 
 
 class Rows(NamedTuple):
     lines: list[Line]
-    each: Iterator[Row]
+    each: Callable[[], Iterator[Row]]
     zeros: ZeroWatch
+    stacked: bool
+
+    def read_ahead(self, r: Reducer, row: Row, at: Lanes) -> None:
+        for line, source in zip(self.lines, row.sources, strict=True):
+            if line.is_fresh:
+                r.read_ahead(source, at + row.offset)
+
+    def visit(self, places: Callable[[], Iterator[_Place]]) -> Iterator[tuple[Row, _Place]]:
+        """Every place in every row. Down a stack, what a place needs stays in registers."""
+        if self.stacked:
+            return ((row, place) for place in places() for row in self.each())
+        return ((row, place) for row in self.each() for place in places())
 
 
 def over_rows(
@@ -135,20 +166,34 @@ def over_rows(
     prepare: Callable[[Any, Strip], None] = lambda job, strip: None,
 ) -> Any:
     """A kernel that pools along each row. Unrolled code reads `reach` elements of a line."""
-    advance, get_ready, take_one = (
-        traced(partial(next_slice, a_axis)),
-        traced(prepare),
-        traced(looping),
-    )
+    advance, get_ready = traced(partial(next_slice, a_axis)), traced(prepare)
+    repeats = a_axis.repeats
     needs_loops = r.first or not unrolled  # scratch has margins, and no A to fold
 
-    def each_row(job: Any, row: Lanes, phase: Lanes, count: Lanes, pace: Lanes) -> Iterator[Row]:
+    def in_plane(job: Any, row: Lanes, phase: Lanes) -> Any:
+        """In a stack, the next plane's first rows are done, and no vector may run into them."""
+        return job._replace(dst_end=row + (job.a_period - phase) * job.dst_pitch)
+
+    def each_row(
+        job: Any, lines: list[Line], row: Lanes, phase: Lanes, count: Lanes, pace: Lanes
+    ) -> Iterator[Row]:
         entry = Variable(phase)
         for later in counting(0, count):
+            sources = [r.moved(line.source, later * pace) for line in lines]
+            target = r.aimed(job, row + later * job.dst_pitch)
             divisor = window_at(job.a_table, entry.get()).divisor
-            yield Row(later * pace, later * job.a_pace, row + later * job.dst_pitch, divisor)
+            yield Row(sources, 0, later * job.a_pace, target, divisor)
             if not a_axis.pooled:  # then rows are alike in all but their divisors
                 entry.set(select(entry.get() + 1 < job.a_period, entry.get() + 1, 0))
+
+    def each_plane(
+        job: Any, lines: list[Line], row: Lanes, phase: Lanes, count: Lanes, divisor: Lanes
+    ) -> Iterator[Row]:
+        first, to = r.aimed(in_plane(job, row, phase), row), Variable(constant(0, "int64"))
+        for offset in counting(0, count * job.plane_stride, job.plane_stride):
+            target = r.aimed(first._replace(dst_end=None), to.get())._replace(dst_end=first.dst_end)
+            yield Row([line.source for line in lines], offset, 0, target, divisor)
+            to.set(to.get() + job.a_period * job.dst_pitch)
 
     @traced
     def take_unrolled(
@@ -158,27 +203,46 @@ def over_rows(
         taken, zeros = Variable(constant(0, "int64")), ZeroWatch(r)
         if not unrolled:
             return taken.get()
-        a, count = window_at(job.a_table, phase), left
-        if a_axis.pooled:
-            count = (
-                select(job.a_period == 1, left, minimum(a.alike, left))
-                if a_axis.paced
-                else constant(1, "int64")
-            )
-        pace = (
-            select(job.a_period == 1, job.plane_stride, job.a_pace * job.a_stride)
-            if a_axis.pooled
-            else job.plane_stride
-        )
+        a, count, pace = window_at(job.a_table, phase), left, job.plane_stride
+        if a_axis.pooled and (repeats or not a_axis.paced) and not a_axis.stacked:
+            count = constant(1, "int64")
+        elif a_axis.pooled and not a_axis.stacked:
+            count = select(job.a_period == 1, left, minimum(a.alike, left))
+            pace = select(job.a_period == 1, pace, job.a_pace * job.a_stride)
         if r.first:
             room = job.src_end - plane - a_axis.last_line(job, a) * job.a_stride - reach(job, strip)
             count = _most_that_fit(count, lambda later: later * pace <= room)
+            count = select(plane + a_axis.line(job, a.first) * job.a_stride >= strip.lead, count, 0)
         for height in a_axis.counts(a, job.a_step, count > 0):
             lines = _lines(r, a_axis, job, plane, a, height)
-            unrolled(job, strip, Rows(lines, each_row(job, row, phase, count, pace), zeros))
+            each = partial(each_row, job, lines, row, phase, count, pace)
+            if a_axis.stacked:
+                each = partial(each_plane, job, lines, row, phase, count, a.divisor)
+            unrolled(job, strip, Rows(lines, each, zeros, a_axis.stacked))
             taken.set(count)
         zeros.report(job)
         return taken.get()
+
+    @traced
+    def take_one(job: Any, strip: Strip, plane: Lanes, row: Lanes, phase: Lanes) -> None:
+        job = in_plane(job, row, phase) if a_axis.stacked else job
+        looping(job, strip, plane, row, window_at(job.a_table, phase))
+
+    @traced
+    def repeat(job: Any, strip: Strip, row: Lanes, phase: Lanes, left: Lanes) -> Lanes:
+        """Copy a row to those after it that have the same window, and count them all."""
+        count, dtype = minimum(window_at(job.a_table, phase).alike, left), stored(r.sink)
+        lanes = CACHE_LINE // size_of(dtype)
+        for to in counting(row + job.dst_pitch, row + count * job.dst_pitch, job.dst_pitch):
+            for at in counting(0, strip.dst_length, lanes):
+                prefetch(job.dst + (to + at) * size_of(dtype) + PREFETCH_BYTES)
+                store(
+                    job.dst,
+                    to + at,
+                    load(job.dst, row + at, dtype, lanes, job.dst_end),
+                    job.dst_end,
+                )
+        return count
 
     def rows(stage: int, tile: int) -> None:
         job = open_job(stage, tile)
@@ -188,10 +252,35 @@ def over_rows(
         while left:
             count = take_unrolled(job, strip, plane, row, phase, left)
             if needs_loops and not count:
-                take_one(job, strip, plane, row, read_window(job.a_table, phase))
+                take_one(job, strip, plane, row, phase)
                 count = 1
+            if repeats:
+                count = repeat(job, strip, row, phase, left)
             plane, phase = advance(job, plane, phase, count)
             row += count * job.dst_pitch
             left -= count
 
-    return rows
+    @traced
+    def fetch_next_tile(job: Any, planes: Lanes, phase: Lanes) -> None:
+        """One window's share of it. The hardware cannot follow loads that hop between planes."""
+        src_size, dst_size = planes * job.plane_stride, job.slices * job.dst_pitch
+        for array, start, size, dtype in (
+            (job.src, job.src_at, src_size, r.source),
+            (job.dst, job.dst_at, dst_size, r.sink),
+        ):
+            share = size / job.a_period * size_of(dtype)
+            first = array + (start + size) * size_of(dtype) + phase * share
+            for address in counting(first, first + share, CACHE_LINE):
+                prefetch(address)
+
+    def stacked_rows(stage: int, tile: int) -> None:
+        job = open_job(stage, tile)
+        strip, planes = read_strip(job.strip), job.slices // job.a_period
+        for phase in range(job.a_period):
+            fetch_next_tile(job, planes, phase)
+            row = job.dst_at + phase * job.dst_pitch
+            for late in range(take_unrolled(job, strip, job.src_at, row, phase, planes), planes):
+                to = row + late * job.a_period * job.dst_pitch
+                take_one(job, strip, job.src_at + late * job.plane_stride, to, phase)
+
+    return stacked_rows if a_axis.stacked else rows

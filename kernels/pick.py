@@ -100,26 +100,18 @@ def picked(total: Total, step: Step) -> Total:
 @kernel_factory
 def pick(r: Reducer, a_axis: Axis, counts: Counts) -> Any:
     def unrolled(job: Any, strip: Strip, rows: Rows) -> None:
-        for row in rows.each:
-            sources = [r.moved(line.source, row.src_offset) for line in rows.lines]
+        for row, step in rows.visit(partial(steps, r, strip)):
             weights = [a_axis.weight(r, job, line.number + row.line_offset) for line in rows.lines]
-            target = r.aimed(job, row.to)
-            for step in steps(r, strip):
-                for line, source in zip(rows.lines, sources, strict=True):
-                    if line.is_fresh:
-                        r.read_ahead(source, step.src_at)
-                taps = []
-                for tap, at in enumerate(counts.places(job, step)):
-                    column = r.merge(
-                        map(r.weigh, (r.read(source, at) for source in sources), weights)
-                    )
-                    if len(sources) > 1:
-                        rows.zeros.add(column)
-                    column = picked(r.weigh_columns(job, column, at), step)
-                    taps.append(
-                        column if tap < counts.shortest else r.only(step.counts > tap, column)
-                    )
-                r.write(target, 0, step.dst_at, r.merge(taps), row.divisor)
+            rows.read_ahead(r, row, step.src_at)
+            taps = []
+            for tap, at in enumerate(counts.places(job, step)):
+                lines = (r.read(source, at + row.offset) for source in row.sources)
+                column = r.merge(map(r.weigh, lines, weights))
+                if len(rows.lines) > 1:
+                    rows.zeros.add(column)
+                column = picked(r.weigh_columns(job, column, at), step)
+                taps.append(column if tap < counts.shortest else r.only(step.counts > tap, column))
+            r.write(row.target, 0, step.dst_at, r.merge(taps), row.divisor)
 
     def looping(job: Any, strip: Strip, plane: Lanes, row: Lanes, a: Window) -> None:
         def column(step: Step, tap: Lanes) -> Total:

@@ -32,7 +32,7 @@ Finish = Literal["", "scale", "halve", "divide", "sqrt", "root"]
 # A running result. Its second member, if any, counts the elements that were present.
 Total = tuple[Lanes, ...]
 
-BRIEF_TAPS = 8
+BRIEF_TAPS = 16
 
 
 class Missing(NamedTuple):
@@ -55,6 +55,7 @@ class Reducer(NamedTuple):
     first: bool = True  # reads the caller's array, not scratch
     last: bool = True  # writes the caller's array
     brief: str = ""  # a narrower dtype that is accurate enough for BRIEF_TAPS taps at a time
+    companion: str = "uint8"  # what the second output holds: a mask, or positions
     lift: Lift = ""
     finish: Finish = ""
     quotient: str = ""  # the dtype that `finish` works in
@@ -68,6 +69,10 @@ class Reducer(NamedTuple):
     @property
     def counts(self) -> bool:
         return any(self.missing)
+
+    def briefly(self) -> "Reducer":
+        """The same, with totals in the brief dtype if there is one."""
+        return self._replace(accumulator=self.brief or self.accumulator, brief="")
 
     def identity(self) -> Total:
         starts = (self.start, 0) if self.counts else (self.start,)
@@ -100,7 +105,7 @@ class Reducer(NamedTuple):
             for index in counting(start, stop, step):
                 total.set(self.combine(total.get(), part(index)))
             return total.get()
-        narrow, span = self._replace(accumulator=self.brief, brief=""), step * BRIEF_TAPS
+        narrow, span = self.briefly(), step * BRIEF_TAPS
         for index in counting(start, stop, span):
             piece = narrow.fold(index, minimum(index + span, stop), step, part)
             total.set(self.combine(total.get(), piece))
@@ -224,9 +229,15 @@ class Reducer(NamedTuple):
     def aimed(self, job: Any, offset: Lanes) -> Any:
         """The job with its target starting at `offset`."""
         size = size_of(self.sink)
-        second = job.dst2 + offset * (1 if self.last else size)
+        second = job.dst2 + offset * (size_of(self.companion) if self.last else size)
         end = None if job.dst_end is None else opaque(job.dst_end - offset)
         return job._replace(dst=opaque(job.dst + offset * size), dst2=second, dst_end=end)
+
+
+def taken(total: Total, places: Iterable[int], lanes: int) -> Total:
+    """The lanes at some places, the last of them repeated to fill a vector."""
+    order = list(places)
+    return tuple(member.take(order + order[-1:] * (lanes - len(order))) for member in total)
 
 
 class ZeroWatch:

@@ -15,8 +15,8 @@ from .elements import size_of
 from .jit import kernel_factory
 from .loops import Rows, over_rows
 from .records import Strip, Window
-from .reducer import Reducer, Total, ZeroWatch
-from .taps import Axis, fold_a
+from .reducer import Reducer, Total, taken
+from .taps import Axis
 from .target import VECTOR_BYTES
 from .vector import Lanes, Variable, constant, counting, load, opaque, select, store
 
@@ -68,11 +68,10 @@ def _build_levels(r: Reducer, job: Any, strip: Strip) -> None:
 
 
 @kernel_factory
-def shift(r: Reducer, a_axis: Axis, comb: Comb) -> Any:
+def shift(r: Reducer, comb: Comb) -> Any:
     stride, channels = comb.stride, comb.channels
     results = r.lanes // channels * channels
     kept = [i // channels * stride * channels + i % channels for i in range(results)]
-    kept += kept[-1:] * (r.lanes - results)
     dense = r._replace(lanes=1 << kept[-1].bit_length())
 
     def prepare(job: Any, strip: Strip) -> None:
@@ -91,33 +90,21 @@ def shift(r: Reducer, a_axis: Axis, comb: Comb) -> Any:
     def reach(job: Any, strip: Strip) -> Lanes:
         return strip.dst_length * stride + offset(job, strip, job.tap_count - 1) + dense.lanes
 
-    def write(job: Any, row: Lanes, at: Lanes, total: Total, divisor: Lanes) -> None:
-        r.write(job, row, at, tuple(member.take(kept) for member in total), divisor)
-
     def unrolled(job: Any, strip: Strip, rows: Rows) -> None:
         offsets = [offset(job, strip, constant(term, "int64")) for term in range(comb.terms)]
-        sources = [[r.moved(line.source, term) for term in offsets] for line in rows.lines]
-        for row in rows.each:
+        for row in rows.each():
+            terms = [r.moved(row.sources[0], term) for term in offsets]
             for at in counting(0, strip.dst_length, results):
-                start = row.src_offset + at * stride
-                for line, terms in zip(rows.lines, sources, strict=True):
-                    if line.is_fresh:
-                        dense.read_ahead(terms[0], start)
-                grid = [[dense.read(source, start) for source in terms] for terms in sources]
-                # Extremes meet in row-major order, for the sake of ties; sums, as in two stages.
-                groups = zip(*grid, strict=True) if r.op == "sum" else grid
-                write(job, row.to, at, r.merge(map(r.merge, groups)), row.divisor)
+                dense.read_ahead(terms[0], at * stride)
+                total = r.merge(dense.read(term, at * stride) for term in terms)
+                r.write(row.target, 0, at, taken(total, kept, r.lanes), row.divisor)
 
     def looping(job: Any, strip: Strip, plane: Lanes, row: Lanes, a: Window) -> None:
-        def column(at: Lanes, term: Lanes) -> Total:
-            start = plane + at * stride + offset(job, strip, term)
-            total = fold_a(dense, a_axis, job, a, lambda line: dense.read(job, start + line))
-            zeros.add(total)
-            return total
+        def read(at: Lanes, term: Lanes) -> Total:
+            return dense.read(job, plane + at * stride + offset(job, strip, term))
 
-        zeros = ZeroWatch(r)
         for at in counting(0, strip.dst_length, results):
-            write(job, row, at, dense.fold(0, job.tap_count, 1, partial(column, at)), a.divisor)
-        zeros.report(job)
+            total = dense.fold(0, job.tap_count, 1, partial(read, at))
+            r.write(job, row, at, taken(total, kept, r.lanes), a.divisor)
 
-    return over_rows(r, a_axis, looping, unrolled if comb.terms else None, reach, prepare)
+    return over_rows(r, Axis(), looping, unrolled if comb.terms else None, reach, prepare)

@@ -17,8 +17,9 @@ from typing import Any
 from .jit import kernel_factory
 from .records import open_job, read_window
 from .reducer import Reducer, Total, ZeroWatch
+from .slots import Slot
 from .taps import Axis, fold_a, next_slice, read_b
-from .vector import Lanes, counting, load, store, traced, when
+from .vector import Lanes, counting, traced, when
 
 # Rows folded in registers between visits to a slot; few enough for the prefetchers to follow.
 ROWS_PER_VISIT = 8
@@ -29,17 +30,7 @@ EMPTY, PREFIX, SUFFIXES = 0, 1, 2
 
 @kernel_factory
 def slide(r: Reducer, a_axis: Axis) -> Any:
-    advance, lanes, members = traced(partial(next_slice, a_axis)), r.lanes, 1 + r.counts
-
-    def recall(job: Any, slot: Lanes, at: Lanes) -> Total:
-        start = (job.chunk * slot + at) * members
-        return tuple(
-            load(job.work, start + i * lanes, r.accumulator, lanes) for i in range(members)
-        )
-
-    def keep(job: Any, slot: Lanes | int, at: Lanes, total: Total) -> None:
-        for i, member in enumerate(total):
-            store(job.work, (job.chunk * slot + at) * members + i * lanes, member)
+    advance, lanes = traced(partial(next_slice, a_axis)), r.lanes
 
     def totals(job: Any, rows: Any, zeros: ZeroWatch) -> Iterator[tuple[Lanes, Total]]:
         """The total of some rows at each vector of a chunk."""
@@ -59,16 +50,13 @@ def slide(r: Reducer, a_axis: Axis) -> Any:
                         zeros.add(total)
                     yield at, total
 
-    @traced
-    def clear(job: Any) -> None:
-        for at in counting(0, job.chunk, lanes):
-            keep(job, EMPTY, at, r.identity())
+    clear = traced(lambda job: Slot(r, job, EMPTY).clear(job.chunk))
 
     @traced
     def prepend(job: Any, rows: Any, later: Lanes, slot: Lanes) -> None:
         zeros = ZeroWatch(r._replace(watches_zeros=r.watches_zeros and a_axis.pooled))
         for at, total in totals(job, rows, zeros):
-            keep(job, slot, at, r.combine(total, recall(job, later, at)))
+            Slot(r, job, slot).keep(at, r.combine(total, Slot(r, job, later).recall(at)))
         zeros.report(job)
 
     @traced
@@ -77,9 +65,9 @@ def slide(r: Reducer, a_axis: Axis) -> Any:
     ) -> None:
         zeros = ZeroWatch(r)
         for at, total in totals(job, rows, zeros):
-            prefix = r.combine(recall(job, earlier, at), total)
-            keep(job, PREFIX, at, prefix)
-            whole = r.combine(recall(job, slot, at), prefix)
+            prefix = r.combine(Slot(r, job, earlier).recall(at), total)
+            Slot(r, job, PREFIX).keep(at, prefix)
+            whole = r.combine(Slot(r, job, slot).recall(at), prefix)
             zeros.add(whole)
             r.write(job, to, chunk + at, whole, divisor)
         zeros.report(job)

@@ -13,7 +13,7 @@ from .elements import size_of, stored
 from .jit import kernel_factory
 from .records import Strip, open_job, read_strip, window_at
 from .reducer import Reducer, Total
-from .vector import Lanes, Variable, constant, counting, load, opaque, store, traced, when
+from .vector import Lanes, Variable, counting, load, opaque, store, traced, when
 
 Pass = Callable[[Lanes], None]
 
@@ -51,9 +51,7 @@ def stencil(r: Reducer, down: Reach, along: Reach, channels: int) -> Any:
         with when((origin < lead) | (origin + size + trail > job.src_end)):
             copy = job.work + (job.chunk * 2 + job.gap) * size_of(r.accumulator)
             for at in counting(0, size + (lead + trail), r.lanes):
-                store(copy, opaque(at), constant(0, raw, r.lanes))
-            for at in counting(0, size, r.lanes):
-                store(copy, at + lead, load(job.src, origin + at, raw, r.lanes, job.src_end))
+                store(copy, at, load(job.src, origin + at - lead, raw, r.lanes, job.src_end))
             address.set(copy + lead * size_of(raw))
         return address.get()
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from .records import Window
 from .reducer import Reducer, Total
-from .vector import Lanes, Variable, constant, load, select, when
+from .vector import Lanes, Variable, constant, counting, load, select, when
 
 
 class Axis(NamedTuple):
@@ -15,7 +15,9 @@ class Axis(NamedTuple):
     unrolled: tuple[int, ...] = (1,)  # the counts that have their own code
     fresh: int = 1  # the last taps of a window that the window before it did not read
     paced: bool = False  # windows come in runs that are alike
+    repeats: bool = False  # and the windows of a run are the very same
     listed: bool = False  # taps are entries of `a_rows`, since the axis is several in one
+    stacked: bool = False  # a tile is whole planes, and each window is taken down all of them
 
     def counts(self, window: Window, step: Lanes, wanted: Lanes) -> Iterator[int]:
         """Trace the body of a ``for`` once per unrolled count; the one that fits will run."""
@@ -29,6 +31,11 @@ class Axis(NamedTuple):
         if not self.pooled:
             return constant(0, "int64")
         return load(job.a_rows, tap, "int64") if self.listed else tap
+
+    def lines(self, job: Any, a: Window) -> Iterator[Lanes]:
+        """The lines of a window, in a loop."""
+        for tap in counting(a.first, a.stop, job.a_step) if self.pooled else [a.first]:
+            yield self.line(job, tap)
 
     def weight(self, r: Reducer, job: Any, line: Lanes) -> Lanes | None:
         return r.weight(job.a_weights, line) if self.pooled else None

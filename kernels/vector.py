@@ -115,7 +115,7 @@ class Lanes:
         return self._math("pow", _align(self, exponent)[1])
 
     def _math(self, name: str, *others: Lanes) -> Lanes:
-        suffix = (f"v{self.count}" if self.count else "") + f"f{8 * self.dtype.itemsize}"
+        suffix = _suffix(self.dtype, self.count)
         args = [operand.value for operand in (self, *others)]
         return Lanes(_call(f"llvm.{name}.{suffix}", self.value.type, *args), self.dtype)
 
@@ -300,15 +300,39 @@ def _opaque(value: Any) -> Any:
     return _code.asm(ir.FunctionType(value.type, [value.type]), "", "=r,0", [value], True)
 
 
-def _copy(source: Any, target: Any, count: Lanes, size: int) -> None:
-    element = ir.IntType(8 * size).as_pointer()
-    source, target = (_opaque(_code.bitcast(p, element)) for p in (source, target))
-    with cgutils.for_range(_code, _opaque(count.value)) as loop:
+def _copy(source: Any, target: Any, size: int, lo: Lanes, hi: Lanes) -> None:
+    source, target = (
+        _opaque(_code.bitcast(p, ir.IntType(8 * size).as_pointer())) for p in (source, target)
+    )
+    for lane in counting(lo, hi):
         # Opaque, or LLVM makes this a call to memcpy and spills vectors around it.
-        index = _opaque(loop.index)
-        _code.store(
-            _code.load(_code.gep(source, [index]), align=1), _code.gep(target, [index]), align=1
-        )
+        at = [opaque(lane).value]
+        _code.store(_code.load(_code.gep(source, at), align=1), _code.gep(target, at), align=1)
+
+
+def _has_masks(dtype: np.dtype[Any]) -> bool:
+    """Whether the CPU can load and store just some lanes. If not, LLVM branches on each."""
+    return NATIVE_BYTES >= (32 if dtype.itemsize >= 4 else 64)
+
+
+def _lanes_within(start: Lanes, end: Lanes, like: DTypeLike, lanes: int) -> Lanes:
+    """Which lanes of a vector at `start` lie in [0, end), as a mask that suits `like`."""
+    lane = vector_of(range(lanes), f"i{max(np.dtype(like).itemsize, 2)}")
+    lo, hi = _within(start, end, lanes)
+    return (lane >= lo) & (lane < hi)
+
+
+def _within(start: Lanes, end: Lanes, lanes: int) -> tuple[Lanes, Lanes]:
+    none, every = constant(0, "int64"), constant(lanes, "int64")
+    lo, hi = (minimum(maximum(edge - start, none), every) for edge in (none, end))
+    return lo, hi
+
+
+def _suffix(dtype: np.dtype[Any], lanes: int | None) -> str:
+    """How the name of an intrinsic spells a type."""
+    return (
+        f"v{lanes}" if lanes else ""
+    ) + f"{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
 
 
 def load(
@@ -318,22 +342,29 @@ def load(
     lanes: int | None = None,
     end: Lanes | None = None,
 ) -> Lanes:
-    """Read elements from `index` on. Those from `end` on are not touched, and read as 0."""
+    """Read elements from `index` on. Those outside [0, end) are not touched, and read as 0."""
     dtype = np.dtype(dtype)
     vector = _llvm_type(dtype, lanes)
     pointer = _code.bitcast(_pointer(address, index, dtype), vector.as_pointer())
     if end is None or lanes is None:
         return Lanes(_code.load(pointer, align=1), dtype)
-    # Masked loads would do, but for 8- and 16-bit lanes only AVX-512 has them.
-    slot, inside = _stack_slot(vector), _code.block
-    with when(end - lanes < index):
-        _code.store(vector(None), slot)
-        _copy(pointer, slot, end - index, dtype.itemsize)
-        across = _code.block
-    chosen = _code.phi(pointer.type)
-    chosen.add_incoming(pointer, inside)
-    chosen.add_incoming(slot, across)
-    return Lanes(_code.load(chosen, align=1), dtype)
+    value = Variable(constant(0, dtype, lanes))
+    start, starts = _align(end, index)[1], maximum(end - (lanes - 1), constant(0, "int64"))
+    with _code.if_else((start.bits() < starts).value, likely=True) as (inside, across):
+        with inside:
+            value.set(Lanes(_code.load(pointer, align=1), dtype))
+        with across:
+            start = opaque(start)  # or LLVM prepares for this rare branch in the hot loop
+            if _has_masks(dtype):
+                mask = _lanes_within(start, end, dtype, lanes).value
+                name = f"llvm.masked.load.{_suffix(dtype, lanes)}.p0"
+                value.set(Lanes(_call(name, vector, pointer, _INT(1), mask, vector(None)), dtype))
+            else:
+                slot = _stack_slot(vector)
+                _code.store(vector(None), slot)
+                _copy(pointer, slot, dtype.itemsize, *_within(start, end, lanes))
+                value.set(Lanes(_code.load(slot), dtype))
+    return value.get()
 
 
 def store(address: Lanes, index: Lanes | int, values: Lanes, end: Lanes | None = None) -> None:
@@ -347,9 +378,15 @@ def store(address: Lanes, index: Lanes | int, values: Lanes, end: Lanes | None =
         with inside:
             _code.store(values.value, pointer, align=1)
         with across:
-            slot = _stack_slot(vector)
-            _code.store(values.value, slot)
-            _copy(slot, pointer, end - index, values.dtype.itemsize)
+            start, room = constant(0, "int64"), end - opaque(_align(end, index)[1])
+            if _has_masks(values.dtype):
+                mask = _lanes_within(start, room, values.dtype, values.count).value
+                name = f"llvm.masked.store.{_suffix(values.dtype, values.count)}.p0"
+                _call(name, ir.VoidType(), values.value, pointer, _INT(1), mask)
+            else:
+                slot = _stack_slot(vector)
+                _code.store(values.value, slot)
+                _copy(slot, pointer, values.dtype.itemsize, start, room)
 
 
 def load_shared(address: Lanes) -> Lanes:
