@@ -131,6 +131,8 @@ class _Planner:
             trail = part.regular.after - (whole.regular.after - trimmed.after)
             strip = strip._replace(lead=lead * channels, trail=trail * channels)
             return strip._replace(table=self.inside(strip)) if along == "unzip" else strip
+        if along == "flood":
+            return strip
         if along in ("pick", "argmax_steps"):
             table = step_table(part, channels, self.last.lanes)
             return strip._replace(table=self.keep(table), entries=len(table) - 1)

@@ -13,7 +13,7 @@ from .kernels.target import VECTOR_BYTES
 Kernel = Literal[
     "fold",
     "slide",
-    "pile",
+    "pile", "flood",
     "shift",
     "pick",
     "sweep",
@@ -29,9 +29,13 @@ UNIT = Regular(1, 1)
 # Windows up to this long get unrolled code; longer ones share kernels that loop.
 UNROLLED_TAPS = 7
 # `fold` reads an element once per window; past this many, `slide`'s fixed cost is lower.
-FOLD_OVERLAP = 7
+FOLD_OVERLAP = 3
+# `sweep` reads a vector where `slide` reads one element.
+SWEEP_OVERLAP = 7
 # Each tap of `fold` is a stream for the hardware prefetcher, which follows only so many.
 FOLD_TAPS = 16
+# Streams a multiple of this apart compete for the same few ways of the first cache.
+ALIASING_BYTES, CACHE_WAYS = 2048, 8
 # A pixel of this many registers repays a visit of `pile`, which then takes a whole plane as one axis.
 PILED_REGISTERS = 4
 # `shift` compiles once per stride, and keeps only one lane in `stride`.
@@ -106,11 +110,15 @@ def _is_piled(channels: int, r: Reduction) -> bool:
     return channels * size_of(decoded(r.source)) >= PILED_REGISTERS * VECTOR_BYTES
 
 
-def _for_runs(windows: Windows, from_input: bool = True) -> Kernel:
-    """The kernel for an axis that has a vector's worth of elements under each tap."""
-    if min(overlap(windows), windows.longest) > FOLD_OVERLAP and windows.slides:
+def _for_runs(windows: Windows, input_pitch: int = 0) -> Kernel:
+    """The kernel for an axis that has a vector's worth of elements under each tap.
+
+    `input_pitch` is the bytes from one tap to the next, if they lie in the caller's array.
+    """
+    if windows.longest > UNROLLED_TAPS and overlap(windows) > FOLD_OVERLAP and windows.slides:
         return "slide"
-    return "pile" if windows.longest > FOLD_TAPS and from_input else "fold"
+    streams = CACHE_WAYS if input_pitch % ALIASING_BYTES == 0 else FOLD_TAPS
+    return "pile" if input_pitch and windows.longest > streams else "fold"
 
 
 def _suits_stencil(axes: list[Windows], channels: int, r: Reduction) -> bool:
@@ -161,11 +169,14 @@ def choose_route(geometry: Geometry, r: Reduction) -> Route:
             small,
         )
 
+    if isinstance(last, Transposed) and last.forward.is_whole and channels == len(axes) == 1:
+        return Route(planes, (), UNIT, last, 1, None, "flood")
     if _suits_stencil(axes, channels, r):
         return Route(planes, (), axes[0], last, channels, None, "stencil")
 
     lanes = VECTOR_BYTES // max(size_of(decoded(r.source)), 2 if r.op == "sum" else 1)
     stride = last.regular.stride if last.regular and last.outputs > 1 else math.inf
+    pixel_bytes = channels * size_of(r.source)
     along: Kernel
     if stride <= SHIFT_STRIDE and channels < lanes and _suits_unzip(leading, last, channels, r):
         return _stacked(_seamless(Route(planes, leading, UNIT, last, channels, None, "unzip")))
@@ -174,7 +185,7 @@ def choose_route(geometry: Geometry, r: Reduction) -> Route:
     elif (
         channels == last.step == 1
         and (last.longest > PICK_TAPS or last.outputs == 1)
-        and overlap(last) <= FOLD_OVERLAP * lanes
+        and overlap(last) <= SWEEP_OVERLAP * lanes
         and r.care < Care.ORDERED
         and not r.backward
     ):
@@ -182,7 +193,7 @@ def choose_route(geometry: Geometry, r: Reduction) -> Route:
     elif narrow and last.longest <= PICK_TAPS:
         along = "pick"
     else:
-        along = _for_runs(last, from_input=not leading)
+        along = _for_runs(last, 0 if leading else pixel_bytes)
 
     if along in ("fold", "slide", "pile"):
         overlaps, taps = math.prod(map(overlap, axes)), most_taps(axes)
@@ -194,11 +205,11 @@ def choose_route(geometry: Geometry, r: Reduction) -> Route:
         )
         if (fuses or not leading) and last.outputs <= TABLE_ENTRIES:
             return Route(planes, leading, last, None, channels, along, None)
-        along = _for_runs(last, from_input=False)
+        along = _for_runs(last)
     elif _reads_in_place(along, leading, last, r):
         return _stacked(_seamless(Route(planes, leading, UNIT, last, channels, None, along)))
     b = leading[-1] if leading else UNIT
-    return Route(planes, leading[:-1], b, last, channels, _for_runs(b), along)
+    return Route(planes, leading[:-1], b, last, channels, _for_runs(b, last.size * pixel_bytes), along)
 
 
 def _reads_in_place(

@@ -9,9 +9,10 @@ import math
 from ._reduction import Reduction
 from ._routes import FUSED_TAPS, UNROLLED_TAPS, Kernel, Route
 from ._tables import pace, shift_terms
-from ._windows import Windows, ceil_div
+from ._windows import Regular, Windows, ceil_div
 from .kernels.argmax import Outputs, argmax_runs, argmax_steps, argmax_sweep
 from .kernels.elements import size_of
+from .kernels.flood import flood
 from .kernels.fold import fold
 from .kernels.pick import Counts, pick
 from .kernels.pile import pile
@@ -85,6 +86,15 @@ def reach_of(windows: Windows) -> Reach:
     return Reach(trimmed.before, trimmed.after)
 
 
+def _teeth(stage: Reducer, w: Regular, channels: int) -> Teeth:
+    taps, pixels = w.trimmed().taps, stage.lanes // channels
+    # Overlapping windows hang over into one more register, unless a step leaves the last few.
+    fewer = (stage.lanes * w.stride // channels - taps) // w.stride + 1
+    if 0 < fewer < pixels and ceil_div(w.outputs, fewer) == ceil_div(w.outputs, pixels):
+        pixels = fewer
+    return Teeth(taps, w.stride, channels, pixels, w.before > 0 or w.after > 0)
+
+
 def kernel_for(
     name: Kernel, stage: Reducer, route: Route, r: Reduction, a: tuple[Windows, ...], last: Windows
 ) -> int:
@@ -97,6 +107,8 @@ def kernel_for(
         return pile(
             stage, _looping(route, a), stage.last and route.channels * size_of(r.source) <= 1024
         )
+    if name == "flood":
+        return flood(stage)
     if name == "pick":
         return pick(stage, *_steps(route, a, last, 3))
     if name == "stencil":
@@ -111,9 +123,7 @@ def kernel_for(
         comb = Comb(stride, route.channels if stride > 1 else 1, unrolled, terms[0].level > 0)
         return shift(stage, comb)
     if name == "unzip" and (w := last.regular):
-        padded = w.before > 0 or w.after > 0
-        teeth = Teeth(w.trimmed().taps, w.stride, route.channels, padded)
-        return unzip(stage, _expected(route, a), teeth)
+        return unzip(stage, _expected(route, a), _teeth(stage, w, route.channels))
     positions = math.prod(windows.size for windows in route.axes)
     outputs = Outputs("int32" if positions < 2**31 else "int64", r.values)
     if name == "argmax_sweep":

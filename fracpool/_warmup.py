@@ -26,7 +26,7 @@ _ARRAYS = [
     ("NHWC", (1, 8, 8, 32)),
     ("NCHW", (1, 4, 8, 8)),
     ("NHWC", (1, 56, 56, 64)),
-    *(("NCHW", (1, 64, size, size)) for size in (28, 56, 112)),  # the width picks the vectors
+    *(("NCHW", (1, 64, size, size)) for size in (28, 56, 64, 112)),  # the width picks the vectors
 ]
 # As (ksize, strides, padding).
 _WINDOWS = [(2, 2, 0), (3, 2, 1), (3, 1, 1)]

@@ -27,6 +27,7 @@ class Teeth(NamedTuple):
     taps: int
     stride: int
     channels: int
+    pixels: int  # the windows in a step
     padded: bool
 
     def places(self, pixels: Iterable[int]) -> list[int]:
@@ -35,11 +36,11 @@ class Teeth(NamedTuple):
 
 def _parted(r: Reducer, teeth: Teeth, row: Total) -> Total:
     """The totals of the windows at the start of a row."""
-    taps, stride, pixels = teeth.taps, teeth.stride, r.lanes // teeth.channels
+    taps, stride, pixels = teeth.taps, teeth.stride, teeth.pixels
     if taps % 2 == 0 == stride % 2 and taps > 2:
         # Neighbours first: LLVM has a cheap shuffle for every other pixel, but not every fourth.
         half = r._replace(lanes=row[0].count // 2)
-        pairs = _parted(half, teeth._replace(taps=2, stride=2), row)
+        pairs = _parted(half, teeth._replace(taps=2, stride=2, pixels=half.lanes // teeth.channels), row)
         return _parted(r, teeth._replace(taps=taps // 2, stride=stride // 2), pairs)
     pixels = min(pixels, (row[0].count // teeth.channels - taps) // stride + 1)
     firsts = range(0, pixels * stride, stride)
@@ -50,7 +51,7 @@ def _parted(r: Reducer, teeth: Teeth, row: Total) -> Total:
 
 @kernel_factory
 def unzip(r: Reducer, a_axis: Axis, teeth: Teeth) -> Any:
-    pixels = r.lanes // teeth.channels
+    pixels = teeth.pixels
     results, span = (
         pixels * teeth.channels,
         ((pixels - 1) * teeth.stride + teeth.taps) * teeth.channels,
