@@ -35,7 +35,7 @@ SWEEP_OVERLAP = 7
 # Each tap of `fold` is a stream for the hardware prefetcher, which follows only so many.
 FOLD_TAPS = 16
 # Streams a multiple of this apart compete for the same few ways of the first cache.
-ALIASING_BYTES, CACHE_WAYS = 2048, 8
+ALIASING_BYTES, CACHE_WAYS = 4096, 8
 # A pixel of this many registers repays a visit of `pile`, which then takes a whole plane as one axis.
 PILED_REGISTERS = 4
 # `shift` compiles once per stride, and keeps only one lane in `stride`.
