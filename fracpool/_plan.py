@@ -72,7 +72,7 @@ class _Planner:
         if not stage.weighted:
             return 0
         factors = [w.weights() if isinstance(w, Transposed) else np.ones(w.size) for w in axes]
-        return self.keep(outer_product(factors), stage.accumulator)
+        return self.keep(outer_product(factors), stage.briefly().accumulator)
 
     def per_element(self, per_pixel: NDArray[Any], dtype: str, spare: int = 0) -> int:
         values = per_pixel.repeat(self.route.channels)
@@ -120,7 +120,7 @@ class _Planner:
                 max(whole.longest - 1, 0) * whole.step * channels
             )  # `pick` reads taps before it masks them
             strip = strip._replace(
-                weights=self.per_element(part.weights(), self.first.accumulator, spare)
+                weights=self.per_element(part.weights(), self.first.briefly().accumulator, spare)
             )
         else:
             strip = strip._replace(weights=self.weights(self.last, part))

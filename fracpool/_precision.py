@@ -11,12 +11,13 @@ from .kernels.elements import decoded, is_float, limits, size_of
 from .kernels.pile import BRIEF_VISITS, TAPS_PER_VISIT
 from .kernels.records import SAW_NAN, SAW_OVERFLOW
 from .kernels.reducer import BRIEF_TAPS, Finish, Lift, Reducer
+from .kernels.slide import ROWS_PER_VISIT
 from .kernels.status import flags_work
 from .kernels.target import VECTOR_BYTES
 
-# A float32 sum this many additions deep errs by at most 30 * 2**-24 of the sum of magnitudes.
+# A float32 sum this many additions deep errs by at most 31 * 2**-24 of the sum of magnitudes.
 # With the division that is within the promised 2e-6; deeper stages add in float64.
-FLOAT32_DEPTH = 30
+FLOAT32_DEPTH = 31
 # Integer sums below these are exact in float32 and float64, and so is their rounded quotient.
 FLOAT32_EXACT, FLOAT64_EXACT = 2**22, 2**51
 # The most registers in a vector: each total, and its companion, must stay in registers.
@@ -120,6 +121,14 @@ def _depths(route: Route, carried: str) -> list[int]:
     return [across, along] if route.across else [0, across + along]
 
 
+def _brief_depth(route: Route, is_along: bool) -> int:
+    """The additions in float32 of a stage that then goes on in float64, or 0 if it makes none."""
+    kernel, windows = (route.along, route.axes[-1]) if is_along else (route.across, route.b)
+    if kernel == "slide" and (is_along or not route.a):
+        return ROWS_PER_VISIT + 3 if 0 < (windows.pace or 0) <= ROWS_PER_VISIT else 0
+    return {"pile": BRIEF_VISITS + TAPS_PER_VISIT - 2, "sweep": BRIEF_TAPS - 1}.get(kernel or "", 0)
+
+
 def _accumulators(route: Route, r: Reduction, carried: str) -> list[str]:
     accumulators = [carried, carried]
     if r.op == "sum" and carried == "float32":
@@ -128,9 +137,8 @@ def _accumulators(route: Route, r: Reduction, carried: str) -> list[str]:
             deepest = max(
                 (0, 1), key=lambda stage: depths[stage] * (accumulators[stage] == carried)
             )
-            piled = not deepest and route.across == "pile"
-            brief = BRIEF_VISITS + TAPS_PER_VISIT - 1 if piled else BRIEF_TAPS - 1
-            accumulators[deepest], depths[deepest] = "float64", brief
+            accumulators[deepest] = "float64"
+            depths[deepest] = _brief_depth(route, bool(deepest)) + 1  # and one to store the total
     if size_of(carried) < 4 and route.along in ("pick", "argmax_steps"):
         accumulators[1] = "int32"  # run-time permutes need lanes of 32 bits
     return accumulators
@@ -200,7 +208,7 @@ def choose_arithmetic(route: Route, r: Reduction, size: int) -> Arithmetic:
             or not last
             or (kernel not in ("fold", "pile") and first and bool(route.a))
         )
-        briefly = accumulator != carried == "float32" and kernel in ("sweep", "pile")
+        briefly = accumulator != carried == "float32" and bool(_brief_depth(route, is_along))
         stage = Reducer(
             r.op,
             start,
@@ -214,7 +222,11 @@ def choose_arithmetic(route: Route, r: Reduction, size: int) -> Arithmetic:
             last=last,
             lift=lift if first else "",
             finish=finish if last else "",
-            quotient=_quotient_dtype(r, accumulator, taps) if last and finish else "",
+            quotient=_quotient_dtype(
+                r, carried if briefly and kernel == "slide" else accumulator, taps
+            )
+            if last and finish
+            else "",
             missing=r.missing,
             weighted=weighted and (first or not by_element),
             weighs_columns=weighted and first and by_element,

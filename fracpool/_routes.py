@@ -13,7 +13,8 @@ from .kernels.target import VECTOR_BYTES
 Kernel = Literal[
     "fold",
     "slide",
-    "pile", "flood",
+    "pile",
+    "flood",
     "shift",
     "pick",
     "sweep",
@@ -209,7 +210,9 @@ def choose_route(geometry: Geometry, r: Reduction) -> Route:
     elif _reads_in_place(along, leading, last, r):
         return _stacked(_seamless(Route(planes, leading, UNIT, last, channels, None, along)))
     b = leading[-1] if leading else UNIT
-    return Route(planes, leading[:-1], b, last, channels, _for_runs(b, last.size * pixel_bytes), along)
+    return Route(
+        planes, leading[:-1], b, last, channels, _for_runs(b, last.size * pixel_bytes), along
+    )
 
 
 def _reads_in_place(

@@ -31,11 +31,11 @@ STRIP_SHARING = 1 / 4
 # With this few tiles, equal ones matter more to the threads than whole blocks do to `slide`.
 FEW_TILES = 12
 # The part of each row that `slide` carries through all its windows at a time.
-CHUNK_BYTES = 2 << 10
+CHUNK_BYTES = 4 << 10
 # The totals that `pile` visits again and again: a quarter of the first cache.
 PILE_BYTES = 8 << 10
 # With fewer suffixes than this to keep, chunks grow to match: longer streams prefetch better.
-ROOMY_SLOTS = 16
+ROOMY_SLOTS = 8
 # The widest vector that can run past a row, in elements: `shift`'s on bytes, at stride 8.
 MARGIN = 16 * VECTOR_BYTES
 
@@ -101,7 +101,10 @@ def pile_chunk(stage: Reducer, run: int) -> int:
 def _slots_bytes(stage: Reducer, run: int, windows: Windows, per_tile: int) -> int:
     slots = SUFFIXES + min(_straddling(windows), per_tile)
     return (
-        slots * slide_chunk(stage, run, windows) * (1 + stage.counts) * size_of(stage.accumulator)
+        slots
+        * slide_chunk(stage, run, windows)
+        * (1 + stage.counts)
+        * size_of(stage.briefly().accumulator)
     )
 
 

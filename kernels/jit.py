@@ -61,6 +61,11 @@ def helper(function: _Function) -> _Function:
     return numba.njit(function, forceinline=True, **_INTERNAL, **_OPTIONS)
 
 
+def inlined(function: _Function) -> _Function:
+    """Make a part of one kernel's variant read as a function of its own."""
+    return numba.njit(function, inline="always")
+
+
 def _compile_kernel(function: Any) -> tuple[int, Any]:
     """Its address, and the owner of the code there."""
     words = (numba.int64,) * len(inspect.signature(function).parameters)

@@ -119,7 +119,7 @@ class Reducer(NamedTuple):
         return tuple(select(keep, a, b) for a, b in zip(total, self.identity(), strict=True))
 
     def weight(self, weights: Lanes, index: Lanes) -> Lanes | None:
-        return load(weights, index, self.accumulator) if self.weighted else None
+        return load(weights, index, self.briefly().accumulator) if self.weighted else None
 
     def weigh(self, total: Total, weight: Lanes | None) -> Total:
         return total if weight is None else (total[0] * weight,)
@@ -128,7 +128,8 @@ class Reducer(NamedTuple):
         """Apply the weights of the elements from `at` on in their row."""
         if not self.weighs_columns:
             return total
-        return (total[0] * load(job.column_weights, at, self.accumulator, total[0].count),)
+        dtype = self.briefly().accumulator
+        return (total[0] * load(job.column_weights, at, dtype, total[0].count),)
 
     def read(self, job: Any, at: Lanes) -> Total:
         """A vector of taps. It may run past a row, but never past the caller's array."""

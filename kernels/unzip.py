@@ -40,7 +40,9 @@ def _parted(r: Reducer, teeth: Teeth, row: Total) -> Total:
     if taps % 2 == 0 == stride % 2 and taps > 2:
         # Neighbours first: LLVM has a cheap shuffle for every other pixel, but not every fourth.
         half = r._replace(lanes=row[0].count // 2)
-        pairs = _parted(half, teeth._replace(taps=2, stride=2, pixels=half.lanes // teeth.channels), row)
+        pairs = _parted(
+            half, teeth._replace(taps=2, stride=2, pixels=half.lanes // teeth.channels), row
+        )
         return _parted(r, teeth._replace(taps=taps // 2, stride=stride // 2), pairs)
     pixels = min(pixels, (row[0].count // teeth.channels - taps) // stride + 1)
     firsts = range(0, pixels * stride, stride)

@@ -76,14 +76,23 @@ CASES = {
     "overlapping pixels": Case("fold fold", "NHWC", (2, 8, 13, WIDE), (5, 5), (1, 1), 2),
     "long windows": Case("slide slide", "NHWC", (1, 21, 20, WIDE), (9, 11), (1, 1), 4),
     "long in a volume": Case("slide shift", "NCDHW", (1, 2, 4, 33, 19), (2, 11, 3), (1, 1, 1), 1),
-    "long blocks": Case("slide", "NWC", (2, 100, WIDE), (29,), (31,), ((30, 3),)),
-    "stacked planes": Case("fold shift", "NCHW", (3, 9, 3, 5), (3, 3), (1, 2), 1),
+    "very long windows": Case("slide slide", "NHWC", (1, 50, 41, WIDE), (37, 35), (1, 3), 17),
+    "long blocks": Case("pile", "NWC", (2, 200, WIDE), (131,), (73,), ((30, 40),)),
+    "long blocks of rows": Case("pile sweep", "DHW", (3, 41, 43), (2, 18, 20), (1, 19, 21), 1),
+    "whole images": Case("pile", "NHWC", (3, 9, 13, WIDE), (9, 13), (1, 1)),
+    "stacked rows": Case("fold shift", "NCHW", (3, 9, 3, 15), (3, 5), (1, 1), ((1, 1), (1, 1))),
     "small planes": Case("stencil", "NCHW", (3, 5, 9, 11), (3, 5), (1, 1), ((1, 1), (2, 2))),
     "lopsided planes": Case("stencil", "NHWC", (5, 4, 8, 3), (9, 2), (1, 1), ((2, 6), (0, 1))),
-    "padded stride": Case("fold shift", "NCHW", (1, 3, 9, 301), (3, 3), (2, 2), 1),
+    "padded stride": Case("unzip", "NCHW", (1, 3, 9, 301), (3, 3), (2, 2), 1),
+    "stacked planes": Case("unzip", "NCHW", (3, 9, 13, 11), (3, 3), (2, 2), 1),
+    "stacked cells": Cells("pick", "NCHW", (2, 9, 9, 13), (6, 9)),
+    "rows at stride 1": Case("unzip", "HW", (5, 171), (3, 3), (1, 1), 1),
+    "quartered pixels": Case("unzip", "HWC", (14, 91, 3), (4, 4), (4, 4)),
+    "halved volume": Case("unzip", "NCDHW", (1, 2, 4, 5, 4 * LANES), (2, 2, 3), (2, 2, 2), 1),
+    "plain signal": Case("shift", "NWC", (2, 211, 3), (4,), (1,)),
     "only padding": Case("fold shift", "NCHW", (1, 2, 5, 9), (3, 3), (2, 2), ((4, 1), (150, 170))),
-    "halved planes": Case("shift", "NCHW", (2, 3, 6, 37), (2, 2), (2, 2)),
-    "halved pixels": Case("shift", "HWC", (7, 91, 3), (2, 2), (2, 2)),
+    "halved planes": Case("unzip", "NCHW", (2, 3, 6, 37), (2, 2), (2, 2)),
+    "halved pixels": Case("unzip", "HWC", (7, 91, 3), (2, 2), (2, 2)),
     "levels": Case("slide shift", "HWC", (30, 70, 3), (11, 47), (1, 1), ((5, 5), (23, 20))),
     "dilated levels": Case("fold shift", "NCW", (1, 3, 400), (13,), (3,), 7, 3),
     "far apart": Case("pick", "NCHW", (1, 3, 7, 120), (2, 3), (2, 11), 1),
@@ -91,7 +100,7 @@ CASES = {
     "tall cells": Cells("fold pick", "HWC", (31, 47, 2), (4, 30)),
     "wide cells": Cells("fold", "NHWC", (2, 11, 13, WIDE), (8, 9)),
     "whole planes": Case("sweep", "NCHW", (3, 7, 7, 7), (7, 7), (1, 1)),
-    "long rows": Case("slide sweep", "HW", (45, 211), (19, 23), (20, 17), 9),
+    "long rows": Case("pile sweep", "HW", (45, 211), (19, 23), (20, 17), 9),
 }
 ONE_PER_KERNEL = [
     "channel tail",
@@ -101,6 +110,8 @@ ONE_PER_KERNEL = [
     "cells",
     "whole planes",
     "small planes",
+    "whole images",
+    "stacked planes",
 ]
 
 
@@ -114,6 +125,8 @@ def specialised_and_finely_tiled(monkeypatch):
     monkeypatch.setattr(_tiling, "TILE_BYTES", 16 * VECTOR_BYTES)
     monkeypatch.setattr(_tiling, "DIRECT_TILE_BYTES", 64 * VECTOR_BYTES)
     monkeypatch.setattr(_tiling, "PLANES_TILE_BYTES", 1024)
+    monkeypatch.setattr(_tiling, "STACK_BYTES", 0)
+    monkeypatch.setattr(_tiling, "PILE_BYTES", 4 * VECTOR_BYTES)
     monkeypatch.setattr(_tiling, "CHUNK_BYTES", 4 * VECTOR_BYTES)
     monkeypatch.setattr(_threads, "BYTES_PER_WORKER", 64)
 
@@ -208,6 +221,8 @@ def test_last_nan_wins_the_index_and_the_gradient(case, rng):
         "overlapping pixels",
         "long in a volume",
         "small planes",
+        "padded stride",
+        "whole images",
         "halved planes",
         "cells",
         "whole planes",
