@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from . import compat
 from ._adaptive import adaptive_avg_pool, adaptive_avg_pool_grad, adaptive_max_pool
+from ._check.options import Divisor, PoolingConvention
 from ._fractional import (
     fractional_avg_pool,
     fractional_avg_pool_grad,
@@ -14,9 +15,8 @@ from ._fractional import (
     pooling_sequences,
 )
 from ._gradients import avg_pool_grad, max_pool_grad, max_pool_grad_from_indices, max_unpool
-from ._options import Divisor, PoolingConvention
 from ._regular import avg_pool, lp_pool, max_pool, min_pool, output_shape, sum_pool
-from ._threads import get_num_threads, set_num_threads
+from ._run.threads import get_num_threads, set_num_threads
 from ._warmup import warmup
 
 __version__ = "0.1.0"

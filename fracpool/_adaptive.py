@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
-from ._arrays import as_gradient, as_input, check_fits
-from ._checks import flag, integers, remembered, shape_of
-from ._geometry import CACHED_GEOMETRIES, Geometry, Shape, layout_of
-from ._options import Divisor
-from ._pooling import Pooling
-from ._reduction import reduction
-from ._windows import WINDOW_BYTES, adaptive
+from ._check.arrays import as_gradient, as_input, check_fits
+from ._check.geometry import CACHED_GEOMETRIES, Geometry, Shape, layout_of
+from ._check.options import Divisor
+from ._check.reduction import reduction
+from ._check.values import flag, integers, remembered, shape_of
+from ._check.windows import WINDOW_BYTES, adaptive
+from ._run.pooling import Pooling
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

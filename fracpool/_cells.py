@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._checks import flag, integers, remembered
-from ._geometry import CACHED_GEOMETRIES, Geometry, Layout, Shape, layout_of
-from ._options import Divisor
-from ._pooling import Pooling
-from ._reduction import reduction
-from ._sequences import checked, draw, ratios_of, seeds_of, sizes_for_ratio
-from ._windows import Ints, cells
+from ._check.geometry import CACHED_GEOMETRIES, Geometry, Layout, Shape, layout_of
+from ._check.options import Divisor
+from ._check.reduction import reduction
+from ._check.sequences import checked, draw, ratios_of, seeds_of, sizes_for_ratio
+from ._check.values import flag, integers, remembered
+from ._check.windows import Ints, cells
+from ._run.pooling import Pooling
 
 # Fixed seeds repeat their cells, and so do the boundaries they gave. These caches are apart
 # from the regular one, which a stream of fresh cells would otherwise flush.

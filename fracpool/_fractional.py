@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, overload
 
-from ._arrays import as_array, as_gradient, as_input
 from ._cells import Draw, forward_cells, given_cells
-from ._checks import flag, integers, shape_of
-from ._sequences import draw, seeds_of
-from ._winners import send_to_winners
+from ._check.arrays import as_array, as_gradient, as_input
+from ._check.sequences import draw, seeds_of
+from ._check.values import flag, integers, shape_of
+from ._run.winners import send_to_winners
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

@@ -2,14 +2,14 @@
 
 from numpy.typing import ArrayLike
 
-from ._arrays import as_array, as_gradient
-from ._checks import shape_of
-from ._geometry import hashable_window, window_geometry
-from ._indices import send_to_indices
-from ._options import Divisor, PoolingConvention
+from ._check.arrays import as_array, as_gradient
+from ._check.geometry import hashable_window, window_geometry
+from ._check.options import Divisor, PoolingConvention
+from ._check.values import shape_of
 from ._regular import regular_pooling
+from ._run.indices import send_to_indices
+from ._run.winners import send_to_winners
 from ._types import Array, Convention, DivisorLike, Padding, Sizes
-from ._winners import send_to_winners
 
 
 def max_pool_grad(

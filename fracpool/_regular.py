@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from ._arrays import as_input
-from ._checks import flag, remembered, shape_of, typed_cache
-from ._geometry import (
+from ._check.arrays import as_input
+from ._check.geometry import (
     CACHED_GEOMETRIES,
     Geometry,
     Shape,
@@ -14,9 +13,10 @@ from ._geometry import (
     layout_of,
     window_geometry,
 )
-from ._options import Divisor, Facade, PoolingConvention
-from ._pooling import Pooling
-from ._reduction import reduction
+from ._check.options import Divisor, Facade, PoolingConvention
+from ._check.reduction import reduction
+from ._check.values import flag, remembered, shape_of, typed_cache
+from ._run.pooling import Pooling
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike

@@ -6,7 +6,7 @@ from typing import Any, Protocol, SupportsFloat, SupportsIndex, TypeAlias, Typed
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ._options import Divisor, PoolingConvention
+from ._check.options import Divisor, PoolingConvention
 
 Array: TypeAlias = NDArray[Any]
 Indices: TypeAlias = NDArray[np.int64]

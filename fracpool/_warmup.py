@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ._adaptive import adaptive_avg_pool, adaptive_avg_pool_grad
-from ._arrays import Array
-from ._checks import entries, is_sequence
+from ._check.arrays import Array
+from ._check.reduction import requested_dtype
+from ._check.values import entries, is_sequence
 from ._fractional import (
     fractional_avg_pool,
     fractional_avg_pool_grad,
@@ -16,9 +17,8 @@ from ._fractional import (
     fractional_max_pool_grad,
 )
 from ._gradients import avg_pool_grad, max_pool_grad, max_pool_grad_from_indices
-from ._reduction import requested_dtype
 from ._regular import avg_pool, max_pool
-from ._threads import compile_driver
+from ._run.threads import compile_driver
 from .kernels.elements import is_float
 
 # Small arrays share a few general kernels, and large ones get a kernel for each window.

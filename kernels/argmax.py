@@ -1,68 +1,22 @@
-"""Find the position of each window's winner, visiting its taps in row-major order.
-
-The first of equal extremes wins, and so does the last NaN. Positions are flat
-over the pooled axes, and -1 where a window holds nothing.
-"""
+"""Find the winner of each window, and its position, which is flat over the pooled axes."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
+from .contest import Contest
 from .jit import kernel_factory
-from .loops import Rows, Run, over_rows, over_runs
 from .pick import Counts, picked, steps
 from .records import Strip, Window, window_at
-from .reducer import Reducer, Total
+from .rows import RowKernel, Rows
+from .runs import Run, over_runs
 from .taps import Axis
-from .vector import Lanes, Variables, constant, counting, select, store, vector_of
-
-Best = tuple[Lanes, ...]  # the leading values and their positions
-
-
-class Outputs(NamedTuple):
-    position: str  # the dtype that positions are tracked in
-    values: bool
-
-
-class _Contest(NamedTuple):
-    r: Reducer
-    outputs: Outputs
-
-    def opening(self, first: Lanes) -> Best:
-        # Without missing data the first tap leads from the start, even if it is -inf.
-        position = constant(-1, "int64") if self.r.counts else first
-        return self.r.identity()[0], position.to(self.outputs.position).splat(self.r.lanes)
-
-    def enter(self, best: Best | None, taps: Total, position: Lanes, inside: Any = None) -> Best:
-        """Let a vector of taps challenge the leaders, in the lanes `inside` their window."""
-        r, position = self.r, position.to(self.outputs.position)
-        if best is None and inside is None and not r.counts:
-            return taps[0], position.splat(r.lanes)
-        leaders, positions = best or self.opening(position)
-        values = taps[0] if inside is None else select(inside, taps[0], r.identity()[0])
-        wins = r.beats(values, leaders)
-        if r.nan_wins:
-            wins |= values.isnan()
-        if r.counts:
-            present = taps[1] != 0 if inside is None else inside & (taps[1] != 0)
-            wins = (wins | (positions < 0)) & present
-        return select(wins, values, leaders), select(wins, position, positions)
-
-    def write(self, job: Any, to: Lanes, best: Best, shift: Any = 0, filled: Any = None) -> None:
-        leaders, positions = best
-        if self.r.counts:
-            filled = positions >= 0
-        positions += shift
-        if filled is not None:
-            positions = select(filled, positions, -1)
-        store(job.dst2, to, positions.to(self.r.companion), job.dst_end)
-        if self.outputs.values:
-            self.r.deliver(job, to, leaders, (positions >= 0).to("uint8"))
+from .vector import Lanes, Variables, counting, vector_of
 
 
 @kernel_factory
-def argmax_runs(r: Reducer, a_axis: Axis, b_axis: Axis, outputs: Outputs) -> Any:
+def argmax_runs(contest: Contest, a_axis: Axis, b_axis: Axis) -> Any:
     """Lanes run along a pixel's channels, as in `fold`."""
-    contest = _Contest(r, outputs)
+    r = contest.r
 
     def unrolled(job: Any, run: Run) -> None:
         for at in counting(0, job.length, r.lanes):
@@ -90,9 +44,9 @@ def argmax_runs(r: Reducer, a_axis: Axis, b_axis: Axis, outputs: Outputs) -> Any
 
 
 @kernel_factory
-def argmax_steps(r: Reducer, a_axis: Axis, counts: Counts, outputs: Outputs) -> Any:
+def argmax_steps(contest: Contest, a_axis: Axis, counts: Counts) -> Any:
     """Lanes run along a row, in the steps of `pick`."""
-    contest = _Contest(r, outputs)
+    r = contest.r
 
     def position(job: Any, strip: Strip, line: Lanes, tap: Lanes | int) -> Lanes:
         return line * job.b_size + strip.first_pixel + job.b_step * tap
@@ -106,7 +60,7 @@ def argmax_steps(r: Reducer, a_axis: Axis, counts: Counts, outputs: Outputs) -> 
                     taps = picked(r.read(source, at + row.offset), step)
                     inside = step.counts > tap if tap >= counts.shortest else None
                     best = contest.enter(best, taps, position(job, strip, line.number, tap), inside)
-            corner = step.pixels.to(outputs.position) + job.b_size * row.line_offset
+            corner = step.pixels.to(contest.position) + job.b_size * row.line_offset
             filled = None if counts.shortest else step.counts > 0
             contest.write(row.target, step.dst_at, best, corner, filled)
 
@@ -121,27 +75,18 @@ def argmax_steps(r: Reducer, a_axis: Axis, counts: Counts, outputs: Outputs) -> 
             filled = (step.counts > 0) & (a.first < a.stop)
             contest.write(job, row + step.dst_at, best.get(), step.pixels, filled)
 
-    return over_rows(
+    return RowKernel(
         r, a_axis, looping, unrolled if counts.longest else None, partial(counts.reach, r)
-    )
-
-
-def _better_half(r: Reducer, best: Best) -> Best:
-    """Let the two halves of the lanes compete. They are in no order, so positions break ties."""
-    (old, new), (old_at, new_at) = best[0].halves(), best[1].halves()
-    wins = r.beats(new, old) | ((new == old) & (new_at.bits() < old_at.bits()))  # -1 loses
-    if r.nan_wins:
-        wins |= new.isnan() & (~old.isnan() | (new_at > old_at))
-    return select(wins, new, old), select(wins, new_at, old_at)
+    ).build()
 
 
 @kernel_factory
-def argmax_sweep(r: Reducer, a_axis: Axis, outputs: Outputs) -> Any:
+def argmax_sweep(contest: Contest, a_axis: Axis) -> Any:
     """Lanes run along the window itself, as in `sweep`."""
-    contest = _Contest(r, outputs)
+    r = contest.r
 
     def looping(job: Any, strip: Strip, plane: Lanes, row: Lanes, a: Window) -> None:
-        lane = vector_of(range(r.lanes), outputs.position)
+        lane = vector_of(range(r.lanes), contest.position)
         for index in counting(0, strip.entries):
             window = window_at(strip.table, index)
             first = a_axis.line(job, a.first) * job.b_size + window.first
@@ -151,10 +96,7 @@ def argmax_sweep(r: Reducer, a_axis: Axis, outputs: Outputs) -> Any:
                     taps = r.read(job, plane + line * job.a_stride + at)
                     where = lane + (line * job.b_size + at)
                     best.set(contest.enter(best.get(), taps, where, lane < window.stop - at))
-            winner = best.get()
-            while winner[0].count > 1:
-                winner = _better_half(r, winner)
             filled = (a.first < a.stop) & (window.first < window.stop)
-            contest.write(job, row + index, winner, strip.first_pixel, filled)
+            contest.write(job, row + index, contest.winner(best.get()), strip.first_pixel, filled)
 
-    return over_rows(r, a_axis, looping)
+    return RowKernel(r, a_axis, looping).build()

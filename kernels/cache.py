@@ -33,7 +33,7 @@ def _digest(data: bytes) -> str:
 
 def _sources_digest() -> str:
     try:
-        sources = b"".join(path.read_bytes() for path in sorted(_HERE.glob("*.py")))
+        sources = b"".join(path.read_bytes() for path in sorted(_HERE.rglob("*.py")))
     except OSError:
         return ""
     return _digest(sources)[:16] if sources else ""

@@ -3,9 +3,9 @@
 from typing import Any
 
 from .jit import kernel_factory
-from .loops import over_rows
 from .records import Strip, Window
 from .reducer import Reducer
+from .rows import RowKernel
 from .taps import Axis
 from .vector import Lanes, counting
 
@@ -17,4 +17,4 @@ def flood(r: Reducer) -> Any:
         for at in counting(0, strip.dst_length, r.lanes):
             r.write(job, row, at, (value.first().splat(r.lanes),), a.divisor)
 
-    return over_rows(r, Axis(), fill)
+    return RowKernel(r, Axis(), fill).build()

@@ -8,10 +8,11 @@ from functools import partial
 from typing import Any
 
 from .jit import kernel_factory
-from .loops import Run, over_runs
 from .records import Window
-from .reducer import Reducer, Total, ZeroWatch
+from .reducer import Reducer, Total
+from .runs import Run, over_runs
 from .taps import Axis, fold_a, read_b
+from .ties import ZeroWatch
 from .vector import Lanes, counting
 
 

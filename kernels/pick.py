@@ -12,10 +12,11 @@ import numba
 from numpy.typing import NDArray
 
 from .jit import entry, kernel_factory
-from .loops import Rows, over_rows
 from .records import Strip, Window
-from .reducer import Reducer, Total, ZeroWatch
+from .reducer import Reducer, Total
+from .rows import RowKernel, Rows
 from .taps import Axis, fold_a
+from .ties import ZeroWatch
 from .vector import Lanes, Variables, counting, load
 
 HEADER_WORDS = 4  # one is spare, to keep the vectors aligned
@@ -127,6 +128,6 @@ def pick(r: Reducer, a_axis: Axis, counts: Counts) -> Any:
             )
         zeros.report(job)
 
-    return over_rows(
+    return RowKernel(
         r, a_axis, looping, unrolled if counts.longest else None, partial(counts.reach, r)
-    )
+    ).build()

@@ -8,11 +8,12 @@ from functools import partial
 from typing import Any
 
 from .jit import kernel_factory
-from .loops import over_runs
 from .records import Window
-from .reducer import Reducer, Total, ZeroWatch
+from .reducer import Reducer, Total
+from .runs import over_runs
 from .slots import Slot
 from .taps import Axis, read_b
+from .ties import ZeroWatch
 from .vector import Lanes, counting, maximum, minimum
 
 TAPS_PER_VISIT = 4

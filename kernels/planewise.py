@@ -1,17 +1,15 @@
 """Maxima over windows of one size, whose starts differ from plane to plane.
 
 The starts come as a table with a column per plane, and a row per output along
-D, then H, then W. Every window lies inside its plane. Taps are visited in
-row-major order: the first of equal maxima wins, and so does the last NaN.
+D, then H, then W. Every window lies inside its plane.
 """
 
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from .elements import decode, decoded, encode, size_of, stored
+from .contest import Contest
 from .jit import kernel_factory
 from .records import read_call, reader
-from .target import VECTOR_BYTES
 from .vector import (
     Lanes,
     Variable,
@@ -23,7 +21,6 @@ from .vector import (
     select,
     store,
     traced,
-    when,
 )
 
 
@@ -48,37 +45,14 @@ class Planewise(NamedTuple):
 read_planewise = reader(Planewise)
 
 
-class Contest(NamedTuple):
-    """What a kernel is compiled for."""
+class _Job(NamedTuple):
+    """The part of a stage's job that a `Contest` needs."""
 
-    dtype: str
-    position: str  # the dtype of starts, and of positions until they are stored
-    indices: bool
-
-    @property
-    def lanes(self) -> int:
-        return VECTOR_BYTES // size_of(decoded(self.dtype))
-
-    def read(self, call: Any, at: Lanes, end: Lanes) -> Lanes:
-        return decode(load(call.src, at, stored(self.dtype), self.lanes, end), self.dtype)
-
-    def opening(self, first: Lanes) -> Variables:
-        """The leaders and their positions. The first tap leads even if it is -inf."""
-        lowest = constant(float("-inf"), decoded(self.dtype), self.lanes)
-        return Variables((lowest, first.to(self.position).splat(self.lanes)))
-
-    def enter(self, best: Variables, taps: Lanes, position: Lanes, inside: Any = None) -> None:
-        leaders, positions = best.get()
-        wins = (taps > leaders) | taps.isnan()
-        if inside is not None:
-            wins &= inside
-        best.set((select(wins, taps, leaders), select(wins, position.to(self.position), positions)))
-
-    def write(self, call: Any, to: Lanes, end: Lanes, best: Variables, shift: Any = 0) -> None:
-        leaders, positions = best.get()
-        store(call.dst, to, encode(leaders, self.dtype), end)
-        if self.indices:
-            store(call.dst2, to, (positions + shift).to("int64"), end)
+    src: Lanes
+    dst: Lanes
+    dst2: Lanes
+    src_end: Lanes
+    dst_end: Lanes
 
 
 def _start(c: Contest, plan: Any, call: Any, row: Lanes, plane: Lanes) -> Lanes:
@@ -99,12 +73,12 @@ def along_rows(c: Contest, square: int) -> Any:
 
     def cut_steps(plan: Any, call: Any, plane: Lanes, firsts: Lanes, starts: Lanes) -> Lanes:
         """Note the plane's column starts and each step's first output; count the steps."""
-        count, base = Variable(constant(0, "int64")), Variable(constant(-c.lanes, "int64"))
+        count, base = Variable(constant(0, "int64")), Variable(constant(-c.r.lanes, "int64"))
         first = Variable(constant(0, "int64"))
         for column in counting(0, plan.out_width):
             start = _start(c, plan, call, plan.out_depth + plan.out_height + column, plane)
             store(starts, column, start.to(c.position))
-            opens = ((start - base.get()).bits() >= c.lanes) | (column - first.get() >= c.lanes)
+            opens = ((start - base.get()).bits() >= c.r.lanes) | (column - first.get() >= c.r.lanes)
             store(firsts, count.get(), column)
             count.set(count.get() + opens)
             base.set(select(opens, start, base.get()))
@@ -117,6 +91,7 @@ def along_rows(c: Contest, square: int) -> Any:
         steps = cut_steps(plan, call, plane, firsts, starts)
         size = plan.depth * plan.height * plan.width
         outputs = plan.out_depth * plan.out_height * plan.out_width
+        job = _Job(call.src, call.dst, call.dst2, stop * size, stop * outputs)
         for d in counting(0, plan.out_depth):
             front = _start(c, plan, call, d, plane)
             for h in counting(0, plan.out_height):
@@ -126,16 +101,17 @@ def along_rows(c: Contest, square: int) -> Any:
                     first = load(firsts, step, "int64")
                     left = load(starts, first, c.position)
                     # Lanes past the step hold junk, which this worker's next step overwrites.
-                    offsets = (load(starts, first, c.position, c.lanes) - left) & (c.lanes - 1)
+                    offsets = (load(starts, first, c.position, c.r.lanes) - left) & (c.r.lanes - 1)
                     corner = top * plan.width + left
-                    best = c.opening(constant(0, "int64"))
+                    best = Variables(c.opening(constant(0, "int64")))
                     for z in taps(plan.taps_d, 1):
                         for y in taps(plan.taps_h, square):
                             for x in taps(plan.taps_w, square):
                                 tap = (plan.height * z + y) * plan.width + x
-                                values = c.read(call, plane * size + corner + tap, stop * size)
-                                c.enter(best, values.permute(offsets.to("int32")), tap)
-                    c.write(call, row + first, stop * outputs, best, offsets + corner)
+                                (values,) = c.r.read(job, plane * size + corner + tap)
+                                picked = values.permute(offsets.to("int32"))
+                                best.set(c.enter(best.get(), (picked,), tap))
+                    c.write(job, row + first, best.get(), offsets + corner)
 
     def along_rows(plan_address: int, call_address: int, lo: int, hi: int, worker: int) -> None:
         plan, call = read_planewise(plan_address), read_call(call_address)
@@ -180,33 +156,32 @@ def across_channels(c: Contest) -> Any:
     @traced
     def pool_channels(plan: Any, call: Any, image: Lanes, channel: Lanes, ranges: Lanes) -> None:
         plane, all_planes = image * plan.channels + channel, plan.images * plan.channels
-        planes = minimum(plan.channels - channel, constant(c.lanes, "int64"))
+        planes = minimum(plan.channels - channel, constant(c.r.lanes, "int64"))
         find_ranges(plan, call, plane, planes, ranges)
         table_end = (plan.out_depth + plan.out_height + plan.out_width) * all_planes
         size = plan.depth * plan.height * plan.width * plan.channels
         outputs = plan.out_depth * plan.out_height * plan.out_width * plan.channels
         to = Variable(image * outputs + channel)
+        job = _Job(call.src, call.dst, call.dst2, plan.images * size, (image + 1) * outputs)
 
         def spans(first: Lanes | int, count: Lanes, taps: Lanes) -> Iterator[_Span]:
             for row in counting(first, count + first):
-                starts = load(call.src2, row * all_planes + plane, c.position, c.lanes, table_end)
+                starts = load(call.src2, row * all_planes + plane, c.position, c.r.lanes, table_end)
                 lo, hi = (load(ranges, row * 2 + i, "int64") for i in range(2))
                 yield _Span(starts, lo, hi, taps)
 
         def pool_pixel(d: _Span, h: _Span, w: _Span) -> None:
-            best = c.opening((d.starts * plan.height + h.starts) * plan.width + w.starts)
+            best = Variables(c.opening((d.starts * plan.height + h.starts) * plan.width + w.starts))
             for z, in_d in d.places():
                 for y, in_h in h.places():
                     for x, in_w in w.places():
                         position = (z * plan.height + y) * plan.width + x
                         at = image * size + position * plan.channels + channel
-                        taps = c.read(call, at, plan.images * size)
-                        c.enter(best, taps, position, in_d & in_h & in_w)
+                        taps = c.r.read(job, at)
+                        best.set(c.enter(best.get(), taps, position, in_d & in_h & in_w))
             # Spare lanes may run on into later pixels only if those are all this task's.
-            end = Variable(to.get() + planes)
-            with when(planes == plan.channels):
-                end.set((image + 1) * outputs)
-            c.write(call, to.get(), end.get(), best)
+            end = select(planes == plan.channels, job.dst_end, to.get() + planes)
+            c.write(job._replace(dst_end=end), to.get(), best.get())
             to.set(to.get() + plan.channels)
 
         for d in spans(0, plan.out_depth, plan.taps_d):
@@ -214,7 +189,7 @@ def across_channels(c: Contest) -> Any:
                 for w in spans(plan.out_depth + plan.out_height, plan.out_width, plan.taps_w):
                     pool_pixel(d, h, w)
 
-    lanes = c.lanes
+    lanes = c.r.lanes
 
     def across_channels(
         plan_address: int, call_address: int, lo: int, hi: int, worker: int

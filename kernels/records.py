@@ -135,7 +135,7 @@ class Schedule(NamedTuple):
     src_size: Word
     dst_pitch: Word
     rows_per_batch: Word
-    stacked: Word  # the first stage takes the plan's B as its A, and the tile's planes as its B
+    swapped: Word  # the first stage takes the plan's B as its A, and the tile's planes as its B
     watched: Word  # the float exceptions that raise the alarm
     scratch_bytes: Word  # per worker; the next three are byte offsets into it
     rows_offset: Word

@@ -4,14 +4,10 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
-
 from .elements import decode, decoded, encode, size_of, stored
-from .records import SAW_NEGATIVE_ZERO
-from .target import CACHE_LINE, PREFETCH_BYTES, VECTOR_BYTES
+from .target import CACHE_LINE, PREFETCH_BYTES
 from .vector import (
     Lanes,
-    Variable,
     Variables,
     constant,
     counting,
@@ -20,9 +16,7 @@ from .vector import (
     opaque,
     prefetch,
     select,
-    set_shared_bits,
     store,
-    when,
 )
 
 Op = Literal["max", "min", "sum"]
@@ -239,29 +233,6 @@ def taken(total: Total, places: Iterable[int], lanes: int) -> Total:
     """The lanes at some places, the last of them repeated to fill a vector."""
     order = list(places)
     return tuple(member.take(order + order[-1:] * (lanes - len(order))) for member in total)
-
-
-class ZeroWatch:
-    """Raises the alarm if a partial extreme is -0.0, and the reducer asks for that.
-
-    Partial extremes that meet out of row-major order may pick the wrong one of
-    +0.0 and -0.0. The sign bit alone is the lowest integer, so a minimum finds it.
-    """
-
-    def __init__(self, r: Reducer) -> None:
-        size = size_of(r.accumulator)
-        self._blank = constant(0, f"i{size}", VECTOR_BYTES // size)
-        self._lowest = Variable(self._blank) if r.watches_zeros else None
-
-    def add(self, *totals: Total) -> None:
-        if self._lowest:
-            lowest = functools.reduce(minimum, (t[0].view(self._blank.dtype) for t in totals))
-            self._lowest.set(minimum(self._lowest.get(), lowest.across(minimum, self._blank.count)))
-
-    def report(self, job: Any) -> None:
-        if self._lowest:
-            with when((self._lowest.get() == np.iinfo(self._blank.dtype).min).any()):
-                set_shared_bits(job.alarm, SAW_NEGATIVE_ZERO)
 
 
 def _parameter(bits: Lanes, dtype: str) -> Lanes:

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 from .elements import size_of
 from .jit import kernel_factory
-from .loops import Rows, over_rows
 from .records import Strip, Window
 from .reducer import Reducer, Total, taken
+from .rows import RowKernel, Rows
 from .taps import Axis
 from .target import VECTOR_BYTES
 from .vector import Lanes, Variable, constant, counting, load, opaque, select, store
@@ -107,4 +107,4 @@ def shift(r: Reducer, comb: Comb) -> Any:
             total = dense.fold(0, job.tap_count, 1, partial(read, at))
             r.write(job, row, at, taken(total, kept, r.lanes), a.divisor)
 
-    return over_rows(r, Axis(), looping, unrolled if comb.terms else None, reach, prepare)
+    return RowKernel(r, Axis(), looping, unrolled if comb.terms else None, reach, prepare).build()

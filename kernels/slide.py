@@ -16,9 +16,10 @@ from typing import Any, NamedTuple
 
 from .jit import inlined, kernel_factory
 from .records import Window, Word, open_job, read_window
-from .reducer import Reducer, Total, ZeroWatch
+from .reducer import Reducer, Total
 from .slots import Slot
 from .taps import Axis, fold_a, next_slice, read_b
+from .ties import ZeroWatch
 from .vector import Lanes, counting, traced, when
 
 # Rows folded in registers between visits to a slot; few enough for the prefetchers to follow.

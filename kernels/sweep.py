@@ -6,9 +6,10 @@ from typing import Any
 from .elements import size_of
 from .jit import kernel_factory
 from .records import Window, open_job, read_strip, read_window
-from .reducer import Reducer, Total, ZeroWatch
+from .reducer import Reducer, Total
 from .taps import Axis, next_slice
 from .target import CACHE_LINE
+from .ties import ZeroWatch
 from .vector import Lanes, Variables, counting, joined, traced, vector_of
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from .records import Window
 from .reducer import Reducer, Total
-from .vector import Lanes, Variable, constant, counting, load, select, when
+from .vector import Lanes, Variable, as_long_as, constant, counting, load, select, when
 
 
 class Axis(NamedTuple):
@@ -74,3 +74,28 @@ def read_b(r: Reducer, job: Any, at: Lanes, index: Lanes, ahead: bool = True) ->
     if ahead:
         r.read_ahead(job, at + index * job.b_stride)
     return r.weigh(r.read(job, at + index * job.b_stride), r.weight(job.b_weights, index))
+
+
+class Line(NamedTuple):
+    """An A tap of the window at hand."""
+
+    source: Any  # the job, moved to the line of the run's first window
+    number: Lanes  # the line's index along A
+    is_fresh: bool
+
+
+def lines_of(r: Reducer, axis: Axis, job: Any, plane: Lanes, a: Window, count: int) -> list[Line]:
+    """The taps of an A window that has `count` of them, for unrolled code."""
+    numbers = [axis.line(job, a.first + job.a_step * tap) for tap in range(count)]
+    return [
+        Line(r.moved(job, plane + number * job.a_stride), number, tap >= count - axis.fresh)
+        for tap, number in enumerate(numbers)
+    ]
+
+
+def most_that_fit(count: Lanes, fits: Callable[[Lanes], Lanes]) -> Lanes:
+    """How many of `count` windows pass a check that only the last few can fail."""
+    most = Variable(count)
+    with as_long_as(lambda: (most.get() > 0) & ~fits(most.get() - 1)):
+        most.set(most.get() - 1)
+    return most.get()

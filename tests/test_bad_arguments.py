@@ -15,7 +15,7 @@ import pytest
 import reference
 
 import fracpool as fp
-from fracpool import _arrays
+from fracpool._check import arrays as _arrays
 
 CALLS = int(os.environ.get("FRACPOOL_FUZZ_CALLS", 3000))
 DTYPES = ["float64", "uint8", "float32", "int64"][: 1 + CALLS // 25_000]
@@ -332,7 +332,7 @@ def test_a_call_is_right_or_refused(name, monkeypatch):
         try:
             check(name, a, bool(keys))
         except Exception as error:
-            spoils = {key: fp._checks.shown(a[key]) for key in keys}
+            spoils = {key: fp._check.values.shown(a[key]) for key in keys}
             raise AssertionError(f"call {number}, spoiled by {spoils}") from error
 
 
@@ -350,7 +350,7 @@ def test_get_output_is_right_or_refused(position):
 
 
 def test_set_num_threads_is_right_or_refused(monkeypatch):
-    monkeypatch.setattr(fp._threads._pool, "limit", None)
+    monkeypatch.setattr(fp._run.threads._pool, "limit", None)
     for junk in JUNK:
         try:
             fp.set_num_threads(junk)
@@ -369,4 +369,4 @@ def test_warmup_refuses_what_is_not_a_dtype(monkeypatch):
             fp.warmup(junk)
         except (ValueError, TypeError) as error:
             assert "dtypes" in str(error)
-    assert {"float64", "uint8"} <= warmed <= fp._reduction._DTYPES
+    assert {"float64", "uint8"} <= warmed <= fp._check.reduction._DTYPES

@@ -10,7 +10,7 @@ import pytest
 from guarded import guarded
 from numpy.testing import assert_array_equal
 
-from fracpool._planewise import planewise_max
+from fracpool._run.planewise import planewise_max
 from fracpool.compat import torch as F
 
 NAN, INF = np.nan, np.inf

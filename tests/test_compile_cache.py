@@ -65,7 +65,7 @@ def test_with_nowhere_to_write_calls_work_and_warmup_says_so(install, tmp_path):
 
 def test_an_upgrade_never_runs_old_code_even_if_it_happens_under_a_process(install):
     upgrade = """
-        with open("fracpool/kernels/vector.py", "a") as source:
+        with open("fracpool/kernels/vector/lanes.py", "a") as source:
             source.write("# a new release")
         draw()
     """

@@ -13,8 +13,10 @@ import xarray as xr
 from dask.core import get_dependencies
 
 import fracpool as fp
-from fracpool import _dask, _run, _threads
-from fracpool._options import Facade
+from fracpool._check.options import Facade
+from fracpool._run import chunks as _dask
+from fracpool._run import reduce as _run
+from fracpool._run import threads as _threads
 
 
 def random_chunks(rng, shape):

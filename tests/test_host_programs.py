@@ -8,7 +8,7 @@ import pytest
 from programs import run
 
 import fracpool as fp
-from fracpool import _threads
+from fracpool._run import threads as _threads
 
 # One kernel, on an array large enough to be shared among threads.
 POOLING = """

@@ -12,12 +12,16 @@ import reference
 from guarded import guarded
 
 import fracpool as fp
-from fracpool import _routes, _scatter, _threads, _tiling
-from fracpool._geometry import Geometry, window_geometry
-from fracpool._reduction import reduction
-from fracpool._run import reduce, reduce_with_indices
-from fracpool._windows import cells
-from fracpool._winners import send_to_winners
+from fracpool._check.geometry import Geometry, window_geometry
+from fracpool._check.reduction import reduction
+from fracpool._check.windows import cells
+from fracpool._plan import choice
+from fracpool._plan import scatter as scatter_plan
+from fracpool._plan import tiling as _tiling
+from fracpool._run import scatter as _scatter
+from fracpool._run import threads as _threads
+from fracpool._run.reduce import reduce, reduce_with_indices
+from fracpool._run.winners import send_to_winners
 from fracpool.kernels.target import VECTOR_BYTES
 
 LANES = VECTOR_BYTES // 4
@@ -121,13 +125,13 @@ def each(names=CASES):
 
 @pytest.fixture(autouse=True)
 def specialised_and_finely_tiled(monkeypatch):
-    monkeypatch.setattr(_routes, "SMALL_ELEMENTS", 0)
+    monkeypatch.setattr(choice, "SMALL_ELEMENTS", 0)
     monkeypatch.setattr(_tiling, "TILE_BYTES", 16 * VECTOR_BYTES)
     monkeypatch.setattr(_tiling, "DIRECT_TILE_BYTES", 64 * VECTOR_BYTES)
     monkeypatch.setattr(_tiling, "PLANES_TILE_BYTES", 1024)
     monkeypatch.setattr(_tiling, "STACK_BYTES", 0)
     monkeypatch.setattr(_tiling, "PILE_BYTES", 4 * VECTOR_BYTES)
-    monkeypatch.setattr(_tiling, "CHUNK_BYTES", 4 * VECTOR_BYTES)
+    monkeypatch.setattr(_tiling, "SLIDE_BYTES", 4 * VECTOR_BYTES)
     monkeypatch.setattr(_threads, "BYTES_PER_WORKER", 64)
 
 
@@ -152,7 +156,7 @@ def assert_identical(actual, expected):
 
 @each()
 def test_case_takes_the_route_it_is_there_for(case):
-    route = _routes.choose_route(case.geometry(), reduction("max", np.dtype("float32")))
+    route = choice.choose_route(case.geometry(), reduction("max", np.dtype("float32")))
     assert " ".join(filter(None, (route.across, route.along))) == case.route
 
 
@@ -301,7 +305,7 @@ def test_mean_of_values_whose_sum_overflows(case, rng):
 def test_scatter(
     planes, sources, targets, channels, index_dtype, narrow_offsets, order, rng, monkeypatch
 ):
-    monkeypatch.setattr(_scatter, "NARROW_OFFSETS", narrow_offsets)
+    monkeypatch.setattr(scatter_plan, "NARROW_OFFSETS", narrow_offsets)
     monkeypatch.setattr(_scatter, "threads_at_hand", lambda: 4)
     grad = integers(rng, (planes, sources, channels))
     indices = rng.integers(-1, targets, grad.shape).astype(index_dtype)
@@ -313,10 +317,11 @@ def test_scatter(
     np.add.at(expected, (np.arange(planes)[:, None, None], indices, np.arange(channels)), grad)
     for end in (False, True):
         out = guarded(np.full((planes, targets, channels), 77, grad.dtype), end)
-        sender = _scatter.Sender(grad.shape, out.shape, range(1, 2), grad.dtype, index_dtype, True)
+        job = scatter_plan.Sending(grad.shape, out.shape, range(1, 2), "float32", index_dtype, True)
+        sender = _scatter.Sender(job)
         assert sender.send(guarded(grad, end), guarded(indices, end), out)
         np.testing.assert_array_equal(out, expected[:, :-1])
-        assert sender._shares_planes or order != "pooled"
+        assert sender.shares_planes or order != "pooled"
 
 
 def test_bands_of_a_plane_add_in_the_order_of_one_thread(rng, monkeypatch):

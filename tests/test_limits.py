@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import fracpool as fp
-from fracpool._geometry import CACHED_GEOMETRIES
+from fracpool._check.geometry import CACHED_GEOMETRIES
 
 MOST = 2**31 - 1
 X = np.arange(12.0).reshape(3, 4)
@@ -51,7 +51,7 @@ def test_what_cannot_fit_is_refused_before_any_table_is_built(call):
 
 
 def test_an_output_whose_tables_cannot_fit_is_refused(monkeypatch):
-    monkeypatch.setattr(fp._arrays, "_memory_bytes", lambda: 1 << 30)
+    monkeypatch.setattr(fp._check.arrays, "_memory_bytes", lambda: 1 << 30)
     with allocating_at_most(1 << 27), pytest.raises(ValueError, match="cannot fit in memory"):
         fp.max_pool(np.ones((1, 3), np.uint8), (1, 3), 1, (2**25, 0))
 

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, as_array
-from .._checks import entries, integers, is_sequence, remembered, shown
-from .._geometry import CACHED_GEOMETRIES, Geometry, Shape, window_geometry
-from .._options import Divisor, PoolingConvention
-from .._pooling import Pooling
-from .._reduction import dtype_name, native, reduction
-from .._windows import Regular, ceil_div
+from .._check.arrays import Array, as_array
+from .._check.geometry import CACHED_GEOMETRIES, Geometry, Shape, window_geometry
+from .._check.options import Divisor, PoolingConvention
+from .._check.reduction import dtype_name, native, reduction
+from .._check.values import entries, integers, is_sequence, remembered, shown
+from .._check.windows import Regular, ceil_div
+from .._run.pooling import Pooling
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 NUMBERS = (*FLOATS, "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")

@@ -5,19 +5,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import flag, is_sequence, shown
+from .._check.geometry import Geometry, Layout, Shape
+from .._check.reduction import native, reduction
+from .._check.sequences import checked, draw, seeds_of, sizes_for_ratio
+from .._check.values import flag, is_sequence, shown
+from .._check.windows import cells
 from .._fractional import (
     fractional_avg_pool,
     fractional_avg_pool_grad,
     fractional_max_pool,
     fractional_max_pool_grad,
 )
-from .._geometry import Geometry, Layout, Shape
-from .._pooling import Pooling
-from .._reduction import native, reduction
-from .._sequences import checked, draw, seeds_of, sizes_for_ratio
+from .._run.pooling import Pooling
 from .._types import Array, Indices, Ratios, Sizes
-from .._windows import cells
 from ._tf_arguments import check_dtype, companion, listed, tensor
 
 _DTYPES = ("float32", "float64", "int32", "int64")

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import flag, shown
-from .._geometry import Shape
-from .._indices import send_to_indices
-from .._pooling import Pooling
-from .._reduction import native
+from .._check.geometry import Shape
+from .._check.reduction import native
+from .._check.values import flag, shown
+from .._run.indices import send_to_indices
+from .._run.pooling import Pooling
+from .._run.winners import send_to_winners
 from .._types import Array, Sizes
-from .._winners import send_to_winners
 from ._tf_arguments import (
     check_dtype,
     companion,

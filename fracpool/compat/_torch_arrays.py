@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from .. import _sequences
-from .._arrays import Array, allocate, as_array, check_fits, is_masked, plain, restored
-from .._geometry import CACHED_GEOMETRIES, Geometry, Shape, window_geometry
-from .._indices import send_to_indices
-from .._options import Divisor, PoolingConvention
-from .._planewise import planewise_max
-from .._pooling import Pooling
-from .._reduction import dtype_name, reduction
-from .._tables import outer_product
-from .._windows import WINDOW_BYTES, adaptive, cells
+from .._check.arrays import Array, allocate, as_array, check_fits, is_masked, plain, restored
+from .._check.geometry import CACHED_GEOMETRIES, Geometry, Shape, window_geometry
+from .._check.options import Divisor, PoolingConvention
+from .._check.reduction import dtype_name, reduction
+from .._check.sequences import draw as draw_sequences
+from .._check.windows import WINDOW_BYTES, adaptive, cells
+from .._plan.tables import outer_product
+from .._run.indices import send_to_indices
+from .._run.planewise import planewise_max
+from .._run.pooling import Pooling
 from ._torch_layers import Layer, check_indices, output_shape, samples_shape
 
 _checked_shape = functools.lru_cache(maxsize=CACHED_GEOMETRIES)(output_shape)
@@ -67,7 +67,7 @@ def _cells_pooling(
 ) -> Pooling:
     sizes, (pseudo_random, overlapping) = shape[-layer.rank :], layer.numbers[layer.rank :]
     seed, seed2 = seeds.view(np.uint64).tolist()
-    sequences = _sequences.draw(sizes, layer.group(0), bool(pseudo_random), (seed, seed2))
+    sequences = draw_sequences(sizes, layer.group(0), bool(pseudo_random), (seed, seed2))
     windows = [cells(*axis, bool(overlapping)) for axis in zip(sizes, sequences, strict=True)]
     geometry = Geometry(shape, [None] * (len(shape) - layer.rank) + [*windows])
     return _pooling_over(geometry, "mean gradient" if backward else "mean", dtype, element)

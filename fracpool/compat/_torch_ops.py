@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._arrays import Array
-from .._geometry import CACHED_GEOMETRIES, Shape
+from .._check.arrays import Array
+from .._check.geometry import CACHED_GEOMETRIES, Shape
 from . import _torch_arrays as arrays
 from ._torch_layers import Layer, output_shape
 

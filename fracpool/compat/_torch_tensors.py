@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from .._checks import shown
+from .._check.values import shown
 from . import _torch_ops as direct
 from ._torch_layers import Layer, check_indices, output_shape, samples_shape
 

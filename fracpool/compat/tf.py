@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import integer, integers, is_sequence, shown
+from .._check.values import integer, integers, is_sequence, shown
 from .._types import Array, Indices, Padding, Ratios, Sizes
 from . import _tf_fractional, _tf_raw_ops
 from ._tf_arguments import format_of, listed, named_padding, padding_of, tensor, window_pooling

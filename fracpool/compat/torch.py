@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import flag, real, shown
+from .._check.values import flag, real, shown
 from .._types import Ratios, Sizes
 from . import _torch_arrays
 from ._torch_layers import (

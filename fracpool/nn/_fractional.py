@@ -6,9 +6,9 @@ import secrets
 import torch
 from torch import Tensor, nn
 
-from .._checks import flag, integer, real, shown
-from .._geometry import Layout, Shape
-from .._sequences import seeds_of, sizes_for_ratio
+from .._check.geometry import Layout, Shape
+from .._check.sequences import seeds_of, sizes_for_ratio
+from .._check.values import flag, integer, real, shown
 from .._types import Ratios, Sizes
 from ..compat import _torch_tensors as tensors
 from ..compat._torch_layers import Layer, check_rank, one_each, per_axis

@@ -4,7 +4,7 @@ from typing import TypeVar
 
 from torch import nn
 
-from .._checks import shown
+from .._check.values import shown
 from ._modules import Pool, Unpool
 
 _Model = TypeVar("_Model", bound=nn.Module)

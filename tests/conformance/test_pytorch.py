@@ -284,7 +284,10 @@ def test_a_graph_recorded_without_gradients_can_be_differentiated():
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
 def test_kernels_read_the_tensor_and_write_the_result_in_place(monkeypatch, dtype, memory_format):
-    from fracpool import _planewise, _pooling, _run, _threads
+    from fracpool._run import planewise as _planewise
+    from fracpool._run import pooling as _pooling
+    from fracpool._run import reduce as _run
+    from fracpool._run import threads as _threads
 
     seen = []
 

@@ -1,0 +1,164 @@
+"""Turn the caller's scalar and sequence arguments into plain Python values, or explain why not."""
+
+import enum
+import functools
+import numbers
+import operator
+import reprlib
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+# Windows, strides, dilations and paddings stay below this, so their products fit in 64 bits.
+LIMIT = 2**31
+MOST_AXES = 64  # in NumPy
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Result = TypeVar("_Result")
+_Member = TypeVar("_Member", bound=enum.Enum)
+
+
+def shown(value: object) -> str:
+    """A value for an error message, shortened if it is long."""
+    try:
+        return reprlib.repr(value)
+    except ValueError:  # an int with too many digits to print
+        return "a huge number"
+
+
+def is_sequence(value: Any) -> bool:
+    if value is None or type(value) is int:  # asking an abstract class is slow
+        return False
+    if isinstance(value, Sequence):
+        return not isinstance(value, (str, bytes, bytearray))
+    return hasattr(type(value), "__array__") and len(getattr(value, "shape", ())) > 0
+
+
+def integer(name: str, value: Any, lowest: int | None = 1, limit: int | None = LIMIT) -> int:
+    try:
+        number = None if isinstance(value, (bool, np.bool_)) else operator.index(value)
+    except TypeError:
+        number = None
+    if number is None:
+        raise TypeError(f"{name} must hold integers, got {shown(value)}")
+    if lowest is not None and number < lowest:
+        raise ValueError(f"{name} must be at least {lowest}, got {shown(number)}")
+    if limit is not None and number >= limit:
+        raise ValueError(f"{name} must be below 2**{limit.bit_length() - 1}, got {shown(number)}")
+    return number
+
+
+def _readable(name: str, value: Any) -> Any:
+    try:
+        return np.asarray(value)
+    except Exception as error:  # whatever a foreign array raises
+        raise TypeError(f"{name} cannot be read as numbers: {error}") from error
+
+
+def entries(name: str, value: Any) -> Any:
+    """The members of a sequence that has at most one per axis."""
+    if isinstance(value, memoryview) or not isinstance(value, Sequence):
+        value = _readable(name, value)
+    if len(value[: MOST_AXES + 1] if isinstance(value, range) else value) > MOST_AXES:
+        raise ValueError(f"{name} takes at most one entry per axis, got {shown(value)}")
+    return value
+
+
+def _are_plain(value: Any, lowest: int) -> bool:
+    """The common case, kept quick for small calls."""
+    if type(value) is not tuple and type(value) is not list:
+        return False
+    for member in value:  # `all` over a generator takes twice as long
+        if type(member) is not int or not lowest <= member < LIMIT:
+            return False
+    return len(value) <= MOST_AXES
+
+
+def integers(name: str, value: Any, lowest: int = 1) -> int | tuple[int, ...]:
+    """An integer, or a sequence of them as a tuple."""
+    if _are_plain(value, lowest):
+        return tuple(value)
+    if is_sequence(value):
+        return tuple(integer(name, member, lowest) for member in entries(name, value))
+    return integer(name, value, lowest)
+
+
+def shape_of(name: str, value: Any) -> tuple[int, ...]:
+    if _are_plain(value, 0):
+        return tuple(value)
+    if not is_sequence(value):
+        return (integer(name, value, 0, 2**62),)
+    return tuple(integer(name, size, 0, 2**62) for size in entries(name, value))
+
+
+def real(name: str, value: Any) -> float:
+    if type(value) is float:
+        return value
+    if hasattr(value, "__array__") and getattr(value, "shape", None) == ():
+        if isinstance(value, np.ndarray) and np.ma.is_masked(value):
+            raise TypeError(f"{name} must be a real number, got a masked value")
+        value = _readable(name, value).item()
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a real number, got {shown(value)}")
+    try:
+        return float(value)
+    except OverflowError:
+        raise ValueError(f"{name} must fit in a float, got {shown(value)}") from None
+
+
+def flag(name: str, value: Any) -> bool:
+    if value is True or value is False:
+        return value
+    if isinstance(value, (np.bool_, int, np.integer)) and value in (0, 1):
+        return bool(value)
+    raise TypeError(f"{name} must be True or False, got {shown(value)}")
+
+
+def _is_mutable_array(value: Any) -> bool:
+    return hasattr(type(value), "__array__") and not isinstance(value, np.generic)
+
+
+def typed_cache(size: int, function: Callable[..., _Result]) -> Callable[..., _Result]:
+    """Cache a function, keeping 2, 2.0 and True apart. It raises if an argument cannot be a key.
+
+    Members of tuples are not kept apart, so pass sequences through `integers` first.
+    """
+
+    @functools.lru_cache(maxsize=size, typed=True)
+    def cached(*args: Any) -> _Result:
+        if any(map(_is_mutable_array, args)):
+            raise TypeError("a tensor hashes by identity, but its value may change")
+        return function(*args)
+
+    return cached
+
+
+def remembered(size: int) -> Callable[[_Function], _Function]:
+    """Put a function that checks its arguments behind a `typed_cache`."""
+
+    def decorate(function: _Function) -> Any:
+        cached = typed_cache(size, function)
+
+        @functools.wraps(function)
+        def lookup(*args: Any) -> Any:
+            try:
+                return cached(*args)
+            except (TypeError, ValueError):
+                pass  # perhaps only that an argument cannot be hashed: let the checks name it
+            return function(*args)
+
+        return lookup
+
+    return decorate
+
+
+def member(name: str, kind: type[_Member], value: Any) -> _Member:
+    """An enumeration's member, given as itself or by name in any letter case."""
+    if isinstance(value, kind):
+        return value
+    if isinstance(value, str) and value.upper() in kind.__members__:
+        return kind[value.upper()]
+    error = ValueError if isinstance(value, str) else TypeError
+    choices = " or ".join(map(repr, kind.__members__))
+    raise error(f"{name} must be a {kind.__name__}, {choices}; got {shown(value)}")

@@ -1,0 +1,1 @@
+"""Plan a checked call: `schedule.make_plan` chooses its kernels, and writes what they read."""

@@ -1,0 +1,64 @@
+"""Branches, loops and variables at run time."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+from .emit import code, stack_slot
+from .lanes import Lanes, aligned
+
+
+@contextlib.contextmanager
+def when(condition: Lanes, likely: bool = False) -> Iterator[None]:
+    """Run the body only if a scalar condition holds."""
+    with code.if_then(condition.value, likely=likely):
+        yield
+
+
+class Variable:
+    """`Lanes` that can change inside a branch or a loop. It ends up in a register."""
+
+    def __init__(self, initial: Lanes) -> None:
+        self._slot, self._model = stack_slot(initial.value.type), initial
+        self.set(initial)
+
+    def get(self) -> Lanes:
+        return Lanes(code.load(self._slot), self._model.dtype)
+
+    def set(self, value: Lanes | float) -> None:
+        code.store(aligned(self._model, value)[1].value, self._slot)
+
+
+class Variables:
+    """A tuple of `Lanes` as one `Variable`."""
+
+    def __init__(self, initial: tuple[Lanes, ...]) -> None:
+        self._members = [Variable(member) for member in initial]
+
+    def get(self) -> tuple[Lanes, ...]:
+        return tuple(member.get() for member in self._members)
+
+    def set(self, values: tuple[Lanes, ...]) -> None:
+        for member, value in zip(self._members, values, strict=True):
+            member.set(value)
+
+
+@contextlib.contextmanager
+def as_long_as(condition: Callable[[], Lanes]) -> Iterator[None]:
+    """A while loop at run time."""
+    body, after = code.append_basic_block(), code.append_basic_block()
+    code.cbranch(condition().value, body, after)
+    code.position_at_end(body)
+    yield
+    code.cbranch(condition().value, body, after)
+    code.position_at_end(after)
+
+
+def counting(start: Lanes | int, stop: Lanes, step: Lanes | int = 1) -> Iterator[Lanes]:
+    """A `range` at run time. The body of the ``for`` is traced once, and must not break."""
+    index = Variable(aligned(stop, start)[1])
+    with as_long_as(lambda: index.get() < stop):
+        current = index.get()
+        yield current
+        index.set(current + step)

@@ -1,0 +1,201 @@
+"""Values, and the operations on them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numpy.typing import DTypeLike
+
+from ..target import NATIVE_BYTES
+from .emit import INT, code, intrinsic_call, llvm_type, type_suffix
+
+_PERMUTES = {32: "llvm.x86.avx2.permd", 64: "llvm.x86.avx512.permvar.si.512"}
+
+
+def _arithmetic(on_ints: str, on_floats: str) -> Callable[[Lanes, Any], Lanes]:
+    def apply(left: Lanes, right: Any) -> Lanes:
+        a, b = aligned(left, right)
+        if a.dtype.kind != "f":
+            return Lanes(getattr(code, on_ints)(a.value, b.value), a.dtype)
+        # The only liberty taken with floats: a product and a sum may round once, not twice.
+        return Lanes(getattr(code, on_floats)(a.value, b.value, flags=["contract"]), a.dtype)
+
+    return apply
+
+
+def _bitwise(name: str) -> Callable[[Lanes, Any], Lanes]:
+    def apply(left: Lanes, right: Any) -> Lanes:
+        a, b = aligned(left, right)
+        if a.dtype.kind == "f":
+            return apply(a.bits(), b.bits()).view(a.dtype)
+        return Lanes(getattr(code, name)(a.value, b.value), a.dtype)
+
+    return apply
+
+
+def _comparison(symbol: str) -> Callable[[Lanes, Any], Any]:
+    def apply(left: Lanes, right: Any) -> Lanes:
+        a, b = aligned(left, right)
+        on_floats = code.fcmp_unordered if symbol == "!=" else code.fcmp_ordered
+        emit = {"f": on_floats, "i": code.icmp_signed}.get(a.dtype.kind, code.icmp_unsigned)
+        return Lanes(emit(symbol, a.value, b.value), bool)
+
+    return apply
+
+
+class Lanes:
+    """A vector, or a scalar that broadcasts to one, in the kernel being compiled."""
+
+    def __init__(self, value: Any, dtype: DTypeLike) -> None:
+        self.value = value
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
+        self.count: Any = getattr(value.type, "count", None)
+
+    __add__ = _arithmetic("add", "fadd")
+    __sub__ = _arithmetic("sub", "fsub")
+    __mul__ = _arithmetic("mul", "fmul")
+    __truediv__ = _arithmetic("sdiv", "fdiv")
+    __and__ = _bitwise("and_")
+    __or__ = _bitwise("or_")
+    __lshift__ = _bitwise("shl")
+    __rshift__ = _bitwise("lshr")
+    __eq__: Any = _comparison("==")
+    __ne__: Any = _comparison("!=")
+    __lt__ = _comparison("<")
+    __le__ = _comparison("<=")
+    __gt__ = _comparison(">")
+    __ge__ = _comparison(">=")
+
+    def __bool__(self) -> bool:
+        raise TypeError("a traced value is unknown at compile time; use select() or when()")
+
+    def __invert__(self) -> Lanes:
+        return Lanes(code.not_(self.value), self.dtype)
+
+    def __abs__(self) -> Lanes:
+        return self._math("fabs")
+
+    def sqrt(self) -> Lanes:
+        return self._math("sqrt")
+
+    def __pow__(self, exponent: Lanes) -> Lanes:
+        return self._math("pow", aligned(self, exponent)[1])
+
+    def _math(self, name: str, *others: Lanes) -> Lanes:
+        suffix = type_suffix(self.dtype, self.count)
+        args = [operand.value for operand in (self, *others)]
+        return Lanes(intrinsic_call(f"llvm.{name}.{suffix}", self.value.type, *args), self.dtype)
+
+    def isnan(self) -> Lanes:
+        return self != self
+
+    def any(self) -> Lanes:
+        """Whether any lane of a mask is set."""
+        if self.count is None:
+            return self
+        packed = code.bitcast(self.value, ir.IntType(self.count))
+        return Lanes(code.icmp_unsigned("!=", packed, packed.type(0)), bool)
+
+    def to(self, dtype: DTypeLike) -> Lanes:
+        """Convert by value. Floats do not convert to integers."""
+        old, new = self.dtype, np.dtype(dtype)
+        if old.kind == "f":
+            emit = code.fpext if new.itemsize > old.itemsize else code.fptrunc
+        elif new.kind == "f":
+            emit = code.sitofp if old.kind == "i" else code.uitofp
+        elif old.kind == "b" or new.itemsize > old.itemsize:
+            emit = code.sext if old.kind == "i" else code.zext
+        else:
+            emit = code.trunc
+        return Lanes(emit(self.value, llvm_type(new, self.count)), new)
+
+    def view(self, dtype: DTypeLike) -> Lanes:
+        """Reinterpret the bits."""
+        new = np.dtype(dtype)
+        count = self.count and self.count * self.dtype.itemsize // new.itemsize
+        return Lanes(code.bitcast(self.value, llvm_type(new, count)), new)
+
+    def bits(self) -> Lanes:
+        return self.view(f"u{self.dtype.itemsize}")
+
+    def splat(self, lanes: int | None) -> Lanes:
+        if self.count or lanes is None:
+            return self
+        blank = ir.Constant(llvm_type(self.dtype, 1), ir.Undefined)
+        return Lanes(code.insert_element(blank, self.value, INT(0)), self.dtype).take([0] * lanes)
+
+    def take(self, positions: Iterable[int]) -> Lanes:
+        """Shuffle by positions known at compile time."""
+        order = vector_of(positions, "int32").value
+        return Lanes(code.shuffle_vector(self.value, self.value, order), self.dtype)
+
+    def halves(self) -> tuple[Lanes, Lanes]:
+        middle = self.count // 2
+        return self.take(range(middle)), self.take(range(middle, self.count))
+
+    def across(self, combine: Callable[[Lanes, Lanes], Lanes], lanes: int = 1) -> Lanes:
+        """Combine the two halves until only so many lanes are left."""
+        return self if self.count <= lanes else combine(*self.halves()).across(combine, lanes)
+
+    def first(self) -> Lanes:
+        return Lanes(code.extract_element(self.value, INT(0)), self.dtype)
+
+    def permute(self, positions: Lanes) -> Lanes:
+        """Shuffle 32- or 64-bit lanes by int32 positions known only at run time."""
+        width = self.count * self.dtype.itemsize
+        if width == NATIVE_BYTES and width in _PERMUTES:
+            if self.dtype.itemsize == 8:
+                doubled = (positions * 2).take(i // 2 for i in range(2 * self.count))
+                positions = doubled + vector_of([0, 1] * self.count, "int32")
+            words = self.view("int32").value
+            moved = intrinsic_call(_PERMUTES[width], words.type, words, positions.value)
+            return Lanes(moved, "int32").view(self.dtype)
+        result = self.value
+        for lane in map(INT, range(self.count)):
+            chosen = code.extract_element(self.value, code.extract_element(positions.value, lane))
+            result = code.insert_element(result, chosen, lane)
+        return Lanes(result, self.dtype)
+
+
+def constant(number: float, dtype: DTypeLike, lanes: int | None = None) -> Lanes:
+    dtype = np.dtype(dtype)
+    value = llvm_type(dtype)(float(number) if dtype.kind == "f" else int(number))
+    return Lanes(value, dtype).splat(lanes)
+
+
+def vector_of(numbers: Iterable[int], dtype: DTypeLike) -> Lanes:
+    values = list(numbers)
+    return Lanes(ir.Constant(llvm_type(np.dtype(dtype), len(values)), values), dtype)
+
+
+def aligned(left: Lanes, right: Lanes | float) -> tuple[Lanes, Lanes]:
+    """Give the right operand the left one's dtype, and both the same lanes."""
+    right = right.to(left.dtype) if isinstance(right, Lanes) else constant(right, left.dtype)
+    return left.splat(right.count), right.splat(left.count)
+
+
+def joined(left: Lanes, right: Lanes) -> Lanes:
+    order = vector_of(range(2 * left.count), "int32").value
+    return Lanes(code.shuffle_vector(left.value, right.value, order), left.dtype)
+
+
+def select(mask: Lanes, if_set: Lanes, if_clear: Lanes | float) -> Lanes:
+    a, b = aligned(if_set.splat(mask.count), if_clear)
+    return Lanes(code.select(mask.value, a.value, b.value), a.dtype)
+
+
+def minimum(a: Lanes, b: Lanes) -> Lanes:
+    return select(a < b, a, b)
+
+
+def maximum(a: Lanes, b: Lanes) -> Lanes:
+    return select(a > b, a, b)
+
+
+def opaque(integer: Lanes) -> Lanes:
+    """The same value, hidden from the optimiser, which would track it through the hot loops."""
+    signature = ir.FunctionType(integer.value.type, [integer.value.type])
+    return Lanes(code.asm(signature, "", "=r,0", [integer.value], True), integer.dtype)
