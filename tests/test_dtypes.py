@@ -144,6 +144,28 @@ def test_float32_averages_are_within_the_promised_error(shape, ksize, strides, r
     np.testing.assert_allclose(fp.avg_pool(x, ksize, strides), exact, rtol=2e-6)
 
 
+@pytest.mark.parametrize(
+    ("layout", "shape", "ksize", "strides"),
+    [
+        ("NHWC", (1, 70, 70, 40), 63, 1),
+        ("NHWC", (1, 90, 90, 40), 70, 8),
+        ("NHWC", (2, 33, 33, 80), 33, 33),
+        ("NCHW", (1, 2, 100, 100), 63, 1),
+        ("NCHW", (1, 2, 200, 600), (200, 600), 1),
+        ("NCHW", (1, 2, 200, 600), (100, 300), (100, 300)),
+    ],
+)
+def test_float32_averages_survive_terms_that_a_running_sum_would_drop(
+    layout, shape, ksize, strides
+):
+    # Beside 1, each of the others rounds away. The 1 comes first, for some window, in every stage.
+    x, spatial = np.full(shape, 2.0**-24, np.float32), (layout.index("H"), layout.index("W"))
+    np.moveaxis(x, spatial, (0, 1))[0, 0] = 1
+    np.moveaxis(x, spatial, (0, 1))[-1, -1] = 1
+    exact = fp.avg_pool(x.astype(np.float64), ksize, strides, data_format=layout)
+    np.testing.assert_allclose(fp.avg_pool(x, ksize, strides, data_format=layout), exact, rtol=2e-6)
+
+
 @pytest.mark.parametrize(("size", "ksize"), [(200, 3), (200, 40), (9000, 40)])
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, 3e38])
 def test_an_extreme_value_affects_only_its_own_windows(value, size, ksize, rng):

@@ -8,6 +8,7 @@ import pytest
 
 import fracpool as fp
 from fracpool._check.geometry import CACHED_GEOMETRIES
+from fracpool._run import slabs
 
 MOST = 2**31 - 1
 X = np.arange(12.0).reshape(3, 4)
@@ -97,6 +98,34 @@ def test_a_long_signal_needs_no_table_as_large_as_itself(pool):
     size = sum(part.nbytes for part in result) if isinstance(result, tuple) else result.nbytes
     with allocating_at_most(size + x.nbytes // 4):
         pool(x)
+
+
+SECOND_TRIES = {
+    "signed zeros": lambda x, **options: fp.max_pool(x, 3, 1, 1, **options),
+    "narrow sums": lambda x, **options: fp.sum_pool(x, 3, 1, 1, dtype="int16", **options),
+    "narrow means": lambda x, **options: fp.avg_pool(x, 5, 2, 2, dtype="int8", **options),
+}
+
+
+@pytest.mark.parametrize("pool", SECOND_TRIES.values(), ids=SECOND_TRIES)
+def test_a_job_that_needs_temporaries_keeps_them_small(pool, monkeypatch):
+    monkeypatch.setattr(slabs, "SLAB_ELEMENTS", 1 << 14)
+    x = np.full((2000, 1000), -0.0, np.float32)
+    with allocating_at_most(pool(x).nbytes + x.nbytes // 8):
+        pool(x)
+
+
+@pytest.mark.parametrize("pool", SECOND_TRIES.values(), ids=SECOND_TRIES)
+@pytest.mark.parametrize("elements", [100, 3000], ids=["bands", "planes"])
+@pytest.mark.parametrize(
+    "form", [np.asarray, np.asfortranarray, lambda x: np.ma.masked_less(x, -1)]
+)
+def test_slabs_give_the_result_of_the_whole(pool, elements, form, rng, monkeypatch):
+    x = form(rng.choice(np.array([-9, -1, -1, -0.0, 0.0], np.float32), (2, 3, 31, 37)))
+    whole = pool(x, data_format="NCHW")
+    monkeypatch.setattr(slabs, "SLAB_ELEMENTS", elements)
+    pieced = pool(x, data_format="NCHW")
+    assert np.ma.filled(pieced, 5).tobytes() == np.ma.filled(whole, 5).tobytes()
 
 
 def test_an_array_past_2_to_the_31_elements():

@@ -24,13 +24,14 @@ _PADDING_NAMES = ("VALID", "SAME", "SAME_LOWER")
 class Geometry:
     """The windows of every axis, None where it is left alone, and the plans made for them."""
 
-    __slots__ = ("_transposed", "out_shape", "plans", "pooled_axes", "shape", "windows")
+    __slots__ = ("_transposed", "out_shape", "parts", "plans", "pooled_axes", "shape", "windows")
 
     def __init__(self, shape: Shape, windows: Sequence[Windows | None]) -> None:
         self.shape, self.windows = shape, tuple(windows)
         self.out_shape = tuple(w.outputs if w else n for n, w in zip(shape, windows, strict=True))
         self.pooled_axes = tuple([axis for axis, w in enumerate(windows) if w])
-        self.plans: dict[Any, Any] = {}
+        self.plans: dict[Any, Any] = {}  # by reduction
+        self.parts: dict[Any, Any] = {}  # what was cut from it to be run piece by piece
         self._transposed: dict[Shape, Geometry] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -11,12 +11,16 @@ import numpy as np
 
 from .._check.arrays import (
     Array,
+    allocate,
     check_fits,
     check_out,
     check_out_mask,
     deliver,
     is_masked,
+    memory_order,
+    restored,
     split_mask,
+    target_for,
 )
 from .._check.geometry import Geometry
 from .._check.reduction import Reduction, reduction
@@ -24,6 +28,7 @@ from .._plan.precision import FLOAT64_EXACT
 from .._plan.route import most_taps
 from ..kernels.elements import decoded, is_float, limits
 from .reduce import reduce
+from .slabs import slabs
 
 
 def needs_checking(geometry: Geometry, r: Reduction) -> bool:
@@ -92,12 +97,25 @@ def _rounded_quotient(sums: Array, divisors: Any) -> Array:
 
 
 def reduce_checked(x: Array, geometry: Geometry, r: Reduction, out: Array | None) -> Array:
-    data = split_mask(x)[0]
+    data, shape = split_mask(x)[0], geometry.out_shape
     if out is not None:
-        check_out(out, geometry.out_shape, r.dtype, x=data)
+        check_out(out, shape, r.dtype, x=data)
         check_out_mask(out, x)
-    check_fits(geometry.out_shape, 8)
     check_fits(data.shape, 1, "a contiguous copy of x")
+    order = memory_order(data)
+    result = target_for(None, shape, r.dtype, order)  # not `out`, which a refusal must leave alone
+    mask = allocate(result.shape, bool) if is_masked(x) else None
+    for source, target, part in slabs(geometry.transposed(order)):
+        empty = _fill(x.transpose(order)[source], part, r, result[target])
+        if mask is not None:
+            mask[target] = empty
+    return deliver(restored(result, order), None if mask is None else restored(mask, order), out)
+
+
+def _fill(x: Array, geometry: Geometry, r: Reduction, result: Array) -> Array | None:
+    """Return which windows hold no data, if any may be missing."""
+    data = split_mask(x)[0]
+    check_fits(geometry.out_shape, 8)
     absent, present = _absent(x, r), None
     if absent is not None:
         data, present = np.where(absent, data.dtype.type(0), data), _sums(~absent, geometry)
@@ -117,7 +135,7 @@ def reduce_checked(x: Array, geometry: Geometry, r: Reduction, out: Array | None
             raise ValueError(
                 f"dtype {r.dtype} cannot hold the result {extreme}; pass a wider dtype"
             )
-    result = totals.astype(r.dtype, copy=False)
+    result[...] = totals
     if empty is not None:
         result[empty] = np.array(r.fill).astype(f"i{r.dtype.itemsize}").view(r.dtype)
-    return deliver(result, empty if is_masked(x) else None, out)
+    return empty

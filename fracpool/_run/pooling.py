@@ -11,7 +11,7 @@ from .._check.geometry import Geometry, Shape
 from .._check.reduction import Reduction
 from .._plan.plan import Plan
 from .exact import needs_checking, reduce_checked
-from .reduce import reduce, reduce_with_indices
+from .reduce import after, reduce, reduce_with_indices
 from .threads import NOTHING, launcher
 
 KEPT_SHORTCUTS = 8
@@ -36,23 +36,27 @@ class Pooling:
 
     def __init__(self, geometry: Geometry, r: Reduction) -> None:
         self.geometry, self.reduction = geometry, r
-        # By the strides of the input. A call that raises the alarm goes on to take the long way.
+        # By the strides of the input.
         self._shortcuts: dict[Shape, _Shortcut] = {}
         self._indexing_shortcuts: dict[Shape, _Shortcut] = {}
 
     def run(self, x: Any, out: Any = None) -> Any:
         """`x` is a result of `as_input`."""
-        if type(x) is ndarray and (shortcut := self._shortcuts.get(x.strides)):
-            launch, shape, dtype, undo, _ = shortcut
-            if out is None:
-                result = empty(shape, dtype)
-                if not launch(id(x), _NONE, id(result), _NONE):
-                    return result.transpose(undo) if undo else result
-            else:
-                direct = not undo and is_ready(out, shape, dtype) and not may_share_memory(x, out)
-                if direct and not launch(id(x), _NONE, id(out), _NONE):
-                    return out
+        if type(x) is not ndarray or not (shortcut := self._shortcuts.get(x.strides)):
+            return self._run_afresh(x, out)
+        launch, shape, dtype, undo, _ = shortcut
+        if out is None:
+            result = empty(shape, dtype)
+            if not (alarm := launch(id(x), _NONE, id(result), _NONE)):
+                return result.transpose(undo) if undo else result
+            del result
+        elif undo or not is_ready(out, shape, dtype) or may_share_memory(x, out):
+            return reduce(x, self.geometry, self.reduction, out)
+        elif not (alarm := launch(id(x), _NONE, id(out), _NONE)):
+            return out
+        return reduce(x, self.geometry, after(alarm, self.reduction), out)
 
+    def _run_afresh(self, x: Any, out: Any) -> Any:
         r = self.reduction
         if not isinstance(x, ndarray):
             return self._run_lazily(x, "" if out is None else "out")
@@ -67,10 +71,12 @@ class Pooling:
         if ordinary and (shortcut := self._indexing_shortcuts.get(x.strides)):
             launch, shape, dtype, undo, _ = shortcut
             result, indices = empty(shape, dtype), empty(shape, _INT64)
-            if not launch(id(x), _NONE, id(result), id(indices)):
+            if not (alarm := launch(id(x), _NONE, id(result), id(indices))):
                 return (
                     (result.transpose(undo), indices.transpose(undo)) if undo else (result, indices)
                 )
+            del result, indices
+            return reduce_with_indices(x, self.geometry, after(alarm, self.reduction))
 
         if not isinstance(x, ndarray):
             return self._run_lazily(x, "return_indices")

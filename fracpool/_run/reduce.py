@@ -21,6 +21,7 @@ from .._check.windows import WINDOW_BYTES
 from .._plan.plan import Plan
 from .._plan.schedule import make_plan
 from ..kernels.records import SAW_NEGATIVE_ZERO
+from .slabs import slabs
 from .threads import NOTHING, execute
 
 # What a geometry may keep alive. Larger tables take less time to make than to use.
@@ -52,13 +53,22 @@ def plan_for(geometry: Geometry, r: Reduction) -> Plan:
     return plan
 
 
+def after(alarm: int, r: Reduction) -> Reduction:
+    """The same reduction, with the care that an alarm asks for."""
+    hopeless = alarm & SAW_NEGATIVE_ZERO or r.care is Care.GUARDED
+    return r._replace(care=Care.ORDERED if hopeless else Care.GUARDED)
+
+
 def _fill(geometry: Geometry, r: Reduction, order: Shape, *arrays: Array) -> None:
     """Fill (result, its mask) from (x, its mask), with more care after each alarm."""
-    alarm = execute(plan_for(geometry, r), *arrays)
-    if alarm and not alarm & SAW_NEGATIVE_ZERO:
-        alarm = execute(plan_for(geometry, r._replace(care=Care.GUARDED)), *arrays)
-    if alarm:
-        _fill_in_order(geometry, r._replace(care=Care.ORDERED), order, *arrays)
+    while r.care is not Care.ORDERED:
+        if not (alarm := execute(plan_for(geometry, r), *arrays)):
+            return
+        r = after(alarm, r)
+    for slab in slabs(geometry):
+        indices = slab.source, slab.source, slab.target, slab.target
+        parts = (a if a is NOTHING else a[at] for a, at in zip(arrays, indices, strict=True))
+        _fill_in_order(slab.geometry, r, order, *parts)
 
 
 def _fill_in_order(geometry: Geometry, r: Reduction, order: Shape, *arrays: Array) -> None:
@@ -66,12 +76,14 @@ def _fill_in_order(geometry: Geometry, r: Reduction, order: Shape, *arrays: Arra
     x, mask, result, result_mask = arrays
     axes = sorted(geometry.pooled_axes, key=order.__getitem__, reverse=True)
     for axis in axes:
-        step = Geometry(x.shape, [w if i == axis else None for i, w in enumerate(geometry.windows)])
+        if (step := geometry.parts.get((axis, order))) is None:
+            windows = [w if i == axis else None for i, w in enumerate(geometry.windows)]
+            step = geometry.parts[axis, order] = Geometry(x.shape, windows)
         pooled, pooled_mask = result, result_mask
         if axis != axes[-1]:
             pooled = allocate(step.out_shape, r.dtype)
             pooled_mask = allocate(step.out_shape, bool) if r.missing.masked else NOTHING
-        execute(make_plan(step, r), x, mask, pooled, pooled_mask)
+        execute(plan_for(step, r), x, mask, pooled, pooled_mask)
         x, mask, r = pooled, pooled_mask, r._replace(source=r.sink)
 
 

@@ -39,12 +39,12 @@ class _Slab(NamedTuple):
 
 def _slab(whole: Geometry, planes: int, dtype: np.dtype[Any], index: str) -> _Slab:
     key = planes, dtype
-    if (slab := whole.plans.get(key)) is None:
+    if (slab := whole.parts.get(key)) is None:
         first, last = whole.pooled_axes[0], whole.pooled_axes[-1] + 1
         shape = (planes, *whole.shape[first:last], math.prod(whole.shape[last:]))
         part = Geometry(shape, (None, *whole.windows[first:last], None))
         job = Sending(part.out_shape, shape, range(1, len(shape) - 1), dtype.name, index, adds=True)
-        slab = whole.plans[key] = _Slab(part, Sender(job))
+        slab = whole.parts[key] = _Slab(part, Sender(job))
     return slab
 
 

@@ -72,7 +72,7 @@ def store(address: Lanes, index: Lanes | int, values: Lanes, end: Lanes | None =
 
 def _has_masks(dtype: np.dtype[Any]) -> bool:
     """Whether the CPU can load and store just some lanes. If not, LLVM would branch on each."""
-    return NATIVE_BYTES >= (32 if dtype.itemsize >= 4 else 64)
+    return NATIVE_BYTES == 64 or (NATIVE_BYTES == 32 and dtype.itemsize >= 4)
 
 
 def _mask(like: Lanes, lo: Lanes, hi: Lanes) -> Any:
