@@ -27,14 +27,14 @@ test: $(VENV)/test/ready
 
 # The kernels again, as compiled for other CPUs. The last run has AVX-512's lanes on any machine.
 AVX2 = NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx,+avx2,+fma,+f16c,+bmi,+bmi2,+sse4.2
-KERNELS ?= tests/test_kernels.py tests/test_compat_torch.py
+KERNELS ?= tests/test_kernels.py tests/test_scatter.py tests/test_compat_torch.py
 test-targets: $(VENV)/test/ready
 	if grep -qs avx512bw /proc/cpuinfo; then $(AVX2) $(VENV)/test/bin/python $(PYTEST) $(KERNELS); \
 	else _FRACPOOL_VECTOR_BYTES=64 $(VENV)/test/bin/python $(PYTEST) $(KERNELS); fi
 	NUMBA_CPU_NAME=generic NUMBA_BOUNDSCHECK=1 $(VENV)/test/bin/python $(PYTEST) $(KERNELS)
 
 # The oldest releases that pyproject.toml declares. They need Python 3.10 to 3.12.
-OLDEST ?= tests/test_kernels.py tests/test_sequences.py tests/test_compile_cache.py -k "not warmup"
+OLDEST ?= tests/test_kernels.py tests/test_scatter.py tests/test_sequences.py tests/test_compile_cache.py -k "not warmup"
 test-oldest:
 	$(PYTHON) -m venv $(VENV)/oldest
 	$(VENV)/oldest/bin/python -m pip install -q --no-compile --disable-pip-version-check \

@@ -41,7 +41,11 @@ def decode(raw: Lanes, dtype: str) -> Lanes:
     if dtype == "bfloat16":
         return (raw.to("uint32") << 16).view("float32")
     if dtype == "float16":
-        return raw.view("float16").to("float32") if "f16c" in FEATURES else _widen_half(raw)
+        if "f16c" not in FEATURES:
+            return _widen_half(raw)
+        # The mask changes no value. Without it LLVM compares the halves themselves, which is
+        # slow and, in older releases, does not raise the flag by which a NaN is noticed.
+        return (raw.view("float16").to("float32").bits() & 0xFFFF_E000).view("float32")
     return raw
 
 

@@ -146,6 +146,7 @@ def scatter(dtype: str, index: str, offset: str, adds: bool) -> Any:
 
         own, own_end, end = source_at(first), source_at(stop), source_at(stop + plan.margin)
         at, phase = Variable(source_at(first - plan.margin)), Variable(constant(0, "int64"))
+        # Its own sources less all that it sent: only the sum over the bands need come to 0.
         unsent, offsets = Variable(own_end - own), stack_words(BATCH)
 
         def send_singly(start: Lanes, count: Lanes, bases: Lanes) -> None:

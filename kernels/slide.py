@@ -117,6 +117,8 @@ def slide(full: Reducer, a_axis: Axis) -> Any:
             while stop < job.b_count and read_window(job.b_table, stop).first < pivot:
                 stop += 1
 
+            # Suffixes, last window first. Rows [edge, pivot) are folded, in slot `later`; if the
+            # totals settle, those from `settled_at` on are in BASE instead.
             restart(job, length)
             edge = settled_at = pivot
             later, done = EMPTY, stop
@@ -130,6 +132,7 @@ def slide(full: Reducer, a_axis: Axis) -> Any:
                     settle(job, length)
                     settled_at, later = edge, EMPTY
 
+            # Prefixes, likewise: rows [pivot, edge) are in slot `earlier`, or in BASE.
             restart(job, length)
             edge = settled_at = pivot
             earlier = EMPTY

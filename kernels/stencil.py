@@ -32,7 +32,7 @@ class Reach(NamedTuple):
 def stencil(r: Reducer, down: Reach, along: Reach, channels: int) -> Any:
     """The work area is a gap, a slot, a gap, a slot, a gap, and room to copy a plane.
 
-    A plane must fill a vector.
+    `job.chunk` is the distance between the slots. A plane must fill a vector.
     """
     scratch = r._replace(first=False, source=r.accumulator)
     column_dtype, raw = f"i{size_of(r.accumulator)}", stored(r.source)

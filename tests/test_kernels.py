@@ -16,9 +16,7 @@ from fracpool._check.geometry import Geometry, window_geometry
 from fracpool._check.reduction import reduction
 from fracpool._check.windows import cells
 from fracpool._plan import choice
-from fracpool._plan import scatter as scatter_plan
 from fracpool._plan import tiling as _tiling
-from fracpool._run import scatter as _scatter
 from fracpool._run import threads as _threads
 from fracpool._run.reduce import reduce, reduce_with_indices
 from fracpool._run.winners import send_to_winners
@@ -208,6 +206,16 @@ def test_one_nan_is_noticed_wherever_it_lies(case, rng):
         assert_identical(run(x, geometry, reduction("max", x.dtype)), reference.extreme(x, axes))
 
 
+@each(["channel tail", "padded stride", "small planes"])
+def test_one_nan_among_halves_is_noticed(case, rng):
+    x = integers(rng, case.shape, "float16")
+    x.flat[x.size // 2] = np.nan
+    geometry, r = case.geometry(), reduction("max", x.dtype)
+    assert_identical(run(x, geometry, r), reference.extreme(x, case.axes()))
+    indices = reduce_with_indices(x, geometry, r)[1]
+    np.testing.assert_array_equal(indices, reference.winners(x, case.axes()))
+
+
 @each(["channel tail", "cells", "whole planes"])
 def test_last_nan_wins_the_index_and_the_gradient(case, rng):
     geometry, axes = case.geometry(), case.axes()
@@ -275,70 +283,3 @@ def test_mean_of_values_whose_sum_overflows(case, rng):
     result = run(x, geometry, r)
     np.testing.assert_allclose(result[0], 3e38, rtol=2e-6)
     np.testing.assert_array_equal(result[1:], ordinary[1:])
-
-
-@pytest.mark.parametrize(
-    ("index_dtype", "narrow_offsets"), [("int32", 2**31), ("int64", 2**31), ("int64", 0)]
-)
-@pytest.mark.parametrize(
-    ("planes", "sources", "targets", "channels"),
-    [
-        (70, 5, 9, 1),
-        (9, 7, 11, 3),
-        (2, 3001, 9000, 1),
-        (3, 400, 700, 21),
-        (1, 300, 500, 53),
-        (301, 7, 5, 1),
-        (2, 0, 5, 2),
-    ],
-    ids=[
-        "tiny planes",
-        "tiny pixels",
-        "long plane",
-        "odd channels",
-        "one shared plane",
-        "a short last group",
-        "no sources",
-    ],
-)
-@pytest.mark.parametrize("order", ["pooled", "rising", "shuffled"])
-def test_scatter(
-    planes, sources, targets, channels, index_dtype, narrow_offsets, order, rng, monkeypatch
-):
-    monkeypatch.setattr(scatter_plan, "NARROW_OFFSETS", narrow_offsets)
-    monkeypatch.setattr(_scatter, "threads_at_hand", lambda: 4)
-    grad = integers(rng, (planes, sources, channels))
-    indices = rng.integers(-1, targets, grad.shape).astype(index_dtype)
-    if order == "pooled":  # each within a source's worth of its own place
-        near = np.arange(sources)[:, None] + rng.uniform(-0.9, 1.9, grad.shape)
-        indices = (near * targets / max(sources, 1)).clip(0, targets - 1).astype(index_dtype)
-    indices = np.sort(indices, axis=1) if order == "rising" else indices
-    expected = np.zeros((planes, targets + 1, channels), grad.dtype)
-    np.add.at(expected, (np.arange(planes)[:, None, None], indices, np.arange(channels)), grad)
-    for end in (False, True):
-        out = guarded(np.full((planes, targets, channels), 77, grad.dtype), end)
-        job = scatter_plan.Sending(grad.shape, out.shape, range(1, 2), "float32", index_dtype, True)
-        sender = _scatter.Sender(job)
-        assert sender.send(guarded(grad, end), guarded(indices, end), out)
-        np.testing.assert_array_equal(out, expected[:, :-1])
-        assert sender.shares_planes or order != "pooled"
-
-
-def test_bands_of_a_plane_add_in_the_order_of_one_thread(rng, monkeypatch):
-    x = rng.standard_normal((1, 70, 23, 5), "float32")
-    grad, indices = fp.max_pool(x, 3, 1, 1, return_indices=True)
-    grad *= rng.standard_normal(grad.shape, "float32")
-    results = []
-    for threads in (1, 2, 7):
-        monkeypatch.setattr(_scatter, "threads_at_hand", lambda threads=threads: threads)
-        results.append(fp.max_pool_grad_from_indices(x.shape, grad, indices).tobytes())
-    assert results[0] == results[1] == results[2]
-
-
-@pytest.mark.parametrize("bad", [-2, 100, 2**32 - 1, 2**32 + 1, -(2**63), 2**63 - 1])
-@pytest.mark.parametrize("place", [0, 20, 49])
-def test_scatter_refuses_a_position_in_a_group_or_a_tail(bad, place):
-    indices = np.arange(50)
-    indices[place] = bad
-    with pytest.raises(ValueError, match="indices"):
-        fp.max_pool_grad_from_indices((100,), np.ones(50, "float32"), indices)

@@ -128,6 +128,17 @@ def test_slabs_give_the_result_of_the_whole(pool, elements, form, rng, monkeypat
     assert np.ma.filled(pieced, 5).tobytes() == np.ma.filled(whole, 5).tobytes()
 
 
+def test_no_large_table_outlives_its_call():
+    values = np.ones((1, 1, 1, 1 << 20), np.float32)
+    indices = np.zeros(values.shape, np.int64)
+    fp.max_unpool(values[..., :9], indices[..., :9], (1, 1, 1, 9))  # compiles
+    tracemalloc.start()
+    fp.max_unpool(values, indices, values.shape)
+    kept = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert kept < 1 << 20
+
+
 def test_an_array_past_2_to_the_31_elements():
     x = np.zeros((2**15 + 32, 2**16), np.uint8)  # pages that are only read take no memory
     x[0, 0], x[2**15, 70], x[-1, -1] = 1, 2, 3

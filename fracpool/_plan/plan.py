@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+# Larger tables take less time to make than to use.
+KEPT_TABLE_BYTES = 1 << 20
+
 
 def address_of(array: NDArray[Any]) -> int:
     return int(array.__array_interface__["data"][0])
@@ -26,3 +29,7 @@ class Plan(NamedTuple):
     work: int  # roughly the bytes that pass through the kernels
     scratch_bytes: int  # per worker
     tables: Tables
+
+    @property
+    def is_worth_keeping(self) -> bool:
+        return sum(table.nbytes for table in self.tables) <= KEPT_TABLE_BYTES

@@ -123,7 +123,7 @@ def choose_arithmetic(route: Route, legs: list[Leg], r: Reduction, size: int) ->
     guarded = risks & ~watched
     lift, gain = _LIFTS.get(r.norm, "power"), 1.0
     if guarded == SAW_OVERFLOW:
-        # Scaling by a power of two is exact, so the other windows keep their bits.
+        # Scaling by a power of two is exact, short of subnormals: other windows keep their bits.
         lift, gain = "gain", 0.5 ** taps.bit_length()
     has_signed_ties = r.op != "sum" and is_float(r.source) and not r.indices
 

@@ -45,14 +45,14 @@ def plan_scatter(job: Sending, threads: int) -> Plan:
     planes, channels = math.prod(job.source[:first]), math.prod(job.source[stop:])
     sources, targets = math.prod(job.source[first:]), math.prod(job.target[first:])
     together = max(1, min(planes, GROUPED_SOURCES // max(sources, 1)))
-    groups, rows, dst_rows = (
+    groups, bands = (
         ceil_div(planes, together),
-        job.rows_of(job.source),
-        job.rows_of(job.target),
+        min(threads, planes * job.rows_of(job.source) // BAND_ROWS),
     )
-    tasks = min(threads, planes * rows // BAND_ROWS)
     is_uneven = planes < FEW_PLANES * threads and planes % threads
-    if not (is_uneven and tasks > 1 and sources > GROUPED_SOURCES):
+    if is_uneven and bands > 1 and sources > GROUPED_SOURCES:
+        tasks, rows, dst_rows = bands, job.rows_of(job.source), job.rows_of(job.target)
+    else:  # a task is one group, which counts as one row
         tasks, rows, dst_rows = groups, 1, 1
 
     offset = "uint32" if together * targets < NARROW_OFFSETS else "uint64"

@@ -37,7 +37,7 @@ SLIDE_BYTES = 4 << 10
 ROOMY_SLOTS = 8
 # The totals that `pile` visits again and again: a quarter of the first cache.
 PILE_BYTES = 8 << 10
-# The widest vector that can run past a row, in elements: `shift`'s on bytes, at stride 8.
+# The widest vector that can run past a row, in elements: `unzip`'s on bytes, at stride 8.
 MARGIN = 16 * VECTOR_BYTES
 
 

@@ -11,10 +11,10 @@ from .._check.arrays import (
     as_array,
     check_out,
     deliver,
-    is_masked,
     memory_order,
     plain,
     restored,
+    split_mask,
     target_for,
 )
 from .._check.geometry import CACHED_GEOMETRIES, Shape, layout_of
@@ -22,7 +22,7 @@ from .._check.reduction import dtype_name, native, sum_dtype
 from .._check.values import remembered
 from .._plan.scatter import Sending
 from .pooling import KEPT_SHORTCUTS
-from .scatter import Sender, summable
+from .scatter import Sender, narrowed, summable
 
 _sender = functools.lru_cache(maxsize=CACHED_GEOMETRIES)(Sender)
 
@@ -59,7 +59,7 @@ class _Unpooling:
         self._shortcuts: dict[tuple[Shape, Shape], tuple[Sender, Shape, Shape]] = {}
 
     def check_range(self, indices: Array) -> None:
-        for extreme in (int(indices.min()), int(indices.max())):
+        for extreme in (int(indices.min()), int(indices.max())) if indices.size else ():
             if not -1 <= extreme < self.positions:
                 raise ValueError(
                     f"indices holds {extreme}, but a plane has positions 0 to {self.positions - 1}"
@@ -91,21 +91,18 @@ class _Unpooling:
             as_they_lie = moved is views[0] and where is views[1] and working == self.dtype
             if ordinary and as_they_lie and len(self._shortcuts) < KEPT_SHORTCUTS:
                 self._shortcuts[strides] = sender, result.shape, order
-        return deliver(restored(result.astype(self.dtype, copy=False), order), None, out)
+        return deliver(restored(narrowed(result, self.dtype), order), None, out)
 
     def _checked(self, values: Array, indices: Array, out: Any) -> Array:
         """Check `out`, and give the indices without a mask."""
-        if is_masked(indices):
-            indices = np.where(
-                np.ma.getmaskarray(indices), -1, np.ma.getdata(indices).astype(np.int64)
-            )
+        data, mask = split_mask(indices)
         if out is not None:
-            check_out(out, self.shape, self.dtype, **{self.name: values, "indices": indices})
-        unsigned = indices.dtype.kind == "u" and indices.itemsize == 8  # may pass for -1
+            check_out(out, self.shape, self.dtype, **{self.name: values, "indices": data})
+        unsigned = data.dtype.kind == "u" and data.itemsize == 8  # may pass for -1
         # The kernel checks them too, but only after it has begun to write.
-        if indices.size and (out is not None or unsigned or not self.positions):
-            self.check_range(indices)
-        return indices
+        if out is not None or unsigned or not self.positions:
+            self.check_range(data if mask is None else data[~mask])
+        return data if mask is None else np.where(mask, -1, data.astype(np.int64))
 
 
 _unpooling = remembered(CACHED_GEOMETRIES)(_Unpooling)

@@ -24,8 +24,8 @@ from ..kernels.records import SAW_NEGATIVE_ZERO
 from .slabs import slabs
 from .threads import NOTHING, execute
 
-# What a geometry may keep alive. Larger tables take less time to make than to use.
-KEPT_PLANS, KEPT_TABLE_BYTES = 16, 1 << 20
+# What a geometry may keep alive.
+KEPT_PLANS = 16
 
 
 def _checked_plan(geometry: Geometry, r: Reduction) -> Plan:
@@ -48,7 +48,7 @@ def plan_for(geometry: Geometry, r: Reduction) -> Plan:
         plan = _checked_plan(geometry, r)
         if len(geometry.plans) >= KEPT_PLANS:
             geometry.plans.clear()
-        if sum(table.nbytes for table in plan.tables) <= KEPT_TABLE_BYTES:
+        if plan.is_worth_keeping:
             geometry.plans[r] = plan
     return plan
 

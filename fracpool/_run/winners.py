@@ -23,7 +23,7 @@ from .._check.reduction import Reduction, reduction, sum_dtype
 from .._plan.scatter import Sending
 from ..kernels.reducer import Missing
 from .reduce import find_winners
-from .scatter import Sender, summable
+from .scatter import Sender, narrowed, summable
 from .threads import NOTHING, threads_at_hand
 
 # Winners per thread between finding them and using them: they should still be in its cache.
@@ -81,4 +81,4 @@ def send_to_winners(x: Array, grad: Any, geometry: Geometry, out: Any) -> Array:
         data, grad = plain(data.transpose(order)), plain(grad.transpose(order), working)
         mask = None if mask is None else plain(mask.transpose(order))
         _fill(geometry.transposed(order), data, mask, grad, result)
-    return deliver(restored(result.astype(dtype, copy=False), order), None, out)
+    return deliver(restored(narrowed(result, dtype), order), None, out)
