@@ -1,4 +1,4 @@
-"""Run a `Layer` on tensors: through the custom ops if PyTorch is watching, or else directly."""
+"""Run a `Layer` on tensors."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from .._check.values import shown
-from . import _torch_ops as direct
+from . import _torch_ops as ops
 from ._torch_layers import Layer, check_indices, output_shape, samples_shape
 
 _DTYPES = (
@@ -50,16 +50,6 @@ def operand(name: str, x: Any) -> Tensor:
     )
 
 
-def _is_watched(x: Tensor) -> bool:
-    """Whether a compiler, a tracer or a subclass must see the op."""
-    return (
-        torch.compiler.is_compiling()
-        or type(x) is not Tensor
-        or torch._C._is_tracing()
-        or torch._C._len_torch_dispatch_stack() > 0
-    )
-
-
 def _is_channels_last(x: Tensor, rank: int) -> bool:
     """Whether strides rise from C through the spatial axes to N. A tie means no, as in PyTorch."""
     if x.dim() != rank + 2:
@@ -74,12 +64,10 @@ def _is_channels_last(x: Tensor, rank: int) -> bool:
 
 
 def pool(layer: Layer, x: Tensor, with_indices: bool = False, draw: Tensor | None = None) -> Any:
-    tracked = x.requires_grad and torch.is_grad_enabled()
-    ops = torch.ops.fracpool if tracked or _is_watched(x) else direct
     args = x, draw, layer.kind, layer.rank, layer.numbers, _is_channels_last(x, layer.rank)
     if with_indices:
         return ops.pool_with_indices(*args)
-    if tracked and layer.kind.endswith("max"):
+    if ops.is_tracked(x) and layer.kind.endswith("max"):
         return ops.pool_with_indices(*args)[0]
     return ops.pool(*args)
 
@@ -99,8 +87,6 @@ def unpool(layer: Layer, x: Tensor, indices: Any) -> Tensor:
     indices = operand("indices", indices)
     output_shape(layer, x.shape, str(x.dtype).removeprefix("torch."))
     check_indices(x.shape, indices.shape, str(indices.dtype).removeprefix("torch."))
-    tracked = x.requires_grad and torch.is_grad_enabled()
-    ops = torch.ops.fracpool if tracked or _is_watched(x) else direct
     return ops.scatter(x, indices, layer.numbers, False, _is_channels_last(x, layer.rank))
 
 

@@ -244,6 +244,16 @@ def test_compiles_to_one_graph(name):
     assert_same_with_gradient(compiled(x), function(x, F), x)
 
 
+@pytest.mark.parametrize("name", ["max_pool2d", "avg_pool2d"])
+def test_a_vectorised_jacobian_sends_batched_gradients_back(name):
+    x = torch.rand(1, 2, 4, 6)
+    mine, theirs = (
+        torch.autograd.functional.jacobian(lambda x, m=m: getattr(m, name)(x, 2), x, vectorize=True)
+        for m in (ours, F)
+    )
+    torch.testing.assert_close(mine, theirs)
+
+
 def test_compiles_once_for_all_sizes():
     def network(x, module=ours):
         y, indices = module.max_pool2d(x, 3, 2, 1, ceil_mode=True, return_indices=True)
