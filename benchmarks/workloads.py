@@ -122,6 +122,7 @@ SETS = {
         W("global max indices", "argmax", (16, 14, 14, 512), to=1),
         W("signal max", "max", (16, 16000, 32), 4, 4),
         W("signal avg", "avg", (16, 16000, 32), 5, 1, 2),
+        W("signal smoothing", "avg", (16, 4000, 16), 4, 1),
         W("video max", "max", (2, 16, 56, 56, 64), 3, 2, 1),
         W("volume avg", "avg", (1, 96, 96, 96, 8), 2, 2),
         W("global avg", "avg", (16, 14, 14, 1024), to=1),

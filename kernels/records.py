@@ -60,7 +60,6 @@ class Stage(NamedTuple):
     w_step: Word = 1  # elements between the taps of a window along a row
     channels: Word = 1
     dst_pitch: Word = 0  # between the rows or windows written
-    slice_pitch: Word = 0  # between slices, if that is not the size of one
     taps: Word = 0  # `shift`: its table of offsets, and their number
     tap_count: Word = 0
     level_taps: Word = 0
@@ -135,7 +134,6 @@ class Schedule(NamedTuple):
     src_size: Word
     dst_pitch: Word
     rows_per_batch: Word
-    swapped: Word  # the first stage takes the plan's B as its A, and the tile's planes as its B
     watched: Word  # the float exceptions that raise the alarm
     scratch_bytes: Word  # per worker; the next three are byte offsets into it
     rows_offset: Word

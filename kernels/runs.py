@@ -92,7 +92,7 @@ def over_runs(
                     b = read_window(job.b_table, index)
                     take_one(job, plane, row + index * job.dst_pitch, a, b)
                     index += 1
-            row += job.slice_pitch or job.b_count * job.dst_pitch
+            row += job.b_count * job.dst_pitch
             plane, phase = advance(job, plane, phase, 1)
 
     return runs

@@ -56,8 +56,6 @@ def walk() -> Any:
             dst_end = dst_at + (row_count - 1) * plan.dst_pitch + strip.dst_length
 
             plane, phase = _divmod(first_slice, first.a_period)
-            if plan.swapped:
-                plane, phase, slices, b_count = first_slice, 0, b_count, slices
             dst, dst2, to = (rows, rows2, 0) if plan.second else (arrays.dst, arrays.dst2, dst_at)
             tile = Tile(
                 src=arrays.src,

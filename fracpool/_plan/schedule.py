@@ -5,7 +5,7 @@ import struct
 
 from .._check.geometry import Geometry
 from .._check.reduction import Reduction
-from .._check.windows import Regular, Windows, ceil_div
+from .._check.windows import Windows, ceil_div
 from ..kernels.elements import size_of
 from ..kernels.records import Schedule, Stage
 from ..kernels.reducer import Reducer
@@ -20,8 +20,6 @@ from .tables import pace, product_table, shift_terms, window_table
 from .tiling import tile
 from .variants import is_listed, kernel_for
 
-# With this many whole planes in a tile, it pays for `fold` to take each window down all of them.
-SWAPPED_PLANES = 3
 # Overlapping windows cost more per byte, up to the point where `slide` and levels take over.
 MOST_REREADS = 4
 
@@ -51,30 +49,26 @@ class _Planner:
             self.tables,
             self.arithmetic.stages[0],
         )
-        is_swapped = route.across == "fold" and not first.last and not route.a
-        is_swapped = is_swapped and tiling.slices_per_tile >= SWAPPED_PLANES
-        b = Regular(tiling.slices_per_tile, tiling.slices_per_tile) if is_swapped else route.b
         gap_bytes, rows_bytes = (
             tiling.gap * size_of(first.sink),
             (1 + first.counts) * tiling.plane_bytes,
         )
         schedule = Schedule(
             walker=walk(),
-            first=tables.add(self.swapped_stage(b) if is_swapped else self.first_stage()),
+            first=tables.add(self.first_stage()),
             second=0 if first.last else tables.add(self.second_stage()),
             strips=tables.add(self.strips),
             strip_count=len(self.strips),
             slices=route.slices,
             slices_per_tile=tiling.slices_per_tile,
-            b_table=tables.add(window_table(b, divisors(self.arithmetic, b))),
+            b_table=tables.add(window_table(route.b, divisors(self.arithmetic, route.b))),
             b_count=route.b.outputs,
             b_per_tile=tiling.b_per_tile,
             bands=ceil_div(route.b.outputs, tiling.b_per_tile),
-            b_weights=weights(tables, first, (b,)),
+            b_weights=weights(tables, first, (route.b,)),
             src_size=route.planes * self.plane,
             dst_pitch=route.dst_row,
             rows_per_batch=tiling.rows_per_batch,
-            swapped=is_swapped,
             watched=self.arithmetic.watched,
             scratch_bytes=rows_bytes + tiling.work_bytes,
             rows_offset=gap_bytes,
@@ -102,19 +96,6 @@ class _Planner:
             plane_stride=self.plane,
             b_stride=route.src_row,
             dst_pitch=route.dst_row if leg.last else self.tiling.pitch,
-        )
-
-    def swapped_stage(self, planes: Windows) -> Stage:
-        """A first stage that takes the route's B as its A, and a tile's planes as its B."""
-        route, pitch = self.route, self.tiling.pitch
-        return self.stage(
-            self.legs[0]._replace(a=(route.b,), windows=planes),
-            (route.b,),
-            a_stride=route.src_row,
-            plane_stride=self.plane,
-            b_stride=self.plane,
-            dst_pitch=route.b.outputs * pitch,
-            slice_pitch=pitch,
         )
 
     def second_stage(self) -> Stage:
