@@ -66,9 +66,8 @@ def _drawn(
     ratios: Any, sizes: Any, pseudo_random: bool, seeds: tuple[int, int],
 ) -> Cells:  # fmt: skip
     layout, inputs, outputs = _counts(shape, data_format, ratios, sizes)
-    return _cut(
-        kind, dtype, shape, layout, overlapping, draw(inputs, outputs, pseudo_random, seeds)
-    )
+    boundaries = draw(inputs, outputs, pseudo_random, seeds)
+    return _cut(kind, dtype, shape, layout, overlapping, boundaries)
 
 
 def _given(
@@ -121,9 +120,7 @@ def forward_cells(
     else:
         ratios = None if ratios is None else ratios_of(ratios)
         sizes = None if sizes is None else integers("output_size", sizes, 0)
-        repeats = (deterministic or seed or seed2) and max(
-            x.shape, default=0
-        ) <= REMEMBERED_BOUNDARIES
-        cut = _drawn_before if repeats else _drawn
+        is_small = max(x.shape, default=0) <= REMEMBERED_BOUNDARIES
+        cut = _drawn_before if (deterministic or seed or seed2) and is_small else _drawn
         pooling, boundaries = cut(*options, ratios, sizes, pseudo_random, seeds)
     return pooling, [sequence.copy() for sequence in boundaries]

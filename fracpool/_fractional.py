@@ -77,10 +77,8 @@ def fractional_avg_pool(
     >>> fp.fractional_avg_pool([20, 5, 16, 3, 7], sequences=[[0, 2, 4]], overlapping=True)
     (array([13.66666667,  8.66666667]), array([0, 2, 4]))
     """
-    x, draw = (
-        as_input(x),
-        Draw(pooling_ratio, output_size, pseudo_random, deterministic, seed, seed2),
-    )
+    x = as_input(x)
+    draw = Draw(pooling_ratio, output_size, pseudo_random, deterministic, seed, seed2)
     pooling, boundaries = forward_cells("mean", x, data_format, overlapping, draw, sequences)
     return pooling.run(x, out), *boundaries
 
@@ -121,10 +119,8 @@ def fractional_max_pool(
     >>> fp.fractional_max_pool(np.arange(10), 1.44, seed=1, seed2=2)
     (array([0, 2, 3, 5, 7, 9]), array([ 0,  1,  3,  4,  6,  8, 10]))
     """
-    x, draw = (
-        as_input(x),
-        Draw(pooling_ratio, output_size, pseudo_random, deterministic, seed, seed2),
-    )
+    x = as_input(x)
+    draw = Draw(pooling_ratio, output_size, pseudo_random, deterministic, seed, seed2)
     pooling, boundaries = forward_cells("max", x, data_format, overlapping, draw, sequences)
     return pooling.run(x, out), *boundaries
 

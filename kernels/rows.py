@@ -82,11 +82,9 @@ class RowKernel(NamedTuple):
         if not self.unrolled:
             return taken.get()
         if r.first:
-            start, last = (
-                plane + line * job.a_stride
-                for line in (axis.line(job, a.first), axis.last_line(job, a))
-            )
-            room = job.src_end - last - self.reach(job, strip)
+            start = plane + axis.line(job, a.first) * job.a_stride
+            room = job.src_end - plane - axis.last_line(job, a) * job.a_stride
+            room -= self.reach(job, strip)
             count = select(start >= strip.lead, most_that_fit(count, lambda n: n * pace <= room), 0)
         zeros = ZeroWatch(r)
         for height in axis.counts(a, job.a_step, count > 0):

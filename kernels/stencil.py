@@ -62,9 +62,8 @@ def stencil(r: Reducer, down: Reach, along: Reach, channels: int) -> Any:
         def tap(at: Lanes, column: Lanes, shift: int) -> Total:
             total = r.read(source, at + shift)
             if shift:
-                total = r.only(
-                    column >= -shift if shift < 0 else column < job.length - shift, total
-                )
+                inside = column >= -shift if shift < 0 else column < job.length - shift
+                total = r.only(inside, total)
             return r.weigh_columns(job, total, at + shift)
 
         def fold(at: Lanes) -> None:
@@ -78,9 +77,11 @@ def stencil(r: Reducer, down: Reach, along: Reach, channels: int) -> Any:
         slots, target = job._replace(src=job.work), r.aimed(job, to)
         rows = [scratch.moved(slots, slot + shift) for shift in down.offsets(job.length)]
         divisor = window_at(job.a_table, 0).divisor
-        return lambda at: r.write(
-            target, 0, at, r.merge(scratch.read(row, at) for row in rows), divisor
-        )
+
+        def fold(at: Lanes) -> None:
+            r.write(target, 0, at, r.merge(scratch.read(row, at) for row in rows), divisor)
+
+        return fold
 
     def run(job: Any, *passes: Pass) -> None:
         for at in counting(0, job.plane_stride, r.lanes):

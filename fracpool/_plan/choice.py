@@ -156,9 +156,8 @@ class _Job:
         return Route(self.planes, tuple(a), b, self.last, self.channels, across, along)
 
     def is_small(self) -> bool:
-        inputs, outputs = (
-            self.planes * self.channels * of(self.axes) for of in (inputs_of, outputs_of)
-        )
+        copies = self.planes * self.channels
+        inputs, outputs = copies * inputs_of(self.axes), copies * outputs_of(self.axes)
         if max(inputs, outputs) > SMALL_ELEMENTS or outputs * self.taps > SMALL_TAPS:
             return False
         return not all(w.shortest == w.longest == 2 for w in self.axes)  # by far the commonest
@@ -175,12 +174,9 @@ class _Job:
     def suits_stencil(self) -> bool:
         if len(self.axes) != 2 or any(self.r.missing) or not all(map(_keeps_size, self.axes)):
             return False
-        pixels = inputs_of(self.axes)
-        small = (
-            self.last.size * self.channels <= STENCIL_ROW
-            and pixels * self.channels <= STENCIL_PLANE
-        )
-        return small and pixels * self.pixel_bytes >= VECTOR_BYTES
+        row, plane = self.last.size * self.channels, inputs_of(self.axes) * self.channels
+        fills_a_vector = plane * size_of(self.r.source) >= VECTOR_BYTES
+        return row <= STENCIL_ROW and plane <= STENCIL_PLANE and fills_a_vector
 
     def suits_unzip(self) -> bool:
         w = self.even
@@ -189,9 +185,7 @@ class _Job:
         # At stride 1 the shuffles pay only if they spare scratch rows, and move single elements.
         if w.stride == 1 and (self.channels > 1 or not self.leading):
             return False
-        short = (
-            w.taps <= min(UNZIP_OVERLAP * w.stride, LONGEST_STRIDE) and w.stride <= LONGEST_STRIDE
-        )
+        short = max(w.taps, w.stride) <= LONGEST_STRIDE and w.taps <= UNZIP_OVERLAP * w.stride
         return short and self.channels < self.lanes and most_taps(self.leading) <= UNROLLED_TAPS
 
     def suits_shift(self) -> bool:

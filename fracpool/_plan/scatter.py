@@ -45,10 +45,8 @@ def plan_scatter(job: Sending, threads: int) -> Plan:
     planes, channels = math.prod(job.source[:first]), math.prod(job.source[stop:])
     sources, targets = math.prod(job.source[first:]), math.prod(job.target[first:])
     together = max(1, min(planes, GROUPED_SOURCES // max(sources, 1)))
-    groups, bands = (
-        ceil_div(planes, together),
-        min(threads, planes * job.rows_of(job.source) // BAND_ROWS),
-    )
+    groups = ceil_div(planes, together)
+    bands = min(threads, planes * job.rows_of(job.source) // BAND_ROWS)
     is_uneven = planes < FEW_PLANES * threads and planes % threads
     if is_uneven and bands > 1 and sources > GROUPED_SOURCES:
         tasks, rows, dst_rows = bands, job.rows_of(job.source), job.rows_of(job.target)

@@ -43,16 +43,10 @@ class _Planner:
         self.plane = inputs_of(route.axes) * route.channels
 
     def plan(self) -> Plan:
-        route, tiling, tables, first = (
-            self.route,
-            self.tiling,
-            self.tables,
-            self.arithmetic.stages[0],
-        )
-        gap_bytes, rows_bytes = (
-            tiling.gap * size_of(first.sink),
-            (1 + first.counts) * tiling.plane_bytes,
-        )
+        route, tiling, tables = self.route, self.tiling, self.tables
+        first = self.arithmetic.stages[0]
+        gap_bytes = tiling.gap * size_of(first.sink)
+        rows_bytes = (1 + first.counts) * tiling.plane_bytes
         schedule = Schedule(
             walker=walk(),
             first=tables.add(self.first_stage()),
@@ -75,9 +69,7 @@ class _Planner:
             rows2_offset=tiling.plane_bytes + gap_bytes,
             work_offset=rows_bytes,
         )
-        tasks = (
-            ceil_div(schedule.slices, tiling.slices_per_tile) * schedule.bands * len(self.strips)
-        )
+        tasks = ceil_div(route.slices, tiling.slices_per_tile) * schedule.bands * len(self.strips)
         return Plan(tables.add(schedule), tasks, self.work(), schedule.scratch_bytes, tables)
 
     def work(self) -> int:

@@ -74,10 +74,8 @@ def cut_rows(route: Route, first: Reducer) -> list[tuple[int, int]]:
     else:
         if route.across == "pile":
             parts = ceil_div(FEW_RESULTS, route.slices * route.b.outputs)
-            limit = min(
-                limit,
-                max(ceil_div(count, parts), WIDE_REGISTERS * VECTOR_BYTES // size_of(first.source)),
-            )
+            wide = WIDE_REGISTERS * VECTOR_BYTES // size_of(first.source)
+            limit = min(limit, max(ceil_div(count, parts), wide))
         length = round_up(limit, first.lanes)
     return [(lo, min(lo + length, count)) for lo in range(0, count, length)]
 

@@ -72,9 +72,9 @@ class Pooling:
             launch, shape, dtype, undo, _ = shortcut
             result, indices = empty(shape, dtype), empty(shape, _INT64)
             if not (alarm := launch(id(x), _NONE, id(result), id(indices))):
-                return (
-                    (result.transpose(undo), indices.transpose(undo)) if undo else (result, indices)
-                )
+                if undo:
+                    return result.transpose(undo), indices.transpose(undo)
+                return result, indices
             del result, indices
             return reduce_with_indices(x, self.geometry, after(alarm, self.reduction))
 

@@ -45,9 +45,8 @@ def _sizes(name: str, value: Any) -> Any:
 
 def _pool(kind: str, x: Array, ksize: Any, strides: Any, padding: Any, data_format: Any) -> Array:
     window = _sizes("ksize", ksize), _sizes("strides", strides), padding_of(padding)
-    return window_pooling(kind, "input", x.dtype, x.shape, *window, data_format, kind == "max").run(
-        x
-    )
+    pooling = window_pooling(kind, "input", x.dtype, x.shape, *window, data_format, kind == "max")
+    return pooling.run(x)
 
 
 def max_pool(
@@ -260,9 +259,8 @@ def pool(
     if any(step > size for step, size in zip(steps, taps, strict=True)):
         raise ValueError(f"strides {steps} must not exceed window_shape {taps}")
     kind = "max" if pooling_type == "MAX" else "mean"
-    return window_pooling(
-        kind, "input", x.dtype, x.shape, taps, steps, pads, letters, False, gaps
-    ).run(x)
+    window = taps, steps, pads, letters
+    return window_pooling(kind, "input", x.dtype, x.shape, *window, False, gaps).run(x)
 
 
 def max_pool_with_argmax(

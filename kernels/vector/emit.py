@@ -34,9 +34,8 @@ def llvm_type(dtype: np.dtype[Any], lanes: int | None = None) -> Any:
 
 def type_suffix(dtype: np.dtype[Any], lanes: int | None) -> str:
     """How the name of an intrinsic spells a type."""
-    return (
-        f"v{lanes}" if lanes else ""
-    ) + f"{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
+    element = f"{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
+    return f"v{lanes}{element}" if lanes else element
 
 
 def intrinsic_call(name: str, result: Any, *args: Any) -> Any:
