@@ -68,7 +68,11 @@ class _Band:
 
     def __init__(self, dtype: str, plane: Lanes, lo: Lanes, hi: Lanes) -> None:
         self.dtype, self.plane, self.lo, self.hi = dtype, plane, lo, hi
-        self._needed, self._cleared = Variable(lo), Variable(lo)
+        # Up to the first cache line now, so that no later store straddles two.
+        size = size_of(dtype)
+        store(plane, lo, constant(0, dtype, CACHE_LINE // size), hi)
+        head = ((plane + lo * size) * -1 & (CACHE_LINE - 1)) / size
+        self._needed, self._cleared = Variable(lo), Variable(lo + head)
 
     def need(self, stop: Lanes) -> None:
         self._needed.set(maximum(self._needed.get(), stop))

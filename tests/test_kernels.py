@@ -88,6 +88,8 @@ CASES = {
     "padded stride": Case("unzip", "NCHW", (1, 3, 9, 301), (3, 3), (2, 2), 1),
     "stacked planes": Case("unzip", "NCHW", (3, 9, 13, 11), (3, 3), (2, 2), 1),
     "stacked cells": Cells("pick", "NCHW", (2, 9, 9, 13), (6, 9)),
+    "one window per row": Case("unzip", "NCHW", (3, 5, 9, 4), (3, 3), (2, 2)),
+    "one line, one window": Case("unzip", "NCHW", (3, 5, 9, 4), (1, 3), (2, 2)),
     "rows at stride 1": Case("unzip", "HW", (5, 171), (3, 3), (1, 1), 1),
     "quartered pixels": Case("unzip", "HWC", (14, 91, 3), (4, 4), (4, 4)),
     "halved volume": Case("unzip", "NCDHW", (1, 2, 4, 5, 4 * LANES), (2, 2, 3), (2, 2, 2), 1),
@@ -197,7 +199,7 @@ def test_winners(case, rng):
         np.testing.assert_array_equal(indices, reference.winners(x, case.axes()))
 
 
-@each([*ONE_PER_KERNEL, "overlapping pixels", "padded stride"])
+@each([*ONE_PER_KERNEL, "overlapping pixels", "padded stride", "one line, one window"])
 def test_one_nan_is_noticed_wherever_it_lies(case, rng):
     geometry, axes = case.geometry(), case.axes()
     for position in [0, -1, *rng.integers(np.prod(case.shape), size=4)]:

@@ -179,11 +179,11 @@ class _Job:
         return row <= STENCIL_ROW and plane <= STENCIL_PLANE and fills_a_vector
 
     def suits_unzip(self) -> bool:
-        w = self.even
+        w = self.last.regular if self.leading else self.even
         if not w or self.r.backward or w.dilation > 1 or max(w.before, w.after) >= w.taps:
             return False
         # At stride 1 the shuffles pay only if they spare scratch rows, and move single elements.
-        if w.stride == 1 and (self.channels > 1 or not self.leading):
+        if w.stride == 1 and (self.channels > 1 or not self.leading or not self.even):
             return False
         short = max(w.taps, w.stride) <= LONGEST_STRIDE and w.taps <= UNZIP_OVERLAP * w.stride
         return short and self.channels < self.lanes and most_taps(self.leading) <= UNROLLED_TAPS
@@ -204,7 +204,8 @@ class _Job:
         last, r = self.last, self.r
         if not self.channels == last.step == 1 or r.backward or r.care is Care.ORDERED:
             return False
-        long = last.longest > PICK_TAPS or last.outputs == 1
+        # Rows with one window each share its shuffles, but only if they need no scratch.
+        long = last.longest > PICK_TAPS or (last.outputs == 1 and not self.leading)
         return long and overlap(last) <= SWEEP_OVERLAP * self.lanes
 
     def suits_pick(self) -> bool:

@@ -15,6 +15,8 @@ from .plan import Plan, Tables
 SCATTER_COST = 32
 # Planes are taken together up to this many sources, whose bases must stay in the first cache.
 GROUPED_SOURCES = 1024
+# And up to this much output, so that there are tasks enough for the threads.
+GROUPED_BYTES = 64 << 10
 # With fewer planes than this per thread, whole ones would be dealt too unevenly.
 FEW_PLANES = 4
 # Neighbouring bands both read these rows, and this part of their own.
@@ -44,7 +46,9 @@ def plan_scatter(job: Sending, threads: int) -> Plan:
     first, stop, size = job.axes.start, job.axes.stop, size_of(job.dtype)
     planes, channels = math.prod(job.source[:first]), math.prod(job.source[stop:])
     sources, targets = math.prod(job.source[first:]), math.prod(job.target[first:])
-    together = max(1, min(planes, GROUPED_SOURCES // max(sources, 1)))
+    together = max(
+        1, min(planes, GROUPED_SOURCES // max(sources, 1), GROUPED_BYTES // (targets * size))
+    )
     groups = ceil_div(planes, together)
     bands = min(threads, planes * job.rows_of(job.source) // BAND_ROWS)
     is_uneven = planes < FEW_PLANES * threads and planes % threads

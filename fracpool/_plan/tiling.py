@@ -11,7 +11,7 @@ from ..kernels.reducer import Reducer
 from ..kernels.slide import SUFFIXES
 from ..kernels.target import CACHE_LINE, VECTOR_BYTES
 from .choice import STACKED_PLANES, WIDE_REGISTERS
-from .route import Leg, Route, inputs_of, most_taps, outputs_of, overlap
+from .route import Leg, Route, inputs_of, outputs_of, overlap
 from .tables import shift_terms
 from .variants import SWEPT_TOGETHER, reach_of
 
@@ -19,6 +19,8 @@ from .variants import SWEPT_TOGETHER, reach_of
 TILE_BYTES = 8 << 10
 # Without scratch a tile is only a unit of work, large enough to repay the walk to it.
 DIRECT_TILE_BYTES = 32 << 10
+# It reads at most so many times that, or there would be too few for the threads.
+DIRECT_TILE_READS = 4
 # A stack's input and output should stay in the first cache while the next one's arrive.
 STACK_BYTES = 16 << 10
 # `stencil` overlaps its passes in all but the first and last turn of a tile.
@@ -121,8 +123,9 @@ def _rows_per_batch(route: Route, first: Reducer, width: int) -> int:
         rows = outputs_of(route.a)
         plane = inputs_of(route.a) * route.src_row + rows * route.dst_row
         return rows * max(STACKED_PLANES, STACK_BYTES // (plane * size_of(first.source)))
-    if route.across == "pile" and first.last:  # every result stands for a great many taps
-        width *= most_taps(route.axes)
+    if first.last:
+        axes = *route.a, route.b
+        width *= max(1, inputs_of(axes) // (outputs_of(axes) * DIRECT_TILE_READS))
     rows = max(1, _tile_elements(first) // width)
     return round_up(rows, SWEPT_TOGETHER) if route.along == "sweep" and rows > 1 else rows
 

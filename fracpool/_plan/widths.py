@@ -13,8 +13,6 @@ WIDTHS = (4, 2, 1)
 LOOP_COST, UNROLLED_LOOP_COST = 2.0, 0.3
 # From this length on, `sweep` takes one window at a time in its widest vector.
 SWEPT_REGISTERS = 26
-# Narrower vectors save nothing, and each would be one more variant.
-FEWEST_LANES = 4
 
 
 def _registers(leg: Leg, length: int, lanes: int) -> int:
@@ -32,7 +30,7 @@ def _for_strided_row(leg: Leg, w: Regular, lanes: int) -> int:
     row = w.outputs * leg.run
     registers = min(_registers(leg, row, lanes), max(WIDTHS[0] // w.stride, 1))
     if w.stride > 1 and registers == 1:
-        lanes = min(lanes, max(_covering(row), FEWEST_LANES))
+        lanes = min(lanes, _covering(row))
     return max(lanes * registers, _covering(leg.run) if w.stride > 1 else 1)
 
 
