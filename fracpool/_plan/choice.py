@@ -117,10 +117,10 @@ def _merged(geometry: Geometry, r: Reduction) -> tuple[int, list[Windows], int]:
             axes.append(Regular(channels, channels))
         axes.append(windows)
         channels = 1
-    # A window over all of the last axes is one run of pixels. In between one channel and a
-    # wide pixel, only a row at a time fills the lanes.
+    # A window over all of the last axes is one run of pixels. But to reduce narrow pixels of
+    # several channels, only a row at a time fills the lanes.
     is_wide = channels * size_of(decoded(r.source)) >= WIDE_REGISTERS * VECTOR_BYTES
-    merges = channels == 1 or (is_wide and not r.indices)
+    merges = channels == 1 or r.backward or (is_wide and not r.indices)
     while merges and len(axes) > 1 and all(w.is_whole for w in axes[-2:]):
         axes[-2:] = [Regular.whole(axes[-2].size * axes[-1].size)]
     return planes, axes, channels
@@ -169,7 +169,7 @@ class _Job:
 
     def suits_flood(self) -> bool:
         whole = isinstance(self.last, Transposed) and self.last.forward.is_whole
-        return whole and self.channels == 1 and not self.leading
+        return whole and self.channels * max(size_of(self.r.sink), 4) <= VECTOR_BYTES and not self.leading
 
     def suits_stencil(self) -> bool:
         if len(self.axes) != 2 or any(self.r.missing) or not all(map(_keeps_size, self.axes)):

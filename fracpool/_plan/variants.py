@@ -129,7 +129,7 @@ def kernel_for(route: Route, leg: Leg, stage: Reducer, r: Reduction) -> int:
         case "stencil":
             return stencil(stage, reach_of(route.b), reach_of(own), leg.run)
         case "flood":
-            return flood(stage)
+            return flood(stage, leg.run)
         case "sweep":
             return sweep(stage, _rows_together(stage, own))
     contest = Contest(stage, "int32" if inputs_of(route.axes) < 2**31 else "int64", r.values)
