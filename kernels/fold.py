@@ -21,13 +21,14 @@ from .vector import Lanes, counting
 def _unrolled(r: Reducer, a_axis: Axis, job: Any, run: Run) -> None:
     line_weights = [a_axis.weight(r, job, line.number) for line in run.lines]
     weights = [r.weight(job.b_weights, column) for column in run.columns]
+    streams = sum(line.is_fresh for line in run.lines)
     sharing = max(CACHE_LINE // (r.lanes * size_of(r.source)), 1)  # vectors to one prefetch
     for at in counting(0, job.length, r.lanes):
         places = [column * job.b_stride + at for column in run.columns]
         parts = []
         for line, line_weight in zip(run.lines, line_weights, strict=True):
             for place in places[::-1][: run.fresh_columns : sharing] if line.is_fresh else ():
-                r.read_ahead(line.source, place)
+                r.read_ahead(line.source, place, streams)
             taps = (r.read(line.source, place) for place in places)
             parts.append(r.weigh(r.merge(map(r.weigh, taps, weights)), line_weight))
         total = r.merge(parts)

@@ -138,10 +138,12 @@ class Reducer(NamedTuple):
             return self.only(self._present(job, at, taps), (lifted, one))
         return (lifted,)
 
-    def read_ahead(self, job: Any, at: Lanes) -> None:
+    def read_ahead(self, job: Any, at: Lanes, streams: int = 1) -> None:
         """Prefetch the input that lies a little beyond a `read` at the same place."""
         if self.first:
-            _prefetch(job.src, at, self.source, self.lanes, PREFETCH_BYTES)
+            # Many streams share what may be in flight.
+            distance = PREFETCH_BYTES if streams <= 2 else PREFETCH_BYTES // 2
+            _prefetch(job.src, at, self.source, self.lanes, distance)
 
     def _present(self, job: Any, at: Lanes, taps: Lanes) -> Lanes:
         present = constant(True, bool, self.lanes)

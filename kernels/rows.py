@@ -48,9 +48,10 @@ class Rows(NamedTuple):
     stacked: bool
 
     def read_ahead(self, r: Reducer, row: Row, at: Lanes) -> None:
+        streams = sum(line.is_fresh for line in self.lines)
         for line, source in zip(self.lines, row.sources, strict=True):
             if line.is_fresh:
-                r.read_ahead(source, at + row.offset)
+                r.read_ahead(source, at + row.offset, streams)
 
     def visit(self, places: Callable[[], Iterator[_Place]]) -> Iterator[tuple[Row, _Place]]:
         """Every place in every row. Down a stack, what a place needs stays in registers."""
