@@ -113,7 +113,7 @@ class Tile(NamedTuple):
     column_weights: Word
     strip: Word
     work: Word
-    alarm: Word
+    doubt: Word  # a word to set if a tie of zeros may have gone the wrong way
 
 
 class Schedule(NamedTuple):
@@ -133,6 +133,7 @@ class Schedule(NamedTuple):
     b_weights: Word
     src_size: Word
     dst_pitch: Word
+    result_bytes: Word
     rows_per_batch: Word
     watched: Word  # the float exceptions that raise the alarm
     scratch_bytes: Word  # per worker; the next three are byte offsets into it

@@ -6,6 +6,7 @@ from .jit import kernel_factory
 from .records import Strip, Tile, Window, on_stack, read_call, read_schedule, read_stage, read_strip
 from .status import report, start_watching, stop_watching
 from .target import CACHE_LINE
+from .ties import settle_doubt
 from .vector import Lanes, call, constant, counting, load_shared, store, traced
 
 # Reading the float status drains the pipeline, so it is not done after every tile.
@@ -38,6 +39,7 @@ def walk() -> Any:
         rows, rows2 = scratch + plan.rows_offset, scratch + plan.rows2_offset
         work = scratch + plan.work_offset
         _clear(scratch, 0 if arrays.resumed else plan.work_offset)
+        doubt = on_stack((0,))
         status = start_watching(plan.watched)
         for task in range(lo, hi):
             if task % TASKS_PER_REPORT == TASKS_PER_REPORT - 1:
@@ -76,7 +78,7 @@ def walk() -> Any:
                 column_weights=strip.weights,
                 strip=strip_address,
                 work=work,
-                alarm=arrays.alarm,
+                doubt=doubt,
             )
             _run(first.kernel, plan.first, on_stack(tile))
 
@@ -102,10 +104,12 @@ def walk() -> Any:
                     column_weights=strip.weights,
                     strip=strip_address,
                     work=work,
-                    alarm=arrays.alarm,
+                    doubt=doubt,
                 )
                 _run(second.kernel, plan.second, on_stack(tile))
                 row += plan.rows_per_batch
+            results = arrays.dst + dst_at * plan.result_bytes
+            settle_doubt(doubt, results, dst_end - dst_at, plan.result_bytes, arrays.alarm)
         report(plan.watched, arrays.alarm)
         stop_watching(status)
 

@@ -250,6 +250,19 @@ def test_first_of_two_zeros_wins(case, rng):
     )
 
 
+@each(["padded stride", "overlapping pixels"])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_only_a_zero_that_wins_costs_a_second_try(case, dtype, monkeypatch):
+    x, r = np.ones(case.shape, dtype), reduction("max", np.dtype(dtype))
+    planes = np.moveaxis(x, (case.layout.index("H"), case.layout.index("W")), (0, 1))
+    planes[:, 3] = -0.0
+    with monkeypatch.context() as patched:
+        patched.setattr("fracpool._run.reduce._fill_in_order", None)
+        assert (run(x, case.geometry(), r) == 1).all()
+    planes[:], planes[3, 4], planes[4, 3] = -1, 0.0, -0.0
+    assert_identical(run(x, case.geometry(), r), reference.extreme(x, case.axes()))
+
+
 @each(ONE_PER_KERNEL)
 def test_bytes(case, rng):
     x, geometry, axes = (

@@ -169,7 +169,11 @@ class _Job:
 
     def suits_flood(self) -> bool:
         whole = isinstance(self.last, Transposed) and self.last.forward.is_whole
-        return whole and self.channels * max(size_of(self.r.sink), 4) <= VECTOR_BYTES and not self.leading
+        return (
+            whole
+            and self.channels * max(size_of(self.r.sink), 4) <= VECTOR_BYTES
+            and not self.leading
+        )
 
     def suits_stencil(self) -> bool:
         if len(self.axes) != 2 or any(self.r.missing) or not all(map(_keeps_size, self.axes)):

@@ -62,6 +62,7 @@ class _Planner:
             b_weights=weights(tables, first, (route.b,)),
             src_size=route.planes * self.plane,
             dst_pitch=route.dst_row,
+            result_bytes=size_of(self.r.sink),
             rows_per_batch=tiling.rows_per_batch,
             watched=self.arithmetic.watched,
             scratch_bytes=rows_bytes + tiling.work_bytes,
