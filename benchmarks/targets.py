@@ -42,7 +42,9 @@ def _ratio(call: Callable[[], Any], base: Callable[[], Any]) -> float:
 def start_up() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as cache:
         environment = {**os.environ, "NUMBA_CACHE_DIR": cache}
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an install has its bytecode
         command = [sys.executable, "-c", FIRST_RESULT]
+        subprocess.check_output(command, env={**environment, "NUMBA_CACHE_DIR": f"{cache}/other"})
         cold, *warm = (float(subprocess.check_output(command, env=environment)) for _ in range(4))
     yield "Import and first result, cold cache, s", cold, 5
     yield "Import and first result, warm cache, s", min(warm), 1

@@ -5,7 +5,7 @@ tap, which is more streams than the prefetchers follow.
 """
 
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from .jit import kernel_factory
 from .records import Window
@@ -14,17 +14,23 @@ from .runs import over_runs
 from .slots import Slot
 from .taps import Axis, read_b
 from .ties import ZeroWatch
-from .vector import Lanes, counting, maximum, minimum
+from .vector import Lanes, Variables, constant, counting, maximum, minimum
 
 TAPS_PER_VISIT = 4
-# Totals in a brief dtype are settled into the full one after this many visits.
-BRIEF_VISITS = 12
+
+# What lies under a tap: one vector, a pixel small enough that a visit's are one stream, or more.
+Under = Literal["vector", "pixel", "row"]
+
+
+def brief_visits(is_only_stage: bool) -> int:
+    """The visits before brief totals are settled. A second stage needs half of the rounding."""
+    return 26 if is_only_stage else 12
 
 
 @kernel_factory
-def pile(r: Reducer, a_axis: Axis, fetches_ahead: bool) -> Any:
+def pile(r: Reducer, a_axis: Axis, under: Under) -> Any:
     """The work area is a slot for the running totals, and one for the settled."""
-    brief = r.briefly()
+    brief, taps_per_round = r.briefly(), TAPS_PER_VISIT * brief_visits(r.last)
 
     def visit(
         job: Any, origin: Lanes, first: Lanes, stop: Lanes, length: Lanes, line: Lanes
@@ -41,21 +47,31 @@ def pile(r: Reducer, a_axis: Axis, fetches_ahead: bool) -> Any:
         rest = first + (maximum(minimum(stop, inside), first) - first) / span * span
         steps = [job.b_step * tap for tap in range(TAPS_PER_VISIT)]
         sources = [r.moved(job, origin + step * job.b_stride) for step in steps]
-        for column in counting(first, rest, span):
+
+        def read(column: Lanes, at: Lanes) -> Total:
+            place = column * job.b_stride + at
+            for source in sources if under != "row" else ():
+                r.read_ahead(source, place)
             weights = [r.weight(job.b_weights, column + step) for step in steps]
-            for at in counting(0, length, r.lanes):
-                place = column * job.b_stride + at
-                for source in sources if fetches_ahead else ():
-                    r.read_ahead(source, place)
-                add(at, brief.merge(map(r.weigh, (brief.read(s, place) for s in sources), weights)))
+            return brief.merge(map(r.weigh, (brief.read(s, place) for s in sources), weights))
+
+        if under == "vector":  # then the totals can stay in registers
+            total, start = Variables(brief.identity()), constant(0, "int64")
+            for column in counting(first, rest, span):
+                total.set(brief.combine(total.get(), read(column, start)))
+            add(start, total.get())
+        else:
+            for column in counting(first, rest, span):
+                for at in counting(0, length, r.lanes):
+                    add(at, read(column, at))
         for column in counting(rest, stop, span):
             for at in counting(0, length, r.lanes):
-                read = partial(read_b, r, job, origin + at, ahead=False)
-                add(at, brief.fold(column, minimum(column + span, stop), job.b_step, read))
+                checked = partial(read_b, r, job, origin + at, ahead=False)
+                add(at, brief.fold(column, minimum(column + span, stop), job.b_step, checked))
 
     def pile_window(job: Any, plane: Lanes, row: Lanes, a: Window, b: Window) -> None:
         running, settled, zeros = Slot(brief, job, 0), Slot(r, job, 1), ZeroWatch(r)
-        totals, span = settled if r.brief else running, job.b_step * (TAPS_PER_VISIT * BRIEF_VISITS)
+        totals, span = settled if r.brief else running, job.b_step * taps_per_round
         for chunk in counting(0, job.length, job.chunk):
             length = minimum(job.length - chunk, job.chunk)
             totals.clear(length)

@@ -82,6 +82,7 @@ CASES = {
     "long blocks": Case("pile", "NWC", (2, 200, WIDE), (131,), (73,), ((30, 40),)),
     "long blocks of rows": Case("pile sweep", "DHW", (3, 41, 43), (2, 18, 20), (1, 19, 21), 1),
     "whole images": Case("pile", "NHWC", (3, 9, 13, WIDE), (9, 13), (1, 1)),
+    "whole images, a vector wide": Case("pile", "NHWC", (3, 19, 13, 4 * LANES), (19, 13), (1, 1)),
     "whole pictures": Case("pile fold", "NHWC", (3, 19, 11, 3), (19, 11), (1, 1)),
     "short rows": Case("fold shift", "NCHW", (3, 9, 3, 15), (3, 5), (1, 1), ((1, 1), (1, 1))),
     "small planes": Case("stencil", "NCHW", (3, 5, 9, 11), (3, 5), (1, 1), ((1, 1), (2, 2))),

@@ -1,7 +1,7 @@
 """Which stages of a float32 sum must go on in float64 to keep the promised accuracy."""
 
 from .._check.windows import ceil_div
-from ..kernels.pile import BRIEF_VISITS, TAPS_PER_VISIT
+from ..kernels.pile import TAPS_PER_VISIT, brief_visits
 from ..kernels.reducer import BRIEF_TAPS
 from ..kernels.shift import RADIX
 from ..kernels.slide import ROWS_PER_VISIT
@@ -35,7 +35,7 @@ def brief_depth(leg: Leg) -> int:
     """The chain that stays in float32 when a stage goes on in float64, or 0 if none does."""
     match leg.kernel:
         case "pile":
-            return BRIEF_VISITS + TAPS_PER_VISIT - 2
+            return brief_visits(leg.last) + TAPS_PER_VISIT - 2
         case "sweep":
             return BRIEF_TAPS - 1
         case "slide" if not leg.a and 0 < (leg.windows.pace or 0) <= ROWS_PER_VISIT:

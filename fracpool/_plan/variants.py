@@ -14,7 +14,7 @@ from ..kernels.elements import size_of
 from ..kernels.flood import flood
 from ..kernels.fold import fold
 from ..kernels.pick import Counts, pick
-from ..kernels.pile import pile
+from ..kernels.pile import Under, pile
 from ..kernels.reducer import Reducer
 from ..kernels.shift import Comb, shift
 from ..kernels.slide import slide
@@ -103,6 +103,12 @@ def _comb(stage: Reducer, w: Regular, channels: int) -> Comb:
     return Comb(w.stride, channels if w.stride > 1 else 1, unrolled, terms[0].level > 0)
 
 
+def _under(stage: Reducer, leg: Leg) -> Under:
+    if not leg.last or leg.run * size_of(stage.source) > STREAMED_PIXEL_BYTES:
+        return "row"
+    return "vector" if leg.run <= stage.lanes else "pixel"
+
+
 def _rows_together(stage: Reducer, w: Windows) -> int:
     one_register = stage.lanes * size_of(stage.accumulator) == VECTOR_BYTES
     shares = stage.first and w.outputs == 1 and one_register
@@ -118,8 +124,7 @@ def kernel_for(route: Route, leg: Leg, stage: Reducer, r: Reduction) -> int:
         case "slide":
             return slide(stage, _looping(route, a))
         case "pile":
-            one_stream = leg.last and leg.run * size_of(r.source) <= STREAMED_PIXEL_BYTES
-            return pile(stage, _looping(route, a), one_stream)
+            return pile(stage, _looping(route, a), _under(stage, leg))
         case "unzip" if own.regular:
             return unzip(stage, _expected(route, a), _teeth(stage, own.regular, leg.run))
         case "shift" if own.regular:
