@@ -14,7 +14,7 @@ from .runs import over_runs
 from .slots import Slot
 from .taps import Axis, read_b
 from .ties import ZeroWatch
-from .vector import Lanes, Variables, constant, counting, maximum, minimum
+from .vector import Lanes, Variables, constant, counting, maximum, minimum, opaque
 
 TAPS_PER_VISIT = 4
 
@@ -49,7 +49,8 @@ def pile(r: Reducer, a_axis: Axis, under: Under) -> Any:
         sources = [r.moved(job, origin + step * job.b_stride) for step in steps]
 
         def read(column: Lanes, at: Lanes) -> Total:
-            place = column * job.b_stride + at
+            # Opaque, or LLVM steps a pointer for each load and prefetch, and runs out of registers.
+            place = opaque(column * job.b_stride + at)
             for source in sources if under != "row" else ():
                 r.read_ahead(source, place)
             weights = [r.weight(job.b_weights, column + step) for step in steps]
