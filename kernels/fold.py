@@ -24,7 +24,7 @@ def _unrolled(r: Reducer, a_axis: Axis, job: Any, run: Run) -> None:
     streams = sum(line.is_fresh for line in run.lines)
     sharing = max(CACHE_LINE // (r.lanes * size_of(r.source)), 1)  # vectors to one prefetch
     for at in counting(0, job.length, r.lanes):
-        places = [column * job.b_stride + at for column in run.columns]
+        places = run.places(job, at)
         parts = []
         for line, line_weight in zip(run.lines, line_weights, strict=True):
             for place in places[::-1][: run.fresh_columns : sharing] if line.is_fresh else ():

@@ -49,8 +49,7 @@ def pile(r: Reducer, a_axis: Axis, under: Under) -> Any:
         sources = [r.moved(job, origin + step * job.b_stride) for step in steps]
 
         def read(column: Lanes, at: Lanes) -> Total:
-            # Opaque, or LLVM steps a pointer for each load and prefetch, and runs out of registers.
-            place = opaque(column * job.b_stride + at)
+            place = opaque(column * job.b_stride + at)  # as in `Run.places`
             for source in sources if under != "row" else ():
                 r.read_ahead(source, place)
             weights = [r.weight(job.b_weights, column + step) for step in steps]

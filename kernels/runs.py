@@ -20,6 +20,7 @@ from .vector import (
     constant,
     counting,
     minimum,
+    opaque,
     traced,
 )
 
@@ -33,6 +34,11 @@ class Run(NamedTuple):
     row: Lanes  # where its results go
     divisor: Lanes
     zeros: ZeroWatch
+
+    def places(self, job: Any, at: Lanes) -> list[Lanes]:
+        """Where a vector of each tap lies in its line."""
+        # Opaque, or LLVM steps a pointer for each load and prefetch, and runs out of registers.
+        return [opaque(column * job.b_stride + at) for column in self.columns]
 
 
 def over_runs(

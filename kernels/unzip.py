@@ -16,7 +16,7 @@ from .rows import Row, RowKernel, Rows
 from .taps import Axis, fold_a
 from .target import VECTOR_BYTES
 from .ties import ZeroWatch
-from .vector import Lanes, Variables, counting, load, when
+from .vector import Lanes, Variables, counting, load, opaque, when
 
 # Applies a function to the vector read from each line, and folds the results.
 OverLines = Callable[[Callable[[Total], Total]], Total]
@@ -84,7 +84,7 @@ def unzip(r: Reducer, a_axis: Axis, teeth: Teeth) -> Any:
             return r.merge([each(wide.read(source, start + row.offset)) for source in row.sources])
 
         for row, at in rows.visit(partial(counting, 0, strip.dst_length, results)):
-            start = at * teeth.stride - (strip.lead if teeth.padded else 0)
+            start = opaque(at * teeth.stride - (strip.lead if teeth.padded else 0))
             rows.read_ahead(r._replace(lanes=results * teeth.stride), row, start)
             total = fold(strip, start, partial(over_lines, row, start), rows.zeros)
             r.write(row.target, 0, at, total, row.divisor)
