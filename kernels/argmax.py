@@ -20,10 +20,10 @@ def argmax_runs(contest: Contest, a_axis: Axis, b_axis: Axis) -> Any:
 
     def unrolled(job: Any, run: Run) -> None:
         for at in counting(0, job.length, r.lanes):
+            places = run.places(job, at)
             best: Any = None
             for line in run.lines:
-                for tap, column in enumerate(run.columns):
-                    place = column * job.b_stride + at
+                for tap, place in enumerate(places):
                     if line.is_fresh and tap >= len(run.columns) - run.fresh_columns:
                         r.read_ahead(line.source, place)
                     # Relative to the first column, positions are the same for a whole slice.
