@@ -19,6 +19,8 @@ import fracpool as fp
 
 Figure = tuple[str, float, float | None]  # what was measured, its value, and its bound
 ROUNDS = 7
+# Some seconds of tiny calls, to outlast a spell in which another program shares the core.
+REPEATS = 2000
 FIRST_RESULT = """
 import time
 start = time.perf_counter()
@@ -52,7 +54,7 @@ def start_up() -> Iterator[Figure]:
 
 def tiny_calls() -> Iterator[Figure]:
     def microseconds(call: Callable[[], Any], number: int) -> float:
-        return 1e6 * min(timeit.repeat(call, number=number, repeat=200)) / number
+        return 1e6 * min(timeit.repeat(call, number=number, repeat=REPEATS)) / number
 
     x, planes = _data(1, 10, 10, 16), _data(1, 16, 10, 10)
     yield "2x2 max of 10x10x16, NHWC, us", microseconds(lambda: fp.max_pool(x, 2), 500), 3
@@ -64,12 +66,12 @@ def tiny_calls() -> Iterator[Figure]:
     x = _data(1, 28, 28, 16)
     yield (
         "Fractional max of 28x28x16, fixed seed, us",
-        microseconds(lambda: fp.fractional_max_pool(x, 1.4, seed=1), 10),
+        microseconds(lambda: fp.fractional_max_pool(x, 1.4, seed=1), 100),
         None,
     )
     yield (
         "The same, with fresh cells to plan, us",
-        microseconds(lambda: fp.fractional_max_pool(x, 1.4), 10),
+        microseconds(lambda: fp.fractional_max_pool(x, 1.4), 3),
         None,
     )
 
