@@ -128,6 +128,7 @@ SETS = {
         W("global avg", "avg", (16, 14, 14, 1024), to=1),
         W("global max", "max", (16, 14, 14, 1024), to=1),
         W("global avg, large planes", "avg", (8, 112, 112, 32), to=1),
+        W("global max, large planes", "max", (8, 56, 56, 128), to=1),
         W("adaptive avg", "avg", (16, 13, 13, 256), to=6),
         W("adaptive max", "max", (8, 60, 60, 128), to=7),
     ],

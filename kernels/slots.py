@@ -20,9 +20,12 @@ class Slot:
         return tuple(load(self._address, place, r.accumulator, r.lanes) for place in places)
 
     def keep(self, at: Lanes, total: Total) -> None:
+        # Opaque, or LLVM makes a maximum's update a masked store, which can be three times as
+        # slow, and makes `clear` a call to memset.
+        address = opaque(self._address)
         for member, lanes in enumerate(total):
-            store(self._address, at * self._members + member * self._r.lanes, lanes)
+            store(address, at * self._members + member * self._r.lanes, lanes)
 
     def clear(self, length: Lanes) -> None:
         for at in counting(0, length, self._r.lanes):
-            self.keep(opaque(at), self._r.identity())  # opaque, or LLVM calls memset
+            self.keep(at, self._r.identity())
