@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 ROUNDS = 5
-# A rival this much slower than the fastest gets only one turn.
-FAR_BEHIND = 2.5
+# A rival this much slower than the fastest in its first turns gets no more. One turn is too few:
+# a stall in it would hand the row to a slower rival.
+FAR_BEHIND, FIRST_TURNS = 2.5, 2
 
 
 class ReportedClock:
@@ -46,10 +47,12 @@ def checked(workers, workload):
 def race(workers, workload):
     """Each engine's turns. They alternate, so that a noisy moment falls on all alike."""
     rivals = checked(workers, workload)
-    turns = {engine: [workers[engine].take_turn()] for engine in ["fracpool", "floor", *rivals]}
-    limit = FAR_BEHIND * min(turns[engine][0] for engine in rivals)
-    close = [engine for engine in turns if engine not in rivals or turns[engine][0] <= limit]
-    for engine in close * (ROUNDS - 1):
+    turns = {engine: [] for engine in ["fracpool", "floor", *rivals]}
+    for engine in [*turns] * FIRST_TURNS:
+        turns[engine].append(workers[engine].take_turn())
+    limit = FAR_BEHIND * min(min(turns[engine]) for engine in rivals)
+    close = [engine for engine in turns if engine not in rivals or min(turns[engine]) <= limit]
+    for engine in close * (ROUNDS - FIRST_TURNS):
         turns[engine].append(workers[engine].take_turn())
     return turns
 
