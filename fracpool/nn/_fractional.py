@@ -10,8 +10,8 @@ from .._check.geometry import Layout, Shape
 from .._check.sequences import seeds_of, sizes_for_ratio
 from .._check.values import flag, integer, real, shown
 from .._types import Ratios, Sizes
-from ..compat import _torch_tensors as tensors
-from ..compat._torch_layers import Layer, check_rank, one_each, per_axis
+from ..compat.torch import _tensors as tensors
+from ..compat.torch._layers import Layer, check_rank, one_each, per_axis
 
 
 def _signed(seed: int) -> int:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from ..compat import torch as functional
-from ..compat._torch_tensors import accepts
+from ..compat.torch._tensors import accepts
 
 
 def _is_ours(x: Any) -> bool:

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from .._check.values import flag, real, shown
-from .._types import Ratios, Sizes
-from . import _torch_arrays
-from ._torch_layers import (
+from ..._check.values import flag, real, shown
+from ..._types import Ratios, Sizes
+from . import _arrays
+from ._layers import (
     Layer,
     adaptive_layer,
     avg_layer,
@@ -55,10 +55,10 @@ def _take(input: Any) -> tuple[Any, Any]:
     # Whoever holds a tensor has imported PyTorch already.
     torch = None if type(input) is np.ndarray else sys.modules.get("torch")
     if torch is not None and isinstance(input, torch.Tensor):
-        from . import _torch_tensors
+        from . import _tensors
 
-        return _torch_tensors, _torch_tensors.operand("input", input)
-    return _torch_arrays, _torch_arrays.operand("input", input)
+        return _tensors, _tensors.operand("input", input)
+    return _arrays, _arrays.operand("input", input)
 
 
 def _pool(layer: Layer, input: Any, return_indices: Any = False) -> Any:

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from .._check.arrays import Array, as_array
-from .._check.geometry import CACHED_GEOMETRIES, Geometry, Shape, window_geometry
-from .._check.options import Facade, PoolingConvention, count_windows
-from .._check.reduction import dtype_name, reduction
-from .._check.values import flag, integers, remembered, shown
-from .._check.windows import Regular
-from .._run.pooling import Pooling
+from ..._check.arrays import Array, as_array
+from ..._check.geometry import CACHED_GEOMETRIES, Geometry, Shape, window_geometry
+from ..._check.options import Facade, PoolingConvention, count_windows
+from ..._check.reduction import dtype_name, reduction
+from ..._check.values import flag, integers, remembered, shown
+from ..._check.windows import Regular
+from ..._run.pooling import Pooling
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 

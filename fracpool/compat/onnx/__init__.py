@@ -10,13 +10,13 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._check.arrays import as_array
-from .._check.geometry import Shape
-from .._check.options import Divisor, Facade
-from .._check.values import flag, integer
-from .._run.indices import send_to_indices
-from .._types import Array, Indices, Sizes
-from ._onnx_arguments import FLOATS, attribute, tensor, window_of, window_pooling
+from ..._check.arrays import as_array
+from ..._check.geometry import Shape
+from ..._check.options import Divisor, Facade
+from ..._check.values import flag, integer
+from ..._run.indices import send_to_indices
+from ..._types import Array, Indices, Sizes
+from ._arguments import FLOATS, attribute, tensor, window_of, window_pooling
 
 __all__ = [
     "AveragePool",

@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._check.values import integer, integers, is_sequence, shown
-from .._types import Array, Indices, Padding, Ratios, Sizes
-from . import _tf_fractional, _tf_raw_ops
-from ._tf_arguments import format_of, listed, named_padding, padding_of, tensor, window_pooling
+from ..._check.values import integer, integers, is_sequence, shown
+from ..._types import Array, Indices, Padding, Ratios, Sizes
+from . import _fractional, _raw_ops
+from ._arguments import format_of, listed, named_padding, padding_of, window_pooling
+from ._tensors import tensor
 
 __all__ = [
     "avg_pool",
@@ -296,12 +297,12 @@ def max_pool_with_argmax(
     >>> fp.compat.tf.max_pool_with_argmax(np.arange(8.0).reshape(1, 2, 2, 2), 2, 2, "VALID")
     (array([[[[6., 7.]]]]), array([[[[6, 7]]]]))
     """
-    x, dtype = tensor("input", input, 4), _tf_raw_ops.index_dtype("output_dtype", output_dtype)
+    x, dtype = tensor("input", input, 4), _raw_ops.index_dtype("output_dtype", output_dtype)
     if not isinstance(data_format, str) or data_format != "NHWC":
         raise ValueError(f"data_format must be 'NHWC' for argmax, got {shown(data_format)}")
     window = _sizes("ksize", ksize), _sizes("strides", strides), named_padding(padding)
     pooling = window_pooling("max", "input", x.dtype, x.shape, *window, data_format)
-    return _tf_raw_ops.maxima_with_argmax(x, pooling, dtype, include_batch_in_index)
+    return _raw_ops.maxima_with_argmax(x, pooling, dtype, include_batch_in_index)
 
 
 def _seeding(seed: Any) -> tuple[bool, int, int]:
@@ -350,7 +351,7 @@ def fractional_avg_pool(
     >>> fp.compat.tf.fractional_avg_pool(np.arange(4.0).reshape(1, 2, 2, 1), [1, 2, 2, 1])
     (array([[[[1.5]]]]), array([0, 2]), array([0, 2]))
     """
-    return _tf_fractional.FractionalAvgPool(
+    return _fractional.FractionalAvgPool(
         value, pooling_ratio, pseudo_random, overlapping, *_seeding(seed)
     )
 
@@ -375,9 +376,7 @@ def fractional_max_pool(
     given: Any = pooling_ratio
     if not is_sequence(given):
         given = (1, given, given, 1)
-    return _tf_fractional.FractionalMaxPool(
-        value, given, pseudo_random, overlapping, *_seeding(seed)
-    )
+    return _fractional.FractionalMaxPool(value, given, pseudo_random, overlapping, *_seeding(seed))
 
 
 class nn:
@@ -400,16 +399,16 @@ class nn:
 class raw_ops:
     """The pooling ops of ``tf.raw_ops``, forward and backward."""
 
-    AvgPool = staticmethod(_tf_raw_ops.AvgPool)
-    AvgPoolGrad = staticmethod(_tf_raw_ops.AvgPoolGrad)
-    FractionalAvgPool = staticmethod(_tf_fractional.FractionalAvgPool)
-    FractionalAvgPoolGrad = staticmethod(_tf_fractional.FractionalAvgPoolGrad)
-    FractionalMaxPool = staticmethod(_tf_fractional.FractionalMaxPool)
-    FractionalMaxPoolGrad = staticmethod(_tf_fractional.FractionalMaxPoolGrad)
-    MaxPool = staticmethod(_tf_raw_ops.MaxPool)
-    MaxPoolGrad = staticmethod(_tf_raw_ops.MaxPoolGrad)
-    MaxPoolGradGradV2 = staticmethod(_tf_raw_ops.MaxPoolGradGradV2)
-    MaxPoolGradV2 = staticmethod(_tf_raw_ops.MaxPoolGradV2)
-    MaxPoolGradWithArgmax = staticmethod(_tf_raw_ops.MaxPoolGradWithArgmax)
-    MaxPoolV2 = staticmethod(_tf_raw_ops.MaxPoolV2)
-    MaxPoolWithArgmax = staticmethod(_tf_raw_ops.MaxPoolWithArgmax)
+    AvgPool = staticmethod(_raw_ops.AvgPool)
+    AvgPoolGrad = staticmethod(_raw_ops.AvgPoolGrad)
+    FractionalAvgPool = staticmethod(_fractional.FractionalAvgPool)
+    FractionalAvgPoolGrad = staticmethod(_fractional.FractionalAvgPoolGrad)
+    FractionalMaxPool = staticmethod(_fractional.FractionalMaxPool)
+    FractionalMaxPoolGrad = staticmethod(_fractional.FractionalMaxPoolGrad)
+    MaxPool = staticmethod(_raw_ops.MaxPool)
+    MaxPoolGrad = staticmethod(_raw_ops.MaxPoolGrad)
+    MaxPoolGradGradV2 = staticmethod(_raw_ops.MaxPoolGradGradV2)
+    MaxPoolGradV2 = staticmethod(_raw_ops.MaxPoolGradV2)
+    MaxPoolGradWithArgmax = staticmethod(_raw_ops.MaxPoolGradWithArgmax)
+    MaxPoolV2 = staticmethod(_raw_ops.MaxPoolV2)
+    MaxPoolWithArgmax = staticmethod(_raw_ops.MaxPoolWithArgmax)

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from .._check.values import shown
-from . import _torch_ops as ops
-from ._torch_layers import Layer, check_indices, output_shape, samples_shape
+from ..._check.values import shown
+from . import _ops as ops
+from ._layers import Layer, check_indices, output_shape, samples_shape
 
 _DTYPES = (
     *(torch.float32, torch.float64, torch.float16, torch.bfloat16),

@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from .._check.arrays import Array, allocate, as_array, check_fits, is_masked, plain, restored
-from .._check.geometry import CACHED_GEOMETRIES, Geometry, Shape, window_geometry
-from .._check.options import Divisor, PoolingConvention
-from .._check.reduction import dtype_name, reduction
-from .._check.sequences import draw as draw_sequences
-from .._check.windows import WINDOW_BYTES, adaptive, cells
-from .._plan.tables import outer_product
-from .._run.indices import send_to_indices
-from .._run.planewise import planewise_max
-from .._run.pooling import Pooling
-from ._torch_layers import Layer, check_indices, output_shape, samples_shape
+from ..._check.arrays import Array, allocate, as_array, check_fits, is_masked, plain, restored
+from ..._check.geometry import CACHED_GEOMETRIES, Geometry, Shape, window_geometry
+from ..._check.options import Divisor, PoolingConvention
+from ..._check.reduction import dtype_name, reduction
+from ..._check.sequences import draw as draw_sequences
+from ..._check.windows import WINDOW_BYTES, adaptive, cells
+from ..._plan.tables import outer_product
+from ..._run.indices import send_to_indices
+from ..._run.planewise import planewise_max
+from ..._run.pooling import Pooling
+from ._layers import Layer, check_indices, output_shape, samples_shape
 
 _checked_shape = functools.lru_cache(maxsize=CACHED_GEOMETRIES)(output_shape)
 
@@ -162,7 +162,7 @@ def scatter(values: Array, indices: Array, sizes: Shape, adds: bool) -> Array:
     return send_to_indices(values, indices, shape, _letters(len(sizes), len(shape)), None, adds)
 
 
-# What the public functions call. `_torch_tensors` has the same for tensors.
+# What the public functions call. `_tensors` has the same for tensors.
 
 
 def operand(name: str, x: Any) -> Array:

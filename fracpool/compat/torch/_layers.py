@@ -7,8 +7,8 @@ arithmetic, without caches or NumPy.
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .._check.geometry import Shape
-from .._check.values import LIMIT, entries, flag, integer, is_sequence, real, shown
+from ..._check.geometry import Shape
+from ..._check.values import LIMIT, entries, flag, integer, is_sequence, real, shown
 
 # As an adaptive output size: that of the input.
 KEEP = -1

@@ -7,22 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._check.geometry import Shape
-from .._check.reduction import native
-from .._check.values import flag, shown
-from .._run.indices import send_to_indices
-from .._run.pooling import Pooling
-from .._run.winners import send_to_winners
-from .._types import Array, Sizes
-from ._tf_arguments import (
-    check_dtype,
-    companion,
-    listed,
-    named_padding,
-    raw_padding,
-    tensor,
-    window_pooling,
-)
+from ..._check.geometry import Shape
+from ..._check.reduction import native
+from ..._check.values import flag, shown
+from ..._run.indices import send_to_indices
+from ..._run.pooling import Pooling
+from ..._run.winners import send_to_winners
+from ..._types import Array, Sizes
+from ._arguments import listed, named_padding, raw_padding, window_pooling
+from ._tensors import check_dtype, companion, tensor
 
 
 def _window(ksize: Any, strides: Any) -> tuple[Shape, Shape]:

@@ -5,20 +5,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._check.geometry import Geometry, Layout, Shape
-from .._check.reduction import native, reduction
-from .._check.sequences import checked, draw, seeds_of, sizes_for_ratio
-from .._check.values import flag, is_sequence, shown
-from .._check.windows import cells
-from .._fractional import (
+from ..._check.geometry import Geometry, Layout, Shape
+from ..._check.reduction import native, reduction
+from ..._check.sequences import checked, draw, seeds_of, sizes_for_ratio
+from ..._check.values import flag, is_sequence, shown
+from ..._check.windows import cells
+from ..._fractional import (
     fractional_avg_pool,
     fractional_avg_pool_grad,
     fractional_max_pool,
     fractional_max_pool_grad,
 )
-from .._run.pooling import Pooling
-from .._types import Array, Indices, Ratios, Sizes
-from ._tf_arguments import check_dtype, companion, listed, tensor
+from ..._run.pooling import Pooling
+from ..._types import Array, Indices, Ratios, Sizes
+from ._arguments import listed
+from ._tensors import check_dtype, companion, tensor
 
 _DTYPES = ("float32", "float64", "int32", "int64")
 

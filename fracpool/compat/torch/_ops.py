@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import _torch_kernels as kernels
+from . import _kernels as kernels
 
 
 def _is_watched(x: Tensor) -> bool:

@@ -11,10 +11,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._check.arrays import Array
-from .._check.geometry import CACHED_GEOMETRIES, Shape
-from . import _torch_arrays as arrays
-from ._torch_layers import Layer, output_shape
+from ..._check.arrays import Array
+from ..._check.geometry import CACHED_GEOMETRIES, Shape
+from . import _arrays as arrays
+from ._layers import Layer, output_shape
 
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
