@@ -7,19 +7,23 @@ kernels cannot take, such as a tensor on a GPU, goes to PyTorch's own op.
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-import torch
 from torch import Tensor, nn
 
 from ..compat import torch as functional
-from ..compat.torch._tensors import accepts
+from ..compat.torch._modes import is_dense, needs_pytorch
 
 
 def _is_ours(x: Any) -> bool:
-    # A TorchScript trace is made to run without Python, which our ops need.
-    return accepts(x) and not torch.jit.is_tracing()
+    return not needs_pytorch(x) and is_dense(x)
 
 
-class Pool(nn.Module):
+class _Named(nn.Module):
+    def __repr__(self) -> str:
+        # The class's name is PyTorch's, so a printed model would not show what was replaced.
+        return ("fracpool.nn." if type(self).__module__ == __name__ else "") + super().__repr__()
+
+
+class Pool(_Named):
     """Calls a function with the attributes that PyTorch's constructor has set."""
 
     _function: ClassVar[Callable[..., Any]]
@@ -31,7 +35,7 @@ class Pool(nn.Module):
         return type(self)._function(input, *[getattr(self, name) for name in self._options])
 
 
-class Unpool(nn.Module):
+class Unpool(_Named):
     """As `Pool`, for the layers that also take indices."""
 
     _function: ClassVar[Callable[..., Any]]

@@ -342,11 +342,17 @@ def test_an_adaptive_output_may_be_empty():
     assert compare("adaptive_avg_pool2d", x, {"output_size": (0, 2)}, 0, False)
 
 
+def test_a_fractional_output_may_be_empty():
+    x = torch.rand(1, 2, 5, 5)
+    for size in ({"output_size": (0, 1)}, {"output_ratio": (0.1, 0.5)}):
+        assert compare("fractional_max_pool2d", x, {"kernel_size": 2, **size}, 0, True)
+
+
 @pytest.mark.parametrize("name", ours.__all__)
-def test_other_devices_are_refused(name):
+def test_pooling_leaves_tensors_resizable(name):
     function, x = differentiable_call(name)
-    with pytest.raises(ValueError, match=r"input is on device meta.*CPU"):
-        function(x.to("meta"))
+    x = x.detach()
+    assert [tensor.resize_(9999).numel() for tensor in (function(x), x)] == [9999, 9999]
 
 
 def test_other_kinds_of_tensor_are_refused():
@@ -355,5 +361,5 @@ def test_other_kinds_of_tensor_are_refused():
         ours.max_pool2d(x.to_sparse(), 2)
     with pytest.raises(TypeError, match="indices must be a tensor"):
         ours.max_unpool2d(x, np.zeros(x.shape, np.int64), 2)
-    with pytest.raises(ValueError, match="forward-mode"):
-        torch.func.jvp(lambda x: ours.max_pool2d(x, 2), (x,), (x,))
+    with pytest.raises(ValueError, match="indices is on device meta"):
+        ours.max_unpool2d(x, x.long().to("meta"), 2)

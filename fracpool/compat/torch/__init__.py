@@ -1,28 +1,16 @@
 """The pooling functions of ``torch.nn.functional``, with its signatures and its answers.
 
 Arrays give arrays, and need no PyTorch. CPU tensors give tensors, which keep
-their memory format and work with autograd and ``torch.compile``. Input is
-``(N, C, ...)``, or ``(C, ...)`` without a batch.
+their memory format and work with autograd and ``torch.compile``. Where the
+kernels cannot run, as on a GPU or in an exported graph, PyTorch's own op does.
+Input is ``(N, C, ...)``, or ``(C, ...)`` without a batch.
 """
 
-import math
-import sys
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from ..._check.values import flag, real, shown
 from ..._types import Ratios, Sizes
-from . import _arrays
-from ._layers import (
-    Layer,
-    adaptive_layer,
-    avg_layer,
-    fractional_max_layer,
-    max_layer,
-    unpool_layer,
-)
+from ._route import route
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -50,48 +38,6 @@ __all__ = [
 _OutputSize = Sizes | Sequence[int | None]
 
 
-def _take(input: Any) -> tuple[Any, Any]:
-    """The module that pools this kind of input, and the input as that module takes it."""
-    # Whoever holds a tensor has imported PyTorch already.
-    torch = None if type(input) is np.ndarray else sys.modules.get("torch")
-    if torch is not None and isinstance(input, torch.Tensor):
-        from . import _tensors
-
-        return _tensors, _tensors.operand("input", input)
-    return _arrays, _arrays.operand("input", input)
-
-
-def _pool(layer: Layer, input: Any, return_indices: Any = False) -> Any:
-    backend, x = _take(input)
-    return backend.pool(layer, x, flag("return_indices", return_indices))
-
-
-def _lp_pool(
-    rank: int, input: Any, norm_type: Any, kernel_size: Any, stride: Any, ceil_mode: Any
-) -> Any:
-    backend, x = _take(input)
-    p = norm_type if type(norm_type) in (int, float) else real("norm_type", norm_type)
-    if not abs(p) > 0:
-        raise ValueError(f"norm_type must be a number other than 0, got {shown(norm_type)}")
-    if abs(p) == math.inf:
-        layer = max_layer(rank, kernel_size, stride, 0, 1, ceil_mode)
-        return backend.pool(layer, abs(x)) if p > 0 else -backend.pool(layer, -abs(x))
-    layer = avg_layer(rank, kernel_size, stride, 0, ceil_mode, True)
-    return backend.power_mean(layer, x, p, math.prod(layer.group(0)))
-
-
-def _unpool(rank: int, input: Any, indices: Any, *window: Any) -> Any:
-    backend, x = _take(input)
-    return backend.unpool(unpool_layer(rank, x.shape, *window), x, indices)
-
-
-def _fractional_pool(rank: int, input: Any, return_indices: Any, samples: Any, *sizes: Any) -> Any:
-    backend, x = _take(input)
-    layer = fractional_max_layer(rank, x.shape, *sizes)
-    with_indices = flag("return_indices", return_indices)
-    return backend.pool(layer, x, with_indices, backend.samples_for(x, rank, samples))
-
-
 def max_pool1d(
     input: Any,
     kernel_size: Sizes,
@@ -108,8 +54,8 @@ def max_pool1d(
     >>> fp.compat.torch.max_pool1d(np.arange(4.0).reshape(1, 4), 2)
     array([[1., 3.]])
     """
-    layer = max_layer(1, kernel_size, stride, padding, dilation, ceil_mode)
-    return _pool(layer, input, return_indices)
+    options = kernel_size, stride, padding, dilation, ceil_mode, return_indices
+    return route("max_pool", 1, input, options)
 
 
 def max_pool2d(
@@ -140,8 +86,8 @@ def max_pool2d(
     >>> fp.compat.torch.max_pool2d(np.arange(8.0).reshape(1, 2, 4), 2)
     array([[[5., 7.]]])
     """
-    layer = max_layer(2, kernel_size, stride, padding, dilation, ceil_mode)
-    return _pool(layer, input, return_indices)
+    options = kernel_size, stride, padding, dilation, ceil_mode, return_indices
+    return route("max_pool", 2, input, options)
 
 
 def max_pool3d(
@@ -160,8 +106,8 @@ def max_pool3d(
     >>> fp.compat.torch.max_pool3d(np.arange(16.0).reshape(1, 2, 2, 4), 2)
     array([[[[13., 15.]]]])
     """
-    layer = max_layer(3, kernel_size, stride, padding, dilation, ceil_mode)
-    return _pool(layer, input, return_indices)
+    options = kernel_size, stride, padding, dilation, ceil_mode, return_indices
+    return route("max_pool", 3, input, options)
 
 
 def avg_pool1d(
@@ -179,8 +125,8 @@ def avg_pool1d(
     >>> fp.compat.torch.avg_pool1d(np.arange(4.0).reshape(1, 4), 2)
     array([[0.5, 2.5]])
     """
-    layer = avg_layer(1, kernel_size, stride, padding, ceil_mode, count_include_pad)
-    return _pool(layer, input)
+    options = kernel_size, stride, padding, ceil_mode, count_include_pad
+    return route("avg_pool", 1, input, options)
 
 
 def avg_pool2d(
@@ -208,10 +154,8 @@ def avg_pool2d(
     >>> fp.compat.torch.avg_pool2d(np.arange(8.0).reshape(1, 2, 4), 2)
     array([[[2.5, 4.5]]])
     """
-    layer = avg_layer(
-        2, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
-    )
-    return _pool(layer, input)
+    options = kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
+    return route("avg_pool", 2, input, options)
 
 
 def avg_pool3d(
@@ -230,10 +174,8 @@ def avg_pool3d(
     >>> fp.compat.torch.avg_pool3d(np.arange(16.0).reshape(1, 2, 2, 4), 2)
     array([[[[6.5, 8.5]]]])
     """
-    layer = avg_layer(
-        3, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
-    )
-    return _pool(layer, input)
+    options = kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
+    return route("avg_pool", 3, input, options)
 
 
 def adaptive_max_pool1d(input: Any, output_size: _OutputSize, return_indices: bool = False) -> Any:
@@ -244,7 +186,7 @@ def adaptive_max_pool1d(input: Any, output_size: _OutputSize, return_indices: bo
     >>> fp.compat.torch.adaptive_max_pool1d(np.arange(4.0).reshape(1, 4), 1)
     array([[3.]])
     """
-    return _pool(adaptive_layer("adaptive_max", 1, output_size), input, return_indices)
+    return route("adaptive_max_pool", 1, input, (output_size, return_indices))
 
 
 def adaptive_max_pool2d(input: Any, output_size: _OutputSize, return_indices: bool = False) -> Any:
@@ -262,7 +204,7 @@ def adaptive_max_pool2d(input: Any, output_size: _OutputSize, return_indices: bo
     >>> fp.compat.torch.adaptive_max_pool2d(np.arange(8.0).reshape(1, 2, 4), 1)
     array([[[7.]]])
     """
-    return _pool(adaptive_layer("adaptive_max", 2, output_size), input, return_indices)
+    return route("adaptive_max_pool", 2, input, (output_size, return_indices))
 
 
 def adaptive_max_pool3d(input: Any, output_size: _OutputSize, return_indices: bool = False) -> Any:
@@ -273,7 +215,7 @@ def adaptive_max_pool3d(input: Any, output_size: _OutputSize, return_indices: bo
     >>> fp.compat.torch.adaptive_max_pool3d(np.arange(16.0).reshape(1, 2, 2, 4), 1)
     array([[[[15.]]]])
     """
-    return _pool(adaptive_layer("adaptive_max", 3, output_size), input, return_indices)
+    return route("adaptive_max_pool", 3, input, (output_size, return_indices))
 
 
 def adaptive_avg_pool1d(input: Any, output_size: _OutputSize) -> Any:
@@ -284,7 +226,7 @@ def adaptive_avg_pool1d(input: Any, output_size: _OutputSize) -> Any:
     >>> fp.compat.torch.adaptive_avg_pool1d(np.arange(4.0).reshape(1, 4), 1)
     array([[1.5]])
     """
-    return _pool(adaptive_layer("adaptive_avg", 1, output_size), input)
+    return route("adaptive_avg_pool", 1, input, (output_size,))
 
 
 def adaptive_avg_pool2d(input: Any, output_size: _OutputSize) -> Any:
@@ -302,7 +244,7 @@ def adaptive_avg_pool2d(input: Any, output_size: _OutputSize) -> Any:
     >>> fp.compat.torch.adaptive_avg_pool2d(np.arange(8.0).reshape(1, 2, 4), 1)
     array([[[3.5]]])
     """
-    return _pool(adaptive_layer("adaptive_avg", 2, output_size), input)
+    return route("adaptive_avg_pool", 2, input, (output_size,))
 
 
 def adaptive_avg_pool3d(input: Any, output_size: _OutputSize) -> Any:
@@ -313,7 +255,7 @@ def adaptive_avg_pool3d(input: Any, output_size: _OutputSize) -> Any:
     >>> fp.compat.torch.adaptive_avg_pool3d(np.arange(16.0).reshape(1, 2, 2, 4), 1)
     array([[[[7.5]]]])
     """
-    return _pool(adaptive_layer("adaptive_avg", 3, output_size), input)
+    return route("adaptive_avg_pool", 3, input, (output_size,))
 
 
 def lp_pool1d(
@@ -330,7 +272,7 @@ def lp_pool1d(
     >>> fp.compat.torch.lp_pool1d(np.arange(4.0).reshape(1, 4), 1, 2)
     array([[1., 5.]])
     """
-    return _lp_pool(1, input, norm_type, kernel_size, stride, ceil_mode)
+    return route("lp_pool", 1, input, (norm_type, kernel_size, stride, ceil_mode))
 
 
 def lp_pool2d(
@@ -355,7 +297,7 @@ def lp_pool2d(
     >>> fp.compat.torch.lp_pool2d(np.arange(8.0).reshape(1, 2, 4), 1, 2)
     array([[[10., 18.]]])
     """
-    return _lp_pool(2, input, norm_type, kernel_size, stride, ceil_mode)
+    return route("lp_pool", 2, input, (norm_type, kernel_size, stride, ceil_mode))
 
 
 def lp_pool3d(
@@ -372,7 +314,7 @@ def lp_pool3d(
     >>> fp.compat.torch.lp_pool3d(np.arange(16.0).reshape(1, 2, 2, 4), 1, 2)
     array([[[[52., 68.]]]])
     """
-    return _lp_pool(3, input, norm_type, kernel_size, stride, ceil_mode)
+    return route("lp_pool", 3, input, (norm_type, kernel_size, stride, ceil_mode))
 
 
 def max_unpool1d(
@@ -390,7 +332,7 @@ def max_unpool1d(
     >>> fp.compat.torch.max_unpool1d(np.array([[7.0]]), np.array([[1]]), 2)
     array([[0., 7.]])
     """
-    return _unpool(1, input, indices, kernel_size, stride, padding, output_size)
+    return route("max_unpool", 1, input, (indices, kernel_size, stride, padding, output_size))
 
 
 def max_unpool2d(
@@ -417,7 +359,7 @@ def max_unpool2d(
     >>> fp.compat.torch.max_unpool2d(np.array([[[7.0]]]), np.array([[[1]]]), (1, 2))
     array([[[0., 7.]]])
     """
-    return _unpool(2, input, indices, kernel_size, stride, padding, output_size)
+    return route("max_unpool", 2, input, (indices, kernel_size, stride, padding, output_size))
 
 
 def max_unpool3d(
@@ -435,7 +377,7 @@ def max_unpool3d(
     >>> fp.compat.torch.max_unpool3d(np.array([[[[7.0]]]]), np.array([[[[1]]]]), (1, 1, 2))
     array([[[[0., 7.]]]])
     """
-    return _unpool(3, input, indices, kernel_size, stride, padding, output_size)
+    return route("max_unpool", 3, input, (indices, kernel_size, stride, padding, output_size))
 
 
 def fractional_max_pool2d(
@@ -465,8 +407,8 @@ def fractional_max_pool2d(
     >>> fp.compat.torch.fractional_max_pool2d(np.arange(8.0).reshape(1, 2, 4), (2, 2), (1, 1))
     array([[[7.]]])
     """
-    sizes = kernel_size, output_size, output_ratio
-    return _fractional_pool(2, input, return_indices, _random_samples, *sizes)
+    options = kernel_size, output_size, output_ratio, return_indices, _random_samples
+    return route("fractional_max_pool", 2, input, options)
 
 
 def fractional_max_pool3d(
@@ -484,5 +426,5 @@ def fractional_max_pool3d(
     >>> fp.compat.torch.fractional_max_pool3d(np.arange(16.0).reshape(1, 2, 2, 4), 1, 1)
     array([[[[15.]]]])
     """
-    sizes = kernel_size, output_size, output_ratio
-    return _fractional_pool(3, input, return_indices, _random_samples, *sizes)
+    options = kernel_size, output_size, output_ratio, return_indices, _random_samples
+    return route("fractional_max_pool", 3, input, options)

@@ -129,13 +129,13 @@ def fractional_max_layer(
         for axis, given in enumerate(one_each("output_ratio", output_ratio, rank)):
             ratio = given if isinstance(given, float) else real("output_ratio", given)
             size = shape[axis - rank]
-            if not 1 <= size * ratio < LIMIT:
+            if not 0 <= size * ratio < LIMIT:
                 raise ValueError(
-                    f"output_ratio must leave between 1 and {size} of an axis of that size, "
+                    f"output_ratio must leave between 0 and {size} of an axis of that size, "
                     f"got {shown(output_ratio)}"
                 )
             output_size.append(int(size * ratio))
-    sizes = per_axis("output_size", output_size, rank)
+    sizes = per_axis("output_size", output_size, rank, 0)
     return Layer("fractional_max", rank, sizes + per_axis("kernel_size", kernel_size, rank))
 
 
@@ -155,7 +155,7 @@ def unpool_layer(
                 f"{strides} on each axis, got {shown(output_size)}"
             )
         sizes = given
-    if min(sizes) < 1:
+    if any(size < 1 for size in sizes):
         raise ValueError(
             f"padding {pads} leaves an output of size {tuple(sizes)}; each must be at least 1"
         )

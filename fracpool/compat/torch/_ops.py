@@ -7,18 +7,7 @@ import torch
 from torch import Tensor
 
 from . import _kernels as kernels
-
-
-def _is_watched(x: Tensor) -> bool:
-    """Whether a compiler, a tracer, a subclass or a batching transform must see the op."""
-    return (
-        torch.compiler.is_compiling()
-        or type(x) is not Tensor
-        or torch._C._is_tracing()
-        or torch._C._len_torch_dispatch_stack() > 0
-        or torch._C._are_functorch_transforms_active()
-        or not torch._C._has_storage(x)
-    )
+from ._modes import is_watched
 
 
 def is_tracked(x: Tensor) -> bool:
@@ -46,7 +35,7 @@ def _define(
     eager: Any = type(full_name, (torch.autograd.Function,), methods)
 
     def call(x: Tensor, *others: Any) -> Any:
-        if _is_watched(x):
+        if is_watched(x):
             return op(x, *others)
         return eager.apply(x, *others) if is_tracked(x) else kernel(x, *others)
 
@@ -95,7 +84,7 @@ def _winners_gradient(ctx: Any, grad: Tensor | None, _: Any) -> Any:
 def _scatter_gradient(ctx: Any, grad: Tensor) -> Any:
     (indices,) = ctx.saved_tensors
     taken = grad.flatten(-ctx.rank).gather(-1, indices.flatten(-ctx.rank).clamp(min=0))
-    return torch.where(indices >= 0, taken.view(indices.shape), 0), *[None] * 4
+    return taken.view(indices.shape).masked_fill(indices < 0, 0), *[None] * 4
 
 
 _LAYER = "Tensor x, Tensor? draw, str kind, int rank, SymInt[] numbers, bool channels_last"

@@ -4,53 +4,27 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
 from ..._check.values import shown
 from . import _ops as ops
 from ._layers import Layer, check_indices, output_shape, samples_shape
-
-_DTYPES = (
-    *(torch.float32, torch.float64, torch.float16, torch.bfloat16),
-    *(torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
-)
-
-
-def _is_dense(x: Tensor) -> bool:
-    return x.layout == torch.strided and not x.is_nested and x.dtype in _DTYPES
-
-
-def _is_transformed() -> bool:
-    """Whether `torch.func` or forward-mode autograd is at work. Custom ops support neither."""
-    return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
-
-
-def accepts(x: Any) -> bool:
-    return isinstance(x, Tensor) and x.is_cpu and _is_dense(x) and not _is_transformed()
+from ._modes import is_dense
 
 
 def operand(name: str, x: Any) -> Tensor:
-    if accepts(x):
-        return x
     if not isinstance(x, Tensor):
         raise TypeError(f"{name} must be a tensor, because input is one; got {shown(x)}")
     if not x.is_cpu:
-        raise ValueError(
-            f"{name} is on device {x.device}, but fracpool runs on the CPU; "
-            "move it with .cpu(), or use torch.nn.functional"
-        )
-    if not _is_dense(x):
+        raise ValueError(f"{name} is on device {x.device}, but input is on the CPU; use .cpu()")
+    if not is_dense(x):
         raise TypeError(
             f"{name} must be a dense, unnested tensor of floats, signed integers or uint8; "
             f"got {x.dtype} with layout {x.layout}"
         )
-    raise ValueError(
-        f"{name} is under torch.func or forward-mode autograd, which fracpool's functions do "
-        "not support; use fracpool.nn's modules or torch.nn.functional"
-    )
+    return x
 
 
-def _is_channels_last(x: Tensor, rank: int) -> bool:
+def is_channels_last(x: Tensor, rank: int) -> bool:
     """Whether strides rise from C through the spatial axes to N. A tie means no, as in PyTorch."""
     if x.dim() != rank + 2:
         return False
@@ -64,7 +38,7 @@ def _is_channels_last(x: Tensor, rank: int) -> bool:
 
 
 def pool(layer: Layer, x: Tensor, with_indices: bool = False, draw: Tensor | None = None) -> Any:
-    args = x, draw, layer.kind, layer.rank, layer.numbers, _is_channels_last(x, layer.rank)
+    args = x, draw, layer.kind, layer.rank, layer.numbers, is_channels_last(x, layer.rank)
     if with_indices:
         return ops.pool_with_indices(*args)
     if ops.is_tracked(x) and layer.kind.endswith("max"):
@@ -87,7 +61,7 @@ def unpool(layer: Layer, x: Tensor, indices: Any) -> Tensor:
     indices = operand("indices", indices)
     output_shape(layer, x.shape, str(x.dtype).removeprefix("torch."))
     check_indices(x.shape, indices.shape, str(indices.dtype).removeprefix("torch."))
-    return ops.scatter(x, indices, layer.numbers, False, _is_channels_last(x, layer.rank))
+    return ops.scatter(x, indices, layer.numbers, False, is_channels_last(x, layer.rank))
 
 
 def power_mean(layer: Layer, x: Tensor, p: float, count: int) -> Tensor:

@@ -1,0 +1,32 @@
+"""Tell fracpool's kernels from PyTorch's, which give the same answers."""
+
+import contextlib
+import sys
+
+from fracpool.compat.torch import _kernels
+
+_ENTRIES = {
+    getattr(_kernels, name).__code__: name
+    for name in ("pool", "pool_with_indices", "spread", "scatter")
+}
+
+
+@contextlib.contextmanager
+def kernels_run():
+    """Gives a list, which gains the name of each kernel that this thread runs in the block."""
+    names, previous = [], sys.getprofile()
+
+    def note(frame, event, _):
+        if event == "call" and frame.f_code in _ENTRIES:
+            names.append(_ENTRIES[frame.f_code])
+
+    sys.setprofile(note)
+    try:
+        yield names
+    finally:
+        sys.setprofile(previous)
+
+
+def patch_every_size(monkeypatch):
+    """Make `patch()` take the small inputs too, which it leaves to PyTorch for speed alone."""
+    monkeypatch.setattr("fracpool.nn._stand_ins.FEWEST_BYTES", 0)
