@@ -1,27 +1,19 @@
 """Fractional average pooling, which PyTorch lacks."""
 
-import operator
-import secrets
+import copy
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from .._check.geometry import Layout, Shape
-from .._check.sequences import seeds_of, sizes_for_ratio
 from .._check.values import flag, integer, real, shown
 from .._types import Ratios, Sizes
 from ..compat.torch import _tensors as tensors
 from ..compat.torch._layers import Layer, check_rank, one_each, per_axis
-
-
-def _signed(seed: int) -> int:
-    """The same 64 bits, as a tensor can hold them."""
-    return (seed + 2**63) % 2**64 - 2**63
-
-
-@torch.compiler.assume_constant_result
-def _sizes_for(ratios: tuple[float, ...], *sizes: int) -> Shape:
-    return tuple(sizes_for_ratio(Layout("HW"), sizes, ratios))
+from ..compat.torch._modes import is_dense, needs_pytorch
+from ._cell_counts import cell_counts
+from ._portable import average_cells
+from ._series import fresh_seed, signed, take_step
 
 
 class FractionalAvgPool2d(nn.Module):
@@ -29,7 +21,9 @@ class FractionalAvgPool2d(nn.Module):
 
     Training call number i, counted from 0 in the buffer ``step``, uses the cells of
     ``(seed, seed2 + i)``. Evaluation always uses those that `fracpool.fractional_avg_pool`
-    gives for ``(seed, seed2)`` with ``deterministic=True``. It runs only on the CPU.
+    gives for ``(seed, seed2)`` with ``deterministic=True``. A call that activation
+    checkpointing repeats gets the cells it had before. On other devices, under
+    ``torch.func`` and in traced or exported graphs, PyTorch's own ops give the same cells.
 
     Parameters
     ----------
@@ -42,8 +36,8 @@ class FractionalAvgPool2d(nn.Module):
     deterministic : bool, optional
         Train on the cells of evaluation too.
     seed, seed2 : int, optional
-        If both are 0, each module trains on a series of its own. PyTorch's
-        generator is never used.
+        If both are 0, each module trains on a series of its own. That follows from the
+        state of PyTorch's generator when the module is made, and does not advance it.
 
     Examples
     --------
@@ -83,28 +77,55 @@ class FractionalAvgPool2d(nn.Module):
             integer("seed", seed, None, None),
             integer("seed2", seed2, None, None),
         )
-        self._fixed_seeds = tuple(map(_signed, seeds_of(seed, seed2, True)))
-        self._first_seeds = self._fixed_seeds if seed or seed2 else (secrets.randbits(63), 1)
+        self._fixed_seeds = signed(self.seed), signed(self.seed2)
+        self._first_seeds = self._fixed_seeds if seed or seed2 else (fresh_seed(), 1)
         self.register_buffer("step", torch.zeros((), dtype=torch.int64))
 
     def _next_seeds(self) -> Tensor:
         if self.deterministic or not self.training:
-            return torch.tensor(self._fixed_seeds, device="cpu")
-        seeds = torch.tensor(self._first_seeds, device="cpu")
-        seeds[1] += self.step
-        self.step += 1
-        return seeds
+            pair = [torch.full((), seed, device="cpu") for seed in self._fixed_seeds]
+            return torch.stack(pair)
+        seed, seed2 = self._first_seeds
+        if torch.compiler.is_dynamo_compiling():
+            # An assignment makes the compiler leave a checkpoint around this call to eager mode.
+            # A compiled one would take the step again, from a counter that has moved on.
+            self.step = self.step
+        step = take_step(self.step, seed)
+        return torch.stack([torch.full_like(step, seed), step + seed2])
+
+    def _record_as_leaf(self, input: torch.fx.Proxy) -> Any:
+        """One node of an fx graph, which thus keeps following the size, the mode and `step`."""
+        tracer: Any = input.tracer
+        path = tracer.path_of_module(self)
+        if not path:  # a graph cannot call its own root, so it calls a twin with the same buffer
+            path = "layer"
+            vars(self).pop(path, None)
+            vars(self)[path] = copy.copy(self)
+        elif self._forward_hooks or self._forward_pre_hooks:  # the graph holds these already
+            return tracer.create_proxy("get_attr", path, (), {}).forward(input)
+        return tracer.create_proxy("call_module", path, (input,), {})
+
+    def _checked_counts(self, input: Tensor) -> tuple[Any, ...]:
+        if not is_dense(input) or not input.is_floating_point():
+            raise TypeError(
+                f"input must be a dense, unnested tensor with a floating-point dtype; "
+                f"got {input.dtype} with layout {input.layout}"
+            )
+        check_rank(2, input.shape)
+        return cell_counts(input.shape[-2:], self.pooling_ratio, self.output_size)
 
     def forward(self, input: Tensor) -> Tensor:
+        if isinstance(input, torch.fx.Proxy):
+            return self._record_as_leaf(input)
         if not isinstance(input, Tensor):
             raise TypeError(f"input must be a tensor, got {shown(input)}")
-        x = tensors.operand("input", input)
-        check_rank(2, x.shape)
-        sizes = self.output_size or _sizes_for(
-            self.pooling_ratio, *map(operator.index, x.shape[-2:])
+        counts, seeds = self._checked_counts(input), self._next_seeds()
+        if needs_pytorch(input):
+            return average_cells(input, counts, seeds, self.pseudo_random, self.overlapping)
+        layer = Layer(
+            "fractional_avg", 2, (*counts, int(self.pseudo_random), int(self.overlapping))
         )
-        layer = Layer("fractional_avg", 2, (*sizes, int(self.pseudo_random), int(self.overlapping)))
-        return tensors.pool(layer, x, False, self._next_seeds())
+        return tensors.pool(layer, input, False, seeds)
 
     def extra_repr(self) -> str:
         names = "pooling_ratio output_size pseudo_random overlapping deterministic seed seed2"
