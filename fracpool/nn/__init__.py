@@ -23,7 +23,8 @@ from ._modules import (
     MaxUnpool2d,
     MaxUnpool3d,
 )
-from ._replace import replace_pools
+from ._patch import patch
+from ._replace import replace_pools, restore_pools
 
 __all__ = [
     "AdaptiveAvgPool1d",
@@ -47,5 +48,7 @@ __all__ = [
     "MaxUnpool1d",
     "MaxUnpool2d",
     "MaxUnpool3d",
+    "patch",
     "replace_pools",
+    "restore_pools",
 ]

@@ -1,6 +1,7 @@
-"""Move a model's pooling onto fracpool."""
+"""Move a model's pooling onto fracpool, and back."""
 
-from typing import TypeVar
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 from torch import nn
 
@@ -13,6 +14,16 @@ _Model = TypeVar("_Model", bound=nn.Module)
 _REPLACEMENTS = {
     ours.__bases__[-1]: ours for base in (Pool, Unpool) for ours in base.__subclasses__()
 }
+_ORIGINALS = {ours: theirs for theirs, ours in _REPLACEMENTS.items()}
+
+
+def _change_classes(model: _Model, classes: Mapping[Any, Any]) -> _Model:
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"model must be a torch.nn.Module, got {shown(model)}")
+    for module in model.modules():
+        if type(module) in classes:
+            module.__class__ = classes[type(module)]
+    return model
 
 
 def replace_pools(model: _Model) -> _Model:
@@ -21,6 +32,7 @@ def replace_pools(model: _Model) -> _Model:
     Each layer stays the same object and only changes class, so its hooks, its
     training flag, any sharing and the state dict are as they were. Subclasses of
     PyTorch's layers are left alone, and so are calls to ``torch.nn.functional``.
+    Tools that look a layer up by its exact type, such as Captum, need `patch` instead.
 
     Parameters
     ----------
@@ -39,9 +51,28 @@ def replace_pools(model: _Model) -> _Model:
     >>> type(model[0]) is MaxPool2d
     True
     """
-    if not isinstance(model, nn.Module):
-        raise TypeError(f"model must be a torch.nn.Module, got {shown(model)}")
-    for module in model.modules():
-        if type(module) in _REPLACEMENTS:
-            module.__class__ = _REPLACEMENTS[type(module)]
-    return model
+    return _change_classes(model, _REPLACEMENTS)
+
+
+def restore_pools(model: _Model) -> _Model:
+    """Turn fracpool's layers in a model into PyTorch's, in place: the inverse of `replace_pools`.
+
+    `FractionalAvgPool2d`, which PyTorch lacks, and your subclasses are left alone.
+
+    Parameters
+    ----------
+    model : torch.nn.Module
+
+    Returns
+    -------
+    torch.nn.Module
+        `model` itself.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from fracpool.nn import MaxPool2d, restore_pools
+    >>> type(restore_pools(MaxPool2d(2))) is torch.nn.MaxPool2d
+    True
+    """
+    return _change_classes(model, _ORIGINALS)

@@ -7,11 +7,12 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from test_docs import failures
 from torch import nn
 
 import fracpool as fp
 import fracpool.nn as ours
-from fracpool.nn import FractionalAvgPool2d, replace_pools
+from fracpool.nn import FractionalAvgPool2d, replace_pools, restore_pools
 
 ARGUMENTS = {
     "MaxPool": (3, 2, 1, 1, False, True),
@@ -65,6 +66,32 @@ def test_other_devices_go_to_pytorch(name):
     inputs = [x.to("meta") for x in inputs_for(name)]
     layers = (getattr(module, name)(*ARGUMENTS[name[:-2]]) for module in (ours, nn))
     torch.testing.assert_close(*(layer(*inputs) for layer in layers))
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_a_replaced_layer_says_so_until_it_is_restored(name):
+    layer = getattr(nn, name)(*ARGUMENTS[name[:-2]])
+    model, before = nn.Sequential(layer), repr(layer)
+    assert f"(0): fracpool.nn.{before}" in repr(replace_pools(model))
+    assert restore_pools(model) is model and model[0] is layer
+    assert type(layer) is getattr(nn, name) and repr(layer) == before
+    assert b"fracpool" not in pickle.dumps(model)
+
+
+@pytest.mark.parametrize("function", [ours.patch, restore_pools])
+def test_docstring(function):
+    assert not failures(function.__doc__, function.__name__)
+
+
+def test_restoring_leaves_alone_what_pytorch_lacks():
+    class Custom(ours.MaxPool2d):
+        pass
+
+    model = restore_pools(nn.Sequential(Custom(2), FractionalAvgPool2d(2)))
+    assert [type(layer) for layer in model] == [Custom, FractionalAvgPool2d]
+    assert "fracpool" not in repr(model[0])
+    with pytest.raises(TypeError, match="model"):
+        restore_pools([model])
 
 
 def test_replacing_leaves_the_rest_as_it_was():
@@ -174,5 +201,8 @@ def test_fractional_layer_refuses_bad_arguments(x):
         FractionalAvgPool2d(2, seed=1.5)
     with pytest.raises(ValueError, match="output_size"):
         FractionalAvgPool2d(output_size=40)(x)
-    with pytest.raises(ValueError, match="device meta"):
-        FractionalAvgPool2d(2)(x.to("meta"))
+    with pytest.raises(ValueError, match="pooling_ratio"):
+        FractionalAvgPool2d(40)(x)
+    for bad in (x.long(), x.detach().to_sparse(), x.detach().numpy()):
+        with pytest.raises(TypeError, match="input"):
+            FractionalAvgPool2d(2)(bad)
