@@ -1,0 +1,1 @@
+"""What the TensorFlow, JAX and Keras adapters share. It imports no framework."""
