@@ -1,6 +1,7 @@
 """TensorFlow's pooling, with its signatures, on arrays or eager tensors. Results are arrays.
 
 The functions of ``tf.nn`` are here and under `nn`; those of ``tf.raw_ops`` are under `raw_ops`.
+No gradient flows through an array: to train, use `fracpool.tensorflow`.
 
 >>> from fracpool.compat import tf
 >>> tf.nn.max_pool(np.arange(16.0).reshape(1, 4, 4, 1), 2, 2, "VALID").ravel()

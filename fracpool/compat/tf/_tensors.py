@@ -1,5 +1,7 @@
 """Read TensorFlow's tensors as arrays."""
 
+import sys
+import warnings
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from ..._check.reduction import dtype_name, native
 
 def tensor(name: str, value: Any, rank: int | None = None) -> Array:
     """An array, with TensorFlow's 32-bit dtypes for Python's own numbers."""
-    array = value if type(value) is np.ndarray else np.asarray(as_array(name, value))
+    array = value if type(value) is np.ndarray else _converted(name, value)
     if isinstance(value, (list, tuple)) and _holds_python_numbers(value):
         if array.dtype.kind == "f":
             array = array.astype(np.float32)
@@ -20,6 +22,41 @@ def tensor(name: str, value: Any, rank: int | None = None) -> Array:
     if rank is not None and array.ndim != rank:
         raise ValueError(f"{name} must have {rank} axes, got shape {array.shape}")
     return array
+
+
+def _converted(name: str, value: Any) -> Array:
+    if isinstance(value, np.ma.MaskedArray):
+        raise TypeError(
+            f"{name} has a mask, which TensorFlow's ops would ignore; fill it, or call the "
+            "functions of fracpool itself, which leave masked elements out"
+        )
+    array = np.asarray(as_array(name, value))
+    if _is_watched(value):
+        warnings.warn(
+            f"a GradientTape is watching {name}, but fracpool.compat.tf returns arrays, through "
+            "which no gradient flows; use fracpool.tensorflow",
+            stacklevel=_frames_to_caller(),
+        )
+    return array
+
+
+def _is_watched(value: Any) -> bool:
+    tensorflow = sys.modules.get("tensorflow")
+    record = sys.modules.get("tensorflow.python.eager.record")  # no public function tells this
+    if tensorflow is None or record is None or not record.could_possibly_record():
+        return False
+    if not tensorflow.is_tensor(value):
+        return False
+    # Reading a variable is what makes a tape watch it.
+    return bool(record.should_record_backprop([tensorflow.convert_to_tensor(value)]))
+
+
+def _frames_to_caller() -> int:
+    """The `stacklevel` of the first frame outside this package."""
+    level, frame = 1, sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("fracpool."):
+        level, frame = level + 1, frame.f_back
+    return level
 
 
 def _holds_python_numbers(value: Any) -> bool:
