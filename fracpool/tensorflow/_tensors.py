@@ -1,0 +1,68 @@
+"""Convert arguments to tensors, and run a function of arrays on tensors without copying them."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import tensorflow as tf
+
+from .._types import Array
+from ._placement import HOST
+
+_ALIGNMENT = 64  # what TensorFlow's kernels assume of every tensor
+_from_dlpack = tf.experimental.dlpack.from_dlpack
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def entry_point(function: _Function) -> _Function:
+    """Keep AutoGraph from rewriting our Python, none of which branches on a tensor's values."""
+    return tf.autograph.experimental.do_not_convert(function)
+
+
+def tensors(**operands: Any) -> list[tf.Tensor]:
+    """Operands of one dtype: that of the first tensor among them, as in TensorFlow's ops."""
+    dtype = next((value.dtype for value in operands.values() if tf.is_tensor(value)), None)
+    converted = []
+    for name, value in operands.items():
+        if isinstance(value, np.ma.MaskedArray):
+            raise TypeError(f"{name} has a mask, which a tensor cannot hold; fill it first")
+        try:
+            converted.append(tf.convert_to_tensor(value, dtype))
+        except (TypeError, ValueError) as error:
+            wanted = "a tensor" if dtype is None else f"a {dtype.name} tensor"
+            raise TypeError(f"{name} cannot be converted to {wanted}: {error}") from error
+        dtype = converted[0].dtype
+    return converted
+
+
+def _view(tensor: tf.Tensor) -> Array:
+    if tensor.dtype == tf.bfloat16:  # which the buffer protocol cannot describe
+        return _view(tf.bitcast(tensor, tf.uint16)).view(tf.bfloat16.as_numpy_dtype)
+    return np.asarray(memoryview(tensor))
+
+
+def filled(shape: Sequence[int], dtype: np.dtype[Any], fill: Callable[[Array], None]) -> tf.Tensor:
+    """A tensor on the memory that `fill` wrote to. `convert_to_tensor` would copy it."""
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.empty(size + _ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % _ALIGNMENT
+    array = memory[start : start + size].view(dtype).reshape(shape)
+    fill(array)
+    if dtype == tf.bfloat16.as_numpy_dtype:  # which NumPy's DLPack lacks
+        return tf.bitcast(_from_dlpack(array.view(np.uint16).__dlpack__()), tf.bfloat16)
+    return _from_dlpack(array.__dlpack__())
+
+
+def call(function: Callable[..., Any], inputs: Sequence[tf.Tensor], dtype: tf.DType) -> tf.Tensor:
+    """In a graph, the result's shape is unknown."""
+
+    def on_tensors(*eager: tf.Tensor) -> tf.Tensor:
+        with tf.device(HOST):
+            return tf.convert_to_tensor(function(*map(_view, eager)))
+
+    if tf.executing_eagerly():
+        return on_tensors(*inputs)
+    # `numpy_function` would copy every input, which takes longer than pooling it.
+    return tf.py_function(on_tensors, inputs, dtype)

@@ -1,0 +1,433 @@
+"""`fracpool.tensorflow` against TensorFlow itself: gradients, graphs, saving and training."""
+
+import inspect
+import os
+import warnings
+
+os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"  # oneDNN refuses other calls, and only on some CPUs
+
+import numpy as np
+import programs
+import pytest
+import tensorflow as tf
+from spying import count_calls
+
+import fracpool as fp
+import fracpool.tensorflow as ftf
+from fracpool.tensorflow import _patch
+
+WINDOW, RATIO = [1, 2, 2, 1], [1, 1.44, 1.73, 1]
+IMAGES = (2, 9, 11, 3)
+PADS = [[0, 0], [1, 2], [0, 1], [0, 0]]
+CALLS = {
+    "max": (IMAGES, lambda m, x: m.nn.max_pool(x, 3, 2, "SAME")),
+    "max 1-D": ((2, 9, 3), lambda m, x: m.nn.max_pool1d(x, 3, 2, "VALID")),
+    "max padded": (IMAGES, lambda m, x: m.nn.max_pool2d(x, 3, 2, PADS)),
+    "max 3-D": ((2, 4, 5, 6, 2), lambda m, x: m.nn.max_pool3d(x, 2, 2, "SAME")),
+    "avg": (IMAGES, lambda m, x: m.nn.avg_pool2d(x, (3, 2), 2, "SAME")),
+    "avg 1-D": ((2, 9, 3), lambda m, x: m.nn.avg_pool(x, 3, None, "SAME")),
+    "avg 3-D": ((2, 4, 5, 6, 2), lambda m, x: m.nn.avg_pool3d(x, 2, 1, "VALID")),
+    "dilated": (IMAGES, lambda m, x: m.nn.pool(x, [2, 2], "MAX", dilations=[2, 3])),
+    "argmax": (IMAGES, lambda m, x: m.nn.max_pool_with_argmax(x, 3, 2, "SAME").output),
+    "cell avg": (IMAGES, lambda m, x: m.nn.fractional_avg_pool(x, RATIO, True, True, 5).output),
+    "cell max": (IMAGES, lambda m, x: m.nn.fractional_max_pool(x, 1.5, False, True, 5).output),
+}
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    return count_calls(monkeypatch)
+
+
+@pytest.fixture
+def patched(monkeypatch):
+    """A patch that takes the small inputs of these tests too."""
+    monkeypatch.setattr(_patch, "_is_worthwhile", lambda name, x: True)
+    return ftf.patch
+
+
+def normal(rng, shape, dtype="float32"):
+    return tf.cast(rng.standard_normal(shape), dtype)
+
+
+def assert_close(ours, theirs, tolerance=1e-5):
+    for mine, expected in zip(tf.nest.flatten(ours), tf.nest.flatten(theirs), strict=True):
+        assert isinstance(mine, tf.Tensor)
+        assert (mine.dtype, mine.shape) == (expected.dtype, expected.shape)
+        as_arrays = (tf.cast(each, tf.float64).numpy() for each in (mine, expected))
+        np.testing.assert_allclose(*as_arrays, rtol=tolerance, atol=tolerance)
+
+
+def with_gradient(function, x):
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = function(x)
+        loss = tf.reduce_sum(y * y)
+    return y, tape.gradient(loss, x)
+
+
+def of_unknown_size(function, rank, **options):
+    signature = [tf.TensorSpec([None] * rank)]
+    return tf.function(function, input_signature=signature, autograph=False, **options)
+
+
+@pytest.mark.parametrize("space", ["nn", "raw_ops"])
+def test_names_and_arguments_are_those_of_the_array_facade(space):
+    ours, facade = getattr(ftf, space), getattr(fp.compat.tf, space)
+    assert ours.__all__ == [name for name in dir(facade) if name[0] != "_"]
+    for name in ours.__all__:
+        theirs = inspect.signature(getattr(getattr(tf, space), name)).parameters
+        assert list(inspect.signature(getattr(ours, name)).parameters) == list(theirs)
+
+
+@pytest.mark.parametrize("graph", [False, True], ids=["eager", "graph"])
+@pytest.mark.parametrize("name", CALLS)
+def test_values_and_gradients(name, graph, rng, calls):
+    shape, call = CALLS[name]
+    x = normal(rng, shape)
+
+    def step(x):
+        return with_gradient(lambda x: call(ftf, x), x)
+
+    ours = (of_unknown_size(step, len(shape)) if graph else step)(x)
+    assert_close(ours, with_gradient(lambda x: call(tf, x), x))
+    assert sorted(name.endswith("_grad") for name in calls.elements()) == [False, True]
+
+
+@pytest.mark.parametrize("name", ["max", "dilated", "argmax", "cell avg"])
+def test_static_shapes_are_tensorflows(name):
+    shape, call = CALLS[name]
+    spec = tf.TensorSpec((None, *shape[1:]))
+    ours, theirs = (
+        tf.function(lambda x, m=m: call(m, x), autograph=False).get_concrete_function(spec)
+        for m in (ftf, tf)
+    )
+    assert ours.output_shapes.as_list() == theirs.output_shapes.as_list()
+
+
+@pytest.mark.parametrize("graph", [False, True], ids=["eager", "graph"])
+@pytest.mark.parametrize("name", ["max padded", "avg", "argmax", "cell avg", "cell max"])
+def test_second_derivative(name, graph, rng):
+    shape, call = CALLS[name]
+    x, direction = normal(rng, shape, "float64"), normal(rng, shape, "float64")
+
+    def curvature(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            gradient = with_gradient(lambda x: call(ftf, x), x)[1]
+        return tape.gradient(gradient, x, direction)
+
+    ahead, behind = (
+        with_gradient(lambda x: call(tf, x), x + step * direction)[1] for step in (1e-6, -1e-6)
+    )
+    ours = (tf.function(curvature, autograph=False) if graph else curvature)(x)
+    assert_close(ours, (ahead - behind) / 2e-6)
+
+
+def test_tape_around_a_function_forward_mode_and_jacobian(rng, calls):
+    x, call = normal(rng, (1, 4, 5, 1)), CALLS["max"][1]
+
+    def derivatives(m):
+        graph = with_gradient(tf.function(lambda x: call(m, x), autograph=False), x)
+        with tf.autodiff.ForwardAccumulator(x, 2 * x) as accumulator:
+            y = call(m, x)
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            z = call(m, x)
+        return graph, accumulator.jvp(y), tape.jacobian(z, x)
+
+    assert_close(derivatives(ftf), derivatives(tf))
+    assert calls["max_pool_grad"]
+
+
+def test_both_paths_of_a_skip_connection_reach_the_gradient():
+    weights = tf.Variable([[[[0.0], [1.0]], [[2.0], [3.0]]]])
+    with tf.GradientTape() as tape:
+        total = tf.reduce_sum(ftf.nn.max_pool2d(weights, 2, 1, "SAME") + weights)
+    assert tape.gradient(total, weights).numpy().ravel().tolist() == [1, 1, 1, 5]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64", "uint8", "int32"])
+def test_dtypes(dtype, rng, calls):
+    x = tf.cast(rng.integers(0, 99, IMAGES), dtype)
+    assert_close(ftf.nn.max_pool(x, 2, 2, "SAME"), tf.nn.max_pool(x, 2, 2, "SAME"), 0)
+    assert calls == {"max_pool": 1}
+
+
+def test_channels_first_works_in_a_graph(rng, calls):
+    x = normal(rng, IMAGES)
+    pool = of_unknown_size(lambda x: ftf.nn.avg_pool(x, 3, 2, "SAME", "NCHW"), 4)
+    expected = tf.transpose(tf.nn.avg_pool(x, 3, 2, "SAME"), [0, 3, 1, 2])
+    assert_close(pool(tf.transpose(x, [0, 3, 1, 2])), expected)
+    assert calls == {"avg_pool": 1}
+
+
+def test_other_calls_go_to_tensorflow(rng, calls):
+    x, channels = normal(rng, (1, 2, 2, 4)), [1, 1, 1, 2]
+    whole = tf.cast(9 * x, tf.int32)
+    for call in (
+        lambda m: m.nn.max_pool(x, channels, channels, "VALID"),
+        lambda m: m.nn.max_pool(x[:0], 2, 2, "VALID"),
+        lambda m: of_unknown_size(lambda x: m.nn.max_pool(x, 3, 2, "VALID"), 4)(x),
+        lambda m: m.nn.fractional_avg_pool(whole, [1, 2, 2, 1], seed=1),
+    ):
+        assert_close(call(ftf), call(tf), 0)
+    assert not calls
+
+
+def test_bad_arguments_are_named():
+    x = tf.ones(IMAGES)
+    with pytest.raises(ValueError, match="ksize"):
+        ftf.nn.max_pool(x, [2, 2, 2], 2, "SAME")
+    with pytest.raises(ValueError, match="pooling_ratio"):
+        ftf.nn.fractional_max_pool(x, 0.5)
+    with pytest.raises(TypeError, match="input has a mask"):
+        ftf.nn.avg_pool(np.ma.ones(IMAGES), 2, 2, "SAME")
+    with pytest.raises(TypeError, match="grad cannot be converted to a float32"):
+        ftf.raw_ops.MaxPoolGrad(x, x, tf.cast(x, tf.float64), WINDOW, WINDOW, "SAME")
+    with pytest.raises(ValueError, match="grad"):
+        ftf.raw_ops.AvgPoolGrad(IMAGES, x, WINDOW, WINDOW, "SAME")
+
+
+@pytest.mark.parametrize("graph", [False, True], ids=["eager", "graph"])
+def test_raw_ops(graph, rng, calls):
+    x, window = normal(rng, IMAGES), {"ksize": [1, 3, 2, 1], "strides": WINDOW, "padding": "SAME"}
+    seeds = {"pooling_ratio": RATIO, "deterministic": True, "seed": 1, "seed2": 2}
+
+    def everything(ops, x):
+        y, found = ops.MaxPool(input=x, **window), ops.MaxPoolWithArgmax(input=x, **window)
+        given = {"orig_input": x, "orig_output": y, **window}
+        mean = ops.FractionalAvgPool(value=x, **seeds)
+        top = ops.FractionalMaxPool(value=x, **seeds)
+        cells = {"row_pooling_sequence": top[1], "col_pooling_sequence": top[2]}
+        cells["out_backprop"] = mean.output
+        return (
+            (y, found, mean, top, ops.AvgPool(value=x, **window)),
+            ops.MaxPoolV2(input=x, **{**window, "ksize": tf.constant(WINDOW)}),
+            ops.MaxPoolGrad(grad=y, **given),
+            ops.MaxPoolGradV2(grad=y, **given),
+            ops.MaxPoolGradGradV2(grad=2 * x, **given),
+            ops.MaxPoolGradWithArgmax(input=x, grad=y, argmax=found.argmax, **window),
+            ops.AvgPoolGrad(orig_input_shape=tf.shape(x), grad=y, **window),
+            ops.FractionalAvgPoolGrad(orig_input_tensor_shape=list(IMAGES), **cells),
+            ops.FractionalMaxPoolGrad(orig_input=x, orig_output=top.output, **cells),
+        )
+
+    def ours(x):
+        return everything(ftf.raw_ops, x)
+
+    assert_close((of_unknown_size(ours, 4) if graph else ours)(x), everything(tf.raw_ops, x))
+    for name in ("avg_pool", "max_pool", "fractional_avg_pool", "fractional_max_pool"):
+        assert calls[name] and calls[f"{name}_grad"]
+
+
+@pytest.mark.parametrize("graph", [False, True], ids=["eager", "graph"])
+def test_backward_ops_have_their_transposes_as_gradients(graph, rng):
+    x, change, ops = normal(rng, IMAGES), normal(rng, IMAGES), ftf.raw_ops
+    window = WINDOW, WINDOW, "SAME"
+    y, argmax = ops.MaxPoolWithArgmax(x, *window)
+    z, *cells = ops.FractionalMaxPool(x, RATIO)
+
+    def both_products(backward, grad):
+        with tf.GradientTape() as tape:
+            tape.watch(grad)
+            product = tf.reduce_sum(backward(grad) * change)
+        return product, tf.reduce_sum(tape.gradient(product, grad) * grad)
+
+    for backward, grad in [
+        (lambda grad: ops.MaxPoolGradWithArgmax(x, grad, argmax, *window), y),
+        (lambda grad: ops.FractionalMaxPoolGrad(x, z, grad, *cells), z),
+        (lambda grad: ops.FractionalAvgPoolGrad(IMAGES, grad, *cells), z),
+    ]:
+        run = tf.function(both_products, autograph=False) if graph else both_products
+        assert_close(*run(backward, grad), 1e-4)
+
+
+def test_an_array_operand_takes_the_dtype_of_the_tensors():
+    x, pair = tf.constant([[[[0.0], [1.0]]]]), [1, 1, 2, 1]
+    sent = ftf.raw_ops.MaxPoolGrad(x, x[:, :, 1:], np.full((1, 1, 1, 1), 7.0), pair, pair, "VALID")
+    assert_close(sent, tf.constant([[[[0.0], [7.0]]]]), 0)
+
+
+def test_fields_of_a_fractional_result_inside_a_function():
+    x = tf.reshape(tf.range(16.0), (1, 4, 4, 1))
+    pool = tf.function(lambda x: ftf.nn.fractional_max_pool(x, WINDOW, seed=3).output)
+    assert pool(x).numpy().ravel().tolist() == [5, 7, 13, 15]
+
+
+def test_seeded_cells_follow_the_global_seed():
+    x, drawn = tf.ones((1, 40, 40, 1)), set()
+    try:
+        for seed in (1, 2):
+            tf.random.set_seed(seed)
+            ours = ftf.nn.fractional_avg_pool(x, RATIO, seed=7)
+            assert_close(ours, tf.nn.fractional_avg_pool(x, RATIO, seed=7))
+            drawn.add(tuple(ours.row_pooling_sequence.numpy()))
+    finally:
+        tf.random.set_seed(None)
+    assert len(drawn) == 2
+
+
+@pytest.mark.parametrize("jit_compile", [False, True])
+def test_each_run_draws_new_cells_and_its_gradient_uses_them(jit_compile, rng):
+    x = normal(rng, (1, 40, 40, 2))
+
+    @tf.function(jit_compile=jit_compile, autograph=False)
+    def step(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y, *cells = ftf.nn.fractional_avg_pool(x, RATIO)
+        return y, tape.gradient(y, x, y), cells
+
+    runs = [step(x) for _ in range(3)]
+    assert len({tuple(cells[0].numpy()) for *_, cells in runs}) == 3
+    for y, gradient, cells in runs:
+        expected = fp.fractional_avg_pool(x, sequences=cells)[0]
+        np.testing.assert_allclose(y, expected, atol=1e-6)
+        expected = fp.fractional_avg_pool_grad(tuple(x.shape), y, *cells)
+        np.testing.assert_allclose(gradient, expected, 1e-5)
+
+
+@pytest.mark.parametrize("name", ["max", "cell avg", "cell max"])
+def test_xla_runs_tensorflows_ops(name, rng, calls):
+    shape, call = CALLS[name]
+    x = normal(rng, shape)
+    step = tf.function(lambda x: with_gradient(lambda x: call(ftf, x), x), jit_compile=True)
+    assert_close(step(x), with_gradient(lambda x: call(tf, x), x))
+    assert not calls
+
+
+def test_xla_asks_for_the_size_of_fractional_input():
+    pool = of_unknown_size(lambda x: ftf.nn.fractional_avg_pool(x, RATIO), 4, jit_compile=True)
+    with pytest.raises(ValueError, match="known height and width"):
+        pool(tf.ones(IMAGES))
+
+
+def test_a_dataset_of_images_of_many_sizes(calls):
+    def pooled(m):
+        images = tf.data.Dataset.range(4, 12).map(
+            lambda n: tf.random.stateless_normal([1, n, n + 1, 2], [1, 2])
+        )
+        return list(images.map(lambda x: m.nn.avg_pool(x, 2, 2, "SAME"), num_parallel_calls=2))
+
+    assert_close(pooled(ftf), pooled(tf))
+    assert calls["avg_pool"] >= 1
+
+
+class Network(tf.Module):
+    def __init__(self, m):
+        rng = np.random.default_rng(1)
+        self.first = tf.Variable(normal(rng, (3, 3, 3, 4)) / 4)
+        self.second = tf.Variable(normal(rng, (1, 1, 4, 2)) / 2)
+        self.nn = lambda: m.nn
+
+    @tf.function(input_signature=[tf.TensorSpec((None, *IMAGES[1:]))], autograph=False)
+    def __call__(self, x):
+        nn = self.nn()
+        x = nn.max_pool2d(tf.nn.conv2d(x, self.first, 1, "SAME"), 2, 1, "SAME")
+        x = nn.fractional_max_pool(tf.tanh(x), 1.2, seed=1).output
+        x = nn.fractional_avg_pool(x, RATIO, overlapping=True, seed=2).output
+        return nn.avg_pool2d(tf.nn.conv2d(x, self.second, 1, "SAME"), 2, 2, "SAME")
+
+
+def trained(m, x):
+    network = Network(m)
+
+    @tf.function(autograph=False)
+    def step():
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean((network.__call__.python_function(x) - 1) ** 2)
+        for weight, gradient in zip(
+            network.variables, tape.gradient(loss, network.variables), strict=True
+        ):
+            weight.assign_sub(0.3 * gradient)
+
+    for _ in range(5):
+        step()
+    return [weight.value() for weight in network.variables]
+
+
+def test_training_gives_the_same_weights(rng, calls, patched):
+    x = normal(rng, IMAGES)
+    expected = trained(tf, x)
+    assert not calls
+    assert np.abs(expected[0] - Network(tf).first).max() > 0.01
+    assert_close(trained(ftf, x), expected)
+    assert list(calls.values()) == [5] * 8
+    with patched():
+        assert_close(trained(tf, x), expected)
+    assert list(calls.values()) == [10] * 8
+
+
+def test_patch_takes_large_inputs_only_and_is_undone(calls):
+    before = tf.nn.max_pool2d
+    with ftf.patch():
+        tf.nn.max_pool2d(tf.ones(IMAGES), 2, 2, "SAME")
+        assert not calls
+        tf.nn.max_pool2d(input=tf.ones((8, 128, 128, 64)), ksize=2, strides=2, padding="SAME")
+        assert calls == {"max_pool": 1}
+    assert tf.nn.max_pool2d is before
+
+
+def test_patches_end_in_any_order():
+    before = tf.nn.avg_pool
+    first, second = ftf.patch(), ftf.patch()
+    first.undo()
+    first.undo()
+    assert tf.nn.avg_pool is not before
+    second.undo()
+    assert tf.nn.avg_pool is before
+
+
+def test_saved_models_load_without_us_and_determinism_is_tensorflows(rng, tmp_path, calls):
+    x, network = normal(rng, IMAGES), Network(ftf)
+    expected = network(x)
+    assert len(calls) == 4
+    np.savez(tmp_path / "data", x=x, y=expected, gradient=with_gradient(network, x)[1])
+    tf.saved_model.save(network, tmp_path / "plain")
+    traced = network.__call__.get_concrete_function()  # made before saving, so it holds our calls
+    tf.saved_model.save(network, tmp_path / "traced", signatures=traced)
+    assert b"PyFunc" not in (tmp_path / "plain" / "saved_model.pb").read_bytes()
+    assert_close(
+        tf.saved_model.load(tmp_path / "traced").signatures["serving_default"](x), [expected]
+    )
+
+    # One program for both, since TensorFlow takes seconds to import.
+    program = f"""
+        import sys, numpy as np, pytest, tensorflow as tf
+        folder = {str(tmp_path)!r}
+        data = np.load(folder + "/data.npz")
+        x = tf.constant(data["x"])
+        plain, traced = (tf.saved_model.load(folder + name) for name in ("/plain", "/traced"))
+        np.testing.assert_allclose(plain(x), data["y"], atol=1e-5)
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = traced.signatures["serving_default"](x)["output_0"]
+            loss = tf.reduce_sum(y * y)
+        np.testing.assert_allclose(y, data["y"], atol=1e-5)
+        np.testing.assert_allclose(tape.gradient(loss, x), data["gradient"], atol=1e-5)
+        print("fracpool" in sys.modules)
+
+        import fracpool.tensorflow as ftf
+        tf.config.experimental.enable_op_determinism()
+        with pytest.raises(ValueError, match="non-zero seed"):
+            ftf.nn.fractional_max_pool(x, 1.5)
+    """
+    assert programs.run(program) == "False"
+
+
+def test_the_array_facade_warns_only_of_what_a_tape_watches():
+    weights, pool = tf.Variable(tf.ones((1, 2, 2, 1))), fp.compat.tf.nn.max_pool2d
+    with tf.GradientTape():
+        for watched in (weights, 2 * weights):
+            with pytest.warns(UserWarning, match=r"fracpool\.tensorflow") as seen:
+                assert isinstance(pool(watched, 2, 1, "SAME"), np.ndarray)
+            assert seen[0].filename == __file__
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+            pool(tf.ones((1, 2, 2, 1)), 2, 1, "SAME")
+
+
+def test_the_array_facade_refuses_a_mask():
+    with pytest.raises(TypeError, match="input has a mask"):
+        fp.compat.tf.nn.max_pool2d(np.ma.ones((1, 2, 2, 1)), 2, 1, "SAME")
