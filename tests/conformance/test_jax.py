@@ -1,0 +1,245 @@
+"""`fracpool.jax` against the native functions and against JAX's own ops."""
+
+import inspect
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import scipy.ndimage
+from jax.test_util import check_grads
+from spying import count_calls
+
+import fracpool as fp
+import fracpool.jax as fj
+
+IMAGES = (2, 7, 9, 3)
+CELLS = [[0, 1, 3, 5, 7], [0, 3, 4, 9]]
+CALLS = {
+    "max": lambda m, x: m.max_pool(x, 3, 2, "SAME"),
+    "max dilated": lambda m, x: m.max_pool(x, 2, 1, [(4, 0), (1, 5)], dilation=(2, 3)),
+    "max of channels": lambda m, x: m.max_pool(x, (1, 2, 1, 2), convention="FULL"),
+    "min": lambda m, x: m.min_pool(x, (2, 3), 2, 1, ceil_mode=True, data_format="NCHW"),
+    "avg": lambda m, x: m.avg_pool(x, 4, 3, "SAME_LOWER"),
+    "avg of all taps": lambda m, x: m.avg_pool(x, 3, 2, 1, divisor="INCLUDE_PADDING"),
+    "sum of split axes": lambda m, x: m.sum_pool(x, 2, 1, data_format="NHCW"),
+    "adaptive avg": lambda m, x: m.adaptive_avg_pool(x, (3, 11)),
+    "adaptive max": lambda m, x: m.adaptive_max_pool(x, (3, 4)),
+    "cell avg": lambda m, x: m.fractional_avg_pool(x, sequences=CELLS, overlapping=True)[0],
+    "cell max": lambda m, x: m.fractional_max_pool(x, sequences=CELLS, overlapping=True)[0],
+}
+WITH_INDICES = [
+    lambda m, x: m.max_pool(x, 2, 1, 3, dilation=2, return_indices=True),
+    lambda m, x: m.min_pool(x, 2, data_format="NCHW", return_indices=True),
+    lambda m, x: m.adaptive_max_pool(x, 3, return_indices=True),
+]
+# Options that the native functions of some releases lack.
+TAKE_MISSING = "skip_nan" in inspect.signature(fp.adaptive_avg_pool).parameters
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    return count_calls(monkeypatch)
+
+
+def tied(rng, shape=IMAGES, dtype="float32"):
+    return rng.integers(0, 9, shape).astype(dtype)
+
+
+def assert_close(ours, theirs, tolerance=1e-5):
+    for mine, expected in zip(jax.tree.leaves(ours), jax.tree.leaves(theirs), strict=True):
+        assert isinstance(mine, jax.Array)
+        assert mine.shape == expected.shape
+        assert mine.dtype == jax.dtypes.canonicalize_dtype(expected.dtype)
+        as_floats = (np.asarray(each, float) for each in (mine, expected))
+        np.testing.assert_allclose(*as_floats, rtol=tolerance, atol=tolerance)
+
+
+def with_derivatives(function, x):
+    y, change = jax.jvp(function, (x,), (jnp.cos(jnp.arange(x.size)).reshape(x.shape),))
+    return y, change, jax.vjp(function, x)[1](change)[0]
+
+
+def exported(function, x):
+    module = jax.export.export(jax.jit(function))(x)
+    assert "callback" not in module.mlir_module()
+    return module.call(x)
+
+
+def test_gradient_under_jit():
+    gradient = jax.jit(jax.grad(lambda x: fj.max_pool(x, 2, 1).sum()))
+    assert_close(gradient(np.float32([1, 5, 2])), np.float32([0, 2, 0]), 0)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_our_kernels_and_jax_ops_agree_with_the_native_function(name, rng, calls):
+    x, step = tied(rng), partial(with_derivatives, partial(CALLS[name], fj))
+    stock = exported(step, x)
+    assert not any("_grad" in name for name in calls)
+    ours = jax.block_until_ready(jax.jit(step)(x))
+    assert any("_grad" in name for name in calls)
+    assert_close(ours, stock)
+    assert_close(ours[0], CALLS[name](fp, x))
+
+
+@pytest.mark.parametrize("call", WITH_INDICES)
+def test_indices(call, rng):
+    x = tied(rng)
+    assert_close(call(fj, x), call(fp, x), 0)
+    assert_close(exported(partial(call, fj), x), call(fp, x), 0)
+    assert jax.grad(lambda x: jnp.tanh(call(fj, x)[0]).sum())(x).any()
+
+
+@pytest.mark.parametrize("name", ["max", "avg", "cell max"])
+def test_second_derivatives_in_both_modes(name, rng):
+    x = rng.permutation(np.prod(IMAGES)).reshape(IMAGES).astype("float32") / 100
+    check_grads(jax.jit(lambda x: CALLS[name](fj, x) ** 2), (x,), 2, eps=1e-3, atol=0.05, rtol=0.05)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int32", "bfloat16"])
+def test_dtypes(dtype, rng):
+    x = tied(rng, dtype=jnp.dtype(dtype))
+    for name in ("max_pool", "avg_pool", "sum_pool"):
+        assert_close(getattr(fj, name)(x, 2), getattr(fp, name)(x, 2))
+
+
+def test_an_integer_mean_and_an_empty_batch(rng):
+    x = tied(rng, dtype="uint8")
+    assert_close(fj.avg_pool(x, 2, dtype="uint8"), fp.avg_pool(x, 2, dtype="uint8"), 0)
+    assert fj.max_pool(x[:0], 2).shape == (0, 3, 4, 3)
+
+
+def test_axis_gives_the_order_of_the_sizes(rng):
+    x = tied(rng, (2, 3, 4, 2, 6, 2))
+    expected = x.reshape(2, 3, 2, 2, 2, 2, 3, 2).max((3, 6))
+    assert_close(fj.max_pool(x, (3, 2), axis=(-2, 2)), expected, 0)
+
+
+@pytest.mark.parametrize("boundary", ["reflect", "mirror", "nearest", "wrap"])
+def test_boundaries_are_scipys(boundary, rng):
+    x = tied(rng, (5, 6))
+    expected = scipy.ndimage.uniform_filter(x, (4, 3), mode=boundary)
+    assert_close(fj.avg_pool(x, (4, 3), 1, "SAME_LOWER", boundary=boundary), expected)
+
+
+@pytest.mark.parametrize("hole, option", [(np.nan, {"skip_nan": True}), (-9, {"nodata": -9})])
+def test_a_missing_element_gets_no_gradient(hole, option):
+    x = np.float32([2, hole, 4, 6, hole, hole])
+    pools = [(fj.avg_pool, 2), (fj.sum_pool, 2), (fj.max_pool, 2)]
+    gradients = [[1, 0, 0.5, 0.5, 0, 0], [1, 0, 1, 1, 0, 0], [1, 0, 0, 1, 0, 0]]
+    if TAKE_MISSING:
+        pools += [(fj.adaptive_avg_pool, 3), (fj.adaptive_max_pool, 3)]
+        for pool in (fj.fractional_avg_pool, fj.fractional_max_pool):
+            pools += [(lambda x, r, f=pool, **o: f(x, r, key=jax.random.key(0), **o)[0], 2)]
+        gradients += gradients[::2] * 2
+    for (pool, size), expected in zip(pools, gradients, strict=True):
+        y, backward = jax.vjp(lambda x, f=pool, size=size: f(x, size, **option), x)
+        np.testing.assert_equal(y[2].item(), hole)
+        assert_close(backward(jnp.ones(3)), np.float32(expected))
+    with pytest.raises(NotImplementedError, match="only on a CPU"):
+        exported(lambda x: fj.avg_pool(x, 2, **option), x)
+
+
+def test_vmap_of_grad_and_grad_of_vmap(rng):
+    stack = tied(rng, (7, 4, 9))
+
+    def loss(x):
+        return (fj.max_pool(x, 3, 2, 1) ** 2).sum()
+
+    expected = np.stack([jax.grad(loss)(stack[:, i]) for i in range(4)], 1)
+    assert_close(jax.jit(jax.vmap(jax.grad(loss), 1, 1))(stack), expected)
+    assert_close(jax.grad(lambda x: jax.vmap(jax.checkpoint(loss), 1)(x).sum())(stack), expected)
+
+
+def test_hessian():
+    hessian = jax.hessian(lambda x: (fj.max_pool(x, 2, 1) ** 2).sum())(np.float32([1, 5, 2]))
+    assert_close(hessian, np.diag(np.float32([0, 4, 0])))
+
+
+@pytest.mark.parametrize("pseudo_random", [False, True])
+def test_each_key_has_its_own_cells(pseudo_random, rng):
+    x, keys = tied(rng, (30, 18)), jax.random.split(jax.random.key(0), 8)
+
+    def step(key):
+        def total(x):
+            y, *cells = fj.fractional_avg_pool(x, (1.44, 1.2), key=key, pseudo_random=pseudo_random)
+            return y.sum(), (y, *cells)
+
+        return jax.grad(total, has_aux=True)(x)
+
+    gradients, (outputs, rows, columns) = jax.jit(jax.vmap(step))(keys)
+    assert outputs.shape[1:] == fp.fractional_avg_pool(x, (1.44, 1.2))[0].shape
+    assert len({tuple(each.tolist()) for each in columns}) > 2
+    assert set(np.diff(rows).ravel()) == {1, 2}
+    assert (rows[:, 0] == 0).all() and (rows[:, -1] == 30).all()
+    for gradient, y, *cells in zip(gradients, outputs, rows, columns, strict=True):
+        assert_close(y, fp.fractional_avg_pool(x, sequences=cells)[0])
+        assert_close(gradient, fp.fractional_avg_pool_grad(x.shape, np.ones_like(y), *cells))
+    assert_close(jax.jit(step)(keys[3])[1][1], rows[3], 0)
+    again = jax.jit(lambda *cells: fj.fractional_avg_pool(x, sequences=cells)[0])
+    assert_close(again(rows[3], columns[3]), outputs[3])
+
+
+def test_export_with_a_symbolic_batch(rng):
+    spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("batch, 7, 9, 3"), "float32")
+    module, x = jax.export.export(jax.jit(partial(CALLS["max"], fj)))(spec), tied(rng)
+    assert_close(module.call(x), CALLS["max"](fp, x))
+
+
+def test_training_gives_the_same_weights(rng, calls):
+    x = rng.standard_normal((4, 8, 8, 3), "float32")
+    start = [rng.standard_normal(shape, "float32") for shape in ((3, 4), (4, 2))]
+
+    def stock(x, first, function):
+        return jax.lax.reduce_window(x, first, function, (1, 3, 3, 1), (1, 2, 2, 1), "SAME")
+
+    def trained(largest, total):
+        def loss(weights):
+            return ((total(jnp.tanh(largest(x @ weights[0])) @ weights[1]) - 1) ** 2).mean()
+
+        weights, gradient = start, jax.jit(jax.grad(loss))
+        for _ in range(5):
+            weights = jax.tree.map(lambda w, g: w - 0.01 * g, weights, gradient(weights))
+        return jax.block_until_ready(weights)
+
+    expected = trained(
+        lambda x: stock(x, -np.inf, jax.lax.max), lambda x: stock(x, 0.0, jax.lax.add)
+    )
+    assert np.abs(expected[0] - start[0]).max() > 0.01
+    ours = trained(lambda x: fj.max_pool(x, 3, 2, "SAME"), lambda x: fj.sum_pool(x, 3, 2, "SAME"))
+    assert_close(ours, expected, 1e-4)
+    assert calls == dict.fromkeys(["max_pool", "max_pool_grad", "sum_pool", "avg_pool_grad"], 5)
+
+
+@pytest.mark.parametrize(
+    "name, call",
+    [
+        ("ksize", lambda x: fj.max_pool(x, 20)),
+        ("ksize", lambda x: fj.max_pool(x, (2, 2, 2))),
+        ("strides", lambda x: fj.max_pool(x, 2, (2, 1, 1, 1))),
+        ("padding", lambda x: fj.max_pool(x, 2, 2, "FULL")),
+        ("data_format", lambda x: fj.max_pool(x[0], 2)),
+        ("axis", lambda x: fj.max_pool(x, 2, axis=(1, -3))),
+        ("boundary", lambda x: fj.max_pool(x, 2, boundary="edge")),
+        ("divisor", lambda x: fj.avg_pool(x, 2, divisor=0)),
+        ("dtype", lambda x: fj.avg_pool(x, 2, dtype="complex64")),
+        ("nodata", lambda x: fj.max_pool(x.astype("uint8"), 2, nodata=-1)),
+        ("output_size", lambda x: fj.adaptive_avg_pool(x, 0)),
+        ("key", lambda x: fj.fractional_max_pool(x, 1.5)),
+        ("pooling_ratio", lambda x: fj.fractional_max_pool(x, 0.5, key=jax.random.key(0))),
+        ("sequences", lambda x: fj.fractional_max_pool(x, sequences=[[0, 8], [0, 9]])),
+        ("mask", lambda x: fj.max_pool(np.ma.ones(4), 2)),
+    ],
+)
+def test_bad_arguments_are_named_while_tracing(name, call):
+    with pytest.raises((TypeError, ValueError), match=name):
+        jax.eval_shape(call, jnp.ones(IMAGES))
+
+
+def test_signatures_hold_the_native_arguments():
+    for name in fj.__all__:
+        ours, native = (inspect.signature(getattr(m, name)).parameters for m in (fj, fp))
+        for argument in native.keys() - {"out", "seed", "seed2", "deterministic"}:
+            assert ours[argument].default == native[argument].default
+            assert ours[argument].kind == native[argument].kind
