@@ -1,0 +1,49 @@
+"""Pool over given cells on Keras's backend, which alone is imported."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import keras
+
+from .._bridge import primitives
+from .._bridge.pool import Fractional, Pool
+
+
+def over_cells(pool: Pool, x: Any, cells: Sequence[Any], ratios: Sequence[float]) -> Any:
+    backend = keras.config.backend()
+    if backend == "tensorflow":
+        from ..tensorflow import _fractional
+
+        return _fractional.over_cells(pool, x, cells, ratios)
+
+    assert isinstance(pool.windows, Fractional)
+    pairs = zip(pool.axes, cells, strict=True)
+    widest = tuple(math.ceil(int(x.shape[axis]) / (len(edges) - 1)) for axis, edges in pairs)
+    windows = replace(pool.windows, widest=widest)
+    if backend == "jax":
+        from ..jax import _layout, _pooling
+
+        packing = _layout.Packing(x.shape, pool.axes)
+        packed = Pool(pool.kind, windows, packing.data_format)
+        if pool.selects:
+            return _pooling.extremes(packed, packing, x, cells, ())
+        return _pooling.totals(packed, packing, x, cells, (), None)
+    if backend == "torch":
+        from . import _torch
+
+        if _torch.kernels_can_run(x):
+            return _torch.Forward.apply(pool, x, *cells)
+    return _from_keras_ops(pool, windows, x, cells)
+
+
+def _from_keras_ops(pool: Pool, windows: Fractional, x: Any, cells: Sequence[Any]) -> Any:
+    spans = {
+        axis: primitives.cells(keras.ops, edges, int(x.shape[axis]), widest, windows.overlapping)
+        for axis, edges, widest in zip(pool.axes, cells, windows.widest, strict=True)
+    }
+    if pool.selects:
+        return primitives.at_winners(keras.ops, x, x, spans)
+    wide = keras.ops.cast(x, keras.backend.result_type(x.dtype, "float32"))
+    return keras.ops.cast(primitives.averages(keras.ops, wide, spans), x.dtype)

@@ -1,0 +1,68 @@
+"""A fractional pool on our kernels for Keras's PyTorch backend, differentiable to any order."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._bridge.pool import Pool
+from .._types import Array
+
+
+def kernels_can_run(x: Tensor) -> bool:
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():
+        return False
+    is_plain = type(x) in (Tensor, torch.nn.Parameter) and x.layout == torch.strided
+    is_float = x.dtype in (torch.float16, torch.float32, torch.float64)  # NumPy has no bfloat16
+    return is_plain and is_float and x.is_cpu and not torch._C._are_functorch_transforms_active()
+
+
+def _view(tensor: Tensor) -> Array:
+    return np.from_dlpack(tensor.detach())  # `numpy()` would forbid resizing it ever after
+
+
+def _filled(like: Tensor, shape: tuple[int, ...], fill: Any, *arrays: Any) -> Tensor:
+    result = like.new_empty(shape)
+    fill(*arrays, _view(result))
+    return result
+
+
+class Forward(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, pool: Pool, x: Tensor, *cells: Tensor) -> Tensor:
+        edges = list(map(_view, cells))
+        context.save_for_backward(x if pool.selects else None)
+        context.fixed = pool, tuple(x.shape), edges
+        return _filled(x, pool.output_shape(tuple(x.shape), edges), pool.forward, _view(x), edges)
+
+    @staticmethod
+    def backward(context: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        sent = _Linear.apply(grads[0], *context.saved_tensors, context.fixed, True)
+        return None, sent, None, None
+
+
+class _Linear(torch.autograd.Function):
+    """The pool's backward pass or its tangent. Each is the other's gradient."""
+
+    @staticmethod
+    def forward(
+        context: Any, array: Tensor, x: Tensor | None, fixed: Any, is_backward: bool
+    ) -> Tensor:
+        context.save_for_backward(x)
+        context.fixed, context.is_backward = fixed, is_backward
+        pool, shape, edges = fixed
+        arrays = None if x is None else _view(x), _view(array), edges
+        if is_backward:
+            return _filled(array, shape, pool.backward, *arrays)
+        return _filled(array, pool.output_shape(shape, edges), pool.tangent, *arrays)
+
+    @staticmethod
+    def backward(context: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        other = not context.is_backward
+        return (
+            _Linear.apply(grads[0], *context.saved_tensors, context.fixed, other),
+            None,
+            None,
+            None,
+        )
