@@ -39,7 +39,8 @@ def _drawn(shape: Shape, counts: dict[int, int], key: Any, pseudo_random: bool) 
     cuts = {}
     for (axis, count), own_key in zip(counts.items(), keys, strict=True):
         widths, bits = even_widths(shape[axis], count), jax.random.bits(own_key, (count,), "uint32")
-        cuts[axis] = random_boundaries(jnp, widths, bits, pseudo_random), int(widths.max())
+        boundaries = random_boundaries(jnp, widths, bits, pseudo_random)
+        cuts[axis] = boundaries.astype(int), int(widths.max())
     return cuts
 
 

@@ -84,11 +84,11 @@ class _FractionalPooling2D(keras.layers.Layer):
 
     def _cells_of_unknown_size(self, x: Any, is_random: bool) -> list[Any]:
         """Only TensorFlow traces such input. Its op has the cells of `pooling_sequences`."""
-        from ..tensorflow._fractional import seeded_cells
+        from ..tensorflow import _cells
 
         images = keras.ops.moveaxis(x[:1, :1], 1, -1) if self.data_format == "channels_first" else x
         ratios, seeds = tuple(self.pooling_ratio), (self.seed, _SEED2)
-        fixed = seeded_cells(images, ratios, self.pseudo_random, seeds)
+        fixed = _cells.seeded(images, ratios, self.pseudo_random, seeds)
         if not is_random:
             return fixed
         cells = []

@@ -5,9 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._bridge.cells import even_widths, random_boundaries, ratios_of
+from .._bridge.cells import ratios_of
 from .._bridge.pool import Fractional, Kind, Pool
-from . import _stock
+from . import _cells, _stock
 from ._kernels import Pooling
 from ._placement import is_compiling, kernels_can_run
 
@@ -28,62 +28,14 @@ def over_cells(
     return Pooling(pool, stock).forward(x, *cells) if kernels_can_run(x) else stock(x, *cells)
 
 
-def _drawn_on_a_plane(x: tf.Tensor, stock: Callable[[tf.Tensor], Any]) -> Any:
-    """On one plane the op is cheap, and its checks, seeds and determinism are TensorFlow's."""
-    if tf.executing_eagerly():
-        return stock(tf.zeros((1, *x.shape[1:3], 1)))
-    # The plane comes from `x`, or the graph optimizer would fold the cells into constants.
-    drawn = stock(tf.stop_gradient(x)[:1, :, :, :1])
-    # The op declares its boundaries one too short, and the optimizer trusts that. `unique`
-    # changes no value, but has no declared length.
-    cells = [tf.unique(boundaries).y for boundaries in drawn[1:]]
-    for boundaries, count in zip(cells, drawn.output.shape[1:3], strict=True):
-        boundaries.set_shape([None if count is None else count + 1])
-    return type(drawn)(drawn.output, *cells)
-
-
-def seeded_cells(
-    images: tf.Tensor, ratios: Sequence[float], pseudo_random: bool, seeds: tuple[int, int]
-) -> list[tf.Tensor]:
-    """The boundaries for NHWC images of any float dtype, whose size only the run will tell."""
-    _check_size_for_xla(images)
-
-    def stock(plane: tf.Tensor) -> Any:
-        return tf.raw_ops.FractionalMaxPool(
-            value=tf.cast(plane, tf.float32),
-            pooling_ratio=[1, *ratios, 1],
-            pseudo_random=pseudo_random,
-            deterministic=True,
-            seed=seeds[0],
-            seed2=seeds[1],
-        )
-
-    return list(_drawn_on_a_plane(images, stock)[1:])
-
-
-def _check_size_for_xla(x: tf.Tensor) -> None:
-    if is_compiling() and not x.shape[1:3].is_fully_defined():
-        raise ValueError(
-            "fractional pooling needs a known height and width under jit_compile=True, got shape "
-            f"{x.shape}; put them in the input's signature, or do without jit_compile"
-        )
-
-
-def _drawn_for_xla(
-    x: tf.Tensor, stock: Callable[[tf.Tensor], Any], pseudo_random: bool, is_fixed: bool
-) -> Any:
-    """XLA has no fractional op. Fixed cells become constants, and others are drawn in the graph."""
-    _check_size_for_xla(x)
-    with tf.init_scope():
-        drawn = stock(tf.zeros((1, *x.shape[1:3], 1)))
-    cells = [boundaries.numpy() for boundaries in drawn[1:]]
-    if not is_fixed:
-        widths = [even_widths(boundaries[-1], len(boundaries) - 1) for boundaries in cells]
-        cells = [
-            random_boundaries(_stock.xp, each, tf.random.uniform(each.shape), pseudo_random)
-            for each in widths
-        ]
-    return type(drawn)(None, *(tf.cast(boundaries, tf.int64) for boundaries in cells))
+def _spatial_ratios(pooling_ratio: Any) -> tuple[float, ...] | None:
+    """None for what TensorFlow is left to refuse."""
+    try:
+        given = ratios_of(pooling_ratio)
+    except (TypeError, ValueError):
+        return None
+    ratios = given if isinstance(given, tuple) else (given,)
+    return {1: ratios * 2, 2: ratios, 4: ratios[1:3]}.get(len(ratios))
 
 
 def pooled(
@@ -96,16 +48,8 @@ def pooled(
     stock: Callable[[tf.Tensor], Any],
 ) -> Any:
     """`stock` applies the caller's arguments to a tensor, with TensorFlow's op."""
-    pool = cell_pool(kind, x, overlapping)
-    if pool is None:
+    pool, ratios = cell_pool(kind, x, overlapping), _spatial_ratios(pooling_ratio)
+    if pool is None or ratios is None or not (kernels_can_run(x) or is_compiling()):
         return stock(x)
-    if is_compiling():
-        drawn = _drawn_for_xla(x, stock, pseudo_random, is_fixed)
-    elif kernels_can_run(x):
-        drawn = _drawn_on_a_plane(x, stock)
-    else:
-        return stock(x)
-    given = ratios_of(pooling_ratio)
-    ratios = given if isinstance(given, tuple) else (given,)
-    ratios = ratios[1:3] if len(ratios) == 4 else (ratios[0], ratios[-1])
+    drawn = _cells.drawn(x, stock, ratios, pseudo_random, is_fixed)
     return drawn._replace(output=over_cells(pool, x, drawn[1:], ratios))

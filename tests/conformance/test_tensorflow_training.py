@@ -268,11 +268,13 @@ def test_seeded_cells_follow_the_global_seed():
     assert len(drawn) == 2
 
 
-@pytest.mark.parametrize("jit_compile", [False, True])
-def test_each_run_draws_new_cells_and_its_gradient_uses_them(jit_compile, rng):
-    x = normal(rng, (1, 40, 40, 2))
+@pytest.mark.parametrize(
+    "options", [{}, {"jit_compile": True}, {"input_signature": [tf.TensorSpec([None] * 4)]}]
+)
+def test_each_run_draws_new_cells_and_its_gradient_uses_them(options, rng):
+    x = normal(rng, (1, 40, 47, 2))
 
-    @tf.function(jit_compile=jit_compile, autograph=False)
+    @tf.function(autograph=False, **options)
     def step(x):
         with tf.GradientTape() as tape:
             tape.watch(x)
@@ -282,6 +284,7 @@ def test_each_run_draws_new_cells_and_its_gradient_uses_them(jit_compile, rng):
     runs = [step(x) for _ in range(3)]
     assert len({tuple(cells[0].numpy()) for *_, cells in runs}) == 3
     for y, gradient, cells in runs:
+        assert [(len(each), each[-1]) for each in cells] == [(28, 40), (28, 47)]
         expected = fp.fractional_avg_pool(x, sequences=cells)[0]
         np.testing.assert_allclose(y, expected, atol=1e-6)
         expected = fp.fractional_avg_pool_grad(tuple(x.shape), y, *cells)
@@ -364,7 +367,8 @@ def test_patch_takes_large_inputs_only_and_is_undone(calls):
     with ftf.patch():
         tf.nn.max_pool2d(tf.ones(IMAGES), 2, 2, "SAME")
         assert not calls
-        tf.nn.max_pool2d(input=tf.ones((8, 128, 128, 64)), ksize=2, strides=2, padding="SAME")
+        with tf.GradientTape():
+            tf.nn.max_pool2d(input=tf.ones((4, 128, 128, 64)), ksize=2, strides=2, padding="SAME")
         assert calls == {"max_pool": 1}
     assert tf.nn.max_pool2d is before
 
