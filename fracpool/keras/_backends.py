@@ -1,7 +1,7 @@
 """Pool over given cells on Keras's backend, which alone is imported."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -36,6 +36,15 @@ def over_cells(pool: Pool, x: Any, cells: Sequence[Any], ratios: Sequence[float]
         if _torch.kernels_can_run(x):
             return _torch.Forward.apply(pool, x, *cells)
     return _from_keras_ops(pool, windows, x, cells)
+
+
+def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Keep ``torch.compile`` from following a call into Numba."""
+    if keras.config.backend() != "torch":
+        return function
+    import torch
+
+    return torch.compiler.disable(function) if torch.compiler.is_compiling() else function
 
 
 def _from_keras_ops(pool: Pool, windows: Fractional, x: Any, cells: Sequence[Any]) -> Any:

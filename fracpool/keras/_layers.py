@@ -78,8 +78,8 @@ class _FractionalPooling2D(keras.layers.Layer):
             return [
                 self._shuffled(widths, len(widths)) for widths in map(even_widths, sizes, counts)
             ]
-        seeds: dict[str, Any] = {"seed": self.seed, "seed2": _SEED2}
-        fixed = fracpool.pooling_sequences(sizes, counts, pseudo_random=self.pseudo_random, **seeds)
+        draw = _backends.untraced(fracpool.pooling_sequences)
+        fixed = draw(sizes, counts, pseudo_random=self.pseudo_random, seed=self.seed, seed2=_SEED2)
         return [keras.ops.convert_to_tensor(boundaries, "int32") for boundaries in fixed]
 
     def _cells_of_unknown_size(self, x: Any, is_random: bool) -> list[Any]:

@@ -163,6 +163,17 @@ def test_second_derivative_in_pytorch(kind):
     assert torch.autograd.gradgradcheck(lambda x: layer(x) ** 2, (x,))
 
 
+@pytest.mark.skipif(BACKEND != "torch", reason="PyTorch's compiler")
+@pytest.mark.parametrize("kind", NATIVE)
+def test_torch_compile_runs_gathers(kind, x, calls):
+    import torch
+
+    layer = kind(1.44, overlapping=True, seed=1)
+    y = torch.compile(layer, backend="eager")(torch.tensor(x))
+    assert not any(name.startswith("fractional") for name in calls)
+    torch.testing.assert_close(y, layer(x))
+
+
 @pytest.mark.parametrize(
     "options",
     [
