@@ -51,9 +51,12 @@ def _replacement(name: str) -> Callable[..., Any]:
 
     @functools.wraps(stock, updated=())  # with TensorFlow's module name, AutoGraph leaves it alone
     def replacement(*args: Any, **kwargs: Any) -> Any:
-        x = args[0] if args else kwargs.get(keyword)
-        # Reading `shape` would take a tenth of the time of a small eager op.
-        if type(x) is _EagerTensor and x._num_elements() < _MAXIMA:
+        x: Any = args[0] if args else kwargs.get(keyword)
+        # The common refusals come first: `shape` alone takes a tenth of a small eager op's time.
+        if type(x) is _EagerTensor and (
+            x._num_elements() < _MAXIMA
+            or (x._shape_tuple()[-1] > _FEW_CHANNELS and not could_possibly_record())
+        ):
             return stock(*args, **kwargs)
         return (ours if _is_worthwhile(name, x) else stock)(*args, **kwargs)
 
