@@ -4,6 +4,7 @@ import inspect
 from functools import partial
 
 import jax
+import jax.export
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -181,8 +182,8 @@ def test_each_key_has_its_own_cells(pseudo_random, rng):
     assert_close(again(rows[3], columns[3]), outputs[3])
 
 
-def test_export_with_a_symbolic_batch(rng):
-    spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("batch, 7, 9, 3"), "float32")
+def test_export_with_symbolic_batch_and_channels(rng):
+    spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("batch, 7, 9, channels"), "float32")
     module, x = jax.export.export(jax.jit(partial(CALLS["max"], fj)))(spec), tied(rng)
     assert_close(module.call(x), CALLS["max"](fp, x))
 
