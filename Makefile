@@ -11,7 +11,7 @@ extras_bench = bench
 extras_conformance = test,conformance
 extras_rivals = bench,conformance,rivals
 
-.PHONY: demo test test-targets test-oldest conformance lint bench bench-targets bench-peers clean
+.PHONY: demo test test-targets test-oldest conformance lint bench bench-targets bench-training bench-peers clean
 .PRECIOUS: $(VENV)/%/ready
 
 $(VENV)/%/ready: pyproject.toml
@@ -56,6 +56,9 @@ bench: $(VENV)/bench/ready
 
 bench-targets: $(VENV)/bench/ready
 	$(VENV)/bench/bin/python benchmarks/targets.py
+
+bench-training: $(VENV)/conformance/ready
+	$(VENV)/conformance/bin/python benchmarks/training.py
 
 bench-peers: $(VENV)/rivals/ready
 	mkdir -p build
