@@ -1,23 +1,25 @@
 """Fast max, average and fractional pooling on NumPy arrays."""
 
 import importlib
+import sys
 from types import ModuleType
 from typing import TYPE_CHECKING
 
 from . import compat
-from ._adaptive import adaptive_avg_pool, adaptive_avg_pool_grad, adaptive_max_pool
 from ._check.options import Divisor, PoolingConvention
-from ._fractional import (
+from ._ops.adaptive import adaptive_avg_pool, adaptive_avg_pool_grad, adaptive_max_pool
+from ._ops.explain import explain
+from ._ops.fractional import (
     fractional_avg_pool,
     fractional_avg_pool_grad,
     fractional_max_pool,
     fractional_max_pool_grad,
     pooling_sequences,
 )
-from ._gradients import avg_pool_grad, max_pool_grad, max_pool_grad_from_indices, max_unpool
-from ._regular import avg_pool, lp_pool, max_pool, min_pool, output_shape, sum_pool
+from ._ops.gradients import avg_pool_grad, max_pool_grad, max_pool_grad_from_indices, max_unpool
+from ._ops.regular import avg_pool, lp_pool, max_pool, min_pool, output_shape, sum_pool
+from ._ops.warmup import warmup
 from ._run.threads import get_num_threads, set_num_threads
-from ._warmup import warmup
 
 __version__ = "0.1.0"
 
@@ -30,6 +32,7 @@ __all__ = [
     "avg_pool",
     "avg_pool_grad",
     "compat",
+    "explain",
     "fractional_avg_pool",
     "fractional_avg_pool_grad",
     "fractional_max_pool",
@@ -47,6 +50,13 @@ __all__ = [
     "sum_pool",
     "warmup",
 ]
+
+# Pickles refer to a function by its module. The first release's named these private ones.
+for _name in __all__:
+    if _name != "compat":
+        globals()[_name].__module__ = __name__
+for _name in ("_adaptive", "_fractional", "_gradients", "_regular", "_warmup"):
+    sys.modules[f"{__name__}.{_name}"] = sys.modules[__name__]
 
 # `nn` imports PyTorch, so it is loaded on first use and left out of `__all__`.
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ import numba
 import numpy as np
 
 from . import __version__, get_num_threads, warmup
-from .kernels.cache import folders, writable_folder
+from .kernels.runtime.cache import folders, writable_folder
 from .kernels.target import VECTOR_BYTES
 
 __all__: list[str] = []

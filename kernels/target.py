@@ -19,3 +19,10 @@ VECTOR_BYTES = int(os.environ.get("_FRACPOOL_VECTOR_BYTES", NATIVE_BYTES))
 CACHE_LINE = 64
 # Far enough ahead to cover the latency of memory, near enough to stay in the first cache.
 PREFETCH_BYTES = 2048
+# The smallest page of any system: memory is accessible, or not, a page at a time.
+PAGE_BYTES = 4096
+
+
+def covering(count: int) -> int:
+    """The least power of two that is at least `count`. Vectors have such numbers of lanes."""
+    return 1 << max(count - 1, 0).bit_length()

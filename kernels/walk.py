@@ -1,116 +1,246 @@
-"""Walk a range of tasks, passing each tile through the stages of its plan."""
+"""Walk a range of tasks, passing each tile through the stages of its schedule."""
 
-from typing import Any
+from typing import NamedTuple
 
-from .jit import kernel_factory
-from .records import Strip, Tile, Window, on_stack, read_call, read_schedule, read_stage, read_strip
-from .status import report, start_watching, stop_watching
+from .runtime.jit import kernel
+from .runtime.records import (
+    NEEDS_GUARDED,
+    NEEDS_ORDERED,
+    NEEDS_SIGNS,
+    Call,
+    Stage,
+    Strides,
+    Strip,
+    Tile,
+    Window,
+)
+from .runtime.status import Watch
+from .shape.records import FAST, GUARDED, ORDERED, Cut, Extent, Links, Recipe, Schedule, Views
 from .target import CACHE_LINE
-from .ties import settle_doubt
-from .vector import Lanes, call, constant, counting, load_shared, store, traced
+from .vector import (
+    Body,
+    Lanes,
+    Variable,
+    as_long_as,
+    call,
+    constant,
+    counting,
+    counting_down,
+    leave,
+    load,
+    minimum,
+    select,
+    set_shared_bits,
+    stack_words,
+    store,
+    when,
+    word,
+)
+from .vector.records import bytes_in, on_stack, read, update
+from .views.copy import Fetch
 
-# Reading the float status drains the pipeline, so it is not done after every tile.
-TASKS_PER_REPORT = 16
-
-_STRIP_BYTES, _WINDOW_BYTES = 8 * len(Strip._fields), 8 * len(Window._fields)
-
-_run, _alarmed = traced(call), traced(load_shared)
+# After a retry, the next tiles skip the fast path: none at first, then more while retries recur.
+MOST_PATIENCE = 63
 
 
-@traced
-def _divmod(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
-    """Without the care for signs and zero that makes Python's slow to compile."""
-    return a / b, a - a / b * b
+class Place(NamedTuple):
+    """Where a tile lies."""
+
+    cut: Cut
+    src_at: Lanes  # of its first plane
+    first_row: Lanes
+    rows: Lanes
+    phase: Lanes
+    first_b: Lanes
 
 
-@traced
-def _clear(scratch: Lanes, size: Lanes) -> None:
-    """Vectors run past the rows, where a stray NaN would raise a false alarm."""
-    for at in counting(0, size, CACHE_LINE):
-        store(scratch, at, constant(0, "uint8", CACHE_LINE))
+def _divmod(number: Lanes, radix: Lanes) -> tuple[Lanes, Lanes]:
+    """Most axes have one tile, or are the last, and need no division."""
+    quotient = Variable(select(radix == 1, number, 0))
+    with when((radix > 1) & (number >= radix)):
+        quotient.set(number // radix)
+    return quotient.get(), number - quotient.get() * radix
 
 
-@kernel_factory
-def walk() -> Any:
-    def walk(schedule: int, call_address: int, lo: int, hi: int, worker: int) -> None:
-        plan, arrays = read_schedule(schedule), read_call(call_address)
-        first = read_stage(plan.first)
-        scratch = arrays.scratch + worker * plan.scratch_bytes
-        rows, rows2 = scratch + plan.rows_offset, scratch + plan.rows2_offset
-        work = scratch + plan.work_offset
-        _clear(scratch, 0 if arrays.resumed else plan.work_offset)
-        doubt = on_stack((0,))
-        status = start_watching(plan.watched)
-        for task in range(lo, hi):
-            if task % TASKS_PER_REPORT == TASKS_PER_REPORT - 1:
-                report(plan.watched, arrays.alarm)
-                if _alarmed(arrays.alarm):
-                    break
-            rest, strip_index = _divmod(task, plan.strip_count)
-            group, band = _divmod(rest, plan.bands)
-            strip_address = plan.strips + strip_index * _STRIP_BYTES
-            strip = read_strip(strip_address)
-            first_slice, first_b = group * plan.slices_per_tile, band * plan.b_per_tile
-            slices = min(plan.slices_per_tile, plan.slices - first_slice)
-            b_count = min(plan.b_per_tile, plan.b_count - first_b)
-            first_row, row_count = first_slice * plan.b_count + first_b, slices * b_count
-            dst_at = first_row * plan.dst_pitch + strip.dst_at
-            dst_end = dst_at + (row_count - 1) * plan.dst_pitch + strip.dst_length
+def _locate(plan: Schedule, has_b: Lanes, task: Lanes) -> Place:
+    tile, cut = _divmod(task, plan.cut_count)
+    rest, src_at, row, rows, phase, first_b = map(Variable, (tile, 0, 0, 0, 0, 0))
+    for position in counting_down(plan.tile_axis + 1):
+        extent = read(Extent, plan.extents, position)
+        outer, index = _divmod(rest.get(), extent.tiles)
+        first = index * extent.chunk
+        rest.set(outer)
+        row.add((extent.first + first) * extent.rows)
+        phase.add(first * extent.phases)
+        src_at.add(select(position < plan.outer_axes, (extent.first + first) * extent.stride, 0))
+        first_b.add(select(position == plan.row_axis - has_b, first, 0))
+        count = minimum(extent.chunk, extent.count - first)
+        rows.add(select(position == plan.tile_axis, count * extent.rows, 0))
+    place = src_at, row, rows, phase, first_b
+    return Place(read(Cut, plan.cuts, cut), *(member.get() for member in place))
 
-            plane, phase = _divmod(first_slice, first.a_period)
-            dst, dst2, to = (rows, rows2, 0) if plan.second else (arrays.dst, arrays.dst2, dst_at)
-            tile = Tile(
-                src=arrays.src,
-                src2=arrays.src2,
-                src_at=plane * first.plane_stride + strip.src_at,
-                src_end=plan.src_size,
-                dst=dst,
-                dst2=dst2,
-                dst_at=to,
-                dst_end=dst_end,
-                slices=slices,
-                phase=phase,
-                b_table=plan.b_table + first_b * _WINDOW_BYTES,
-                b_count=b_count,
-                b_weights=plan.b_weights,
-                length=strip.src_length,
-                column_divisors=strip.divisors,
-                column_weights=strip.weights,
-                strip=strip_address,
-                work=work,
-                doubt=doubt,
+
+class _Walker:
+    """One worker's pass over some tasks."""
+
+    def __init__(self, schedule: Lanes, call_address: Lanes, worker: Lanes) -> None:
+        self.schedule, self.call_address = schedule, call_address
+        self.plan, self.call = read(Schedule, schedule), read(Call, call_address)
+        self.recipe = read(Recipe, self.plan.recipe)
+        self.scratch = self.call.scratch + worker * self.plan.header.scratch_bytes
+        self.watch, self.doubt = Watch(self.recipe.watched), stack_words(1)
+        store(self.doubt, 0, word(0))
+        self.care, self.careful_tiles = Variable(FAST), Variable(0)
+        self.patience = Variable(self.call.patience)
+        functions = [Variable(0) for _ in range(3)]
+        with when(self.plan.views != 0):
+            for function, address in zip(functions, read(Views, self.plan.views), strict=False):
+                function.set(address)
+        self.gather, self.fetch, self.put = (function.get() for function in functions)
+
+    def clear_scratch(self) -> None:
+        """Vectors run past the rows, where a stale NaN would set off a needless retry."""
+        for at in counting(0, self.plan.scratch.work, CACHE_LINE):
+            store(self.scratch, at, constant(0, "uint8", CACHE_LINE))
+
+    def linked(self, function: Lanes, alarm: Lanes | int) -> Lanes:
+        """A kernel's address. If it is not compiled yet, give up and let Python see to that."""
+        with when(function == 0):
+            set_shared_bits(self.call.alarm, alarm)
+            self.watch.stop()
+            leave()
+        return function
+
+    def first_tile(self, place: Place, result: Tile) -> Lanes:
+        """The address of the first stage's tile, with its source copied to scratch if need be."""
+        plan, is_alone, rows = (
+            self.plan,
+            self.plan.second == 0,
+            self.scratch + self.plan.scratch.rows,
+        )
+        tile = on_stack(
+            result._replace(
+                dst=select(is_alone, result.dst, rows),
+                dst2=select(is_alone, result.dst2, rows + plan.scratch.member_pitch),
+                dst_at=select(is_alone, result.dst_at, 0),
             )
-            _run(first.kernel, plan.first, on_stack(tile))
+        )
+        with when(self.gather != 0):
+            cut = on_stack(place.cut)
+            call(self.gather, self.schedule, tile, cut, place.first_row, place.rows, self.scratch)
+        return tile
 
-            row = 0
-            while plan.second and row < row_count:
-                second = read_stage(plan.second)
-                tile = Tile(
-                    src=rows,
-                    src2=rows2,
-                    src_at=row * second.plane_stride,
-                    src_end=0,
-                    dst=arrays.dst,
-                    dst2=arrays.dst2,
-                    dst_at=dst_at + row * plan.dst_pitch,
-                    dst_end=dst_end,
-                    slices=min(plan.rows_per_batch, row_count - row),
-                    phase=_divmod(first_row + row, second.a_period)[1],
-                    b_table=strip.table,
-                    b_count=strip.entries,
-                    b_weights=strip.weights,
-                    length=second.channels,
-                    column_divisors=strip.divisors,
-                    column_weights=strip.weights,
-                    strip=strip_address,
-                    work=work,
-                    doubt=doubt,
+    def whole_tile(self, place: Place) -> Tile:
+        """As one stage would see it: from the caller's array to the result, or to its stand-in."""
+        plan, arrays, strip = self.plan, self.call, read(Strip, place.cut.strip)
+        dst_at = place.first_row * plan.dst_row + place.cut.dst_at
+        staged = self.scratch + plan.scratch.staged - dst_at * self.recipe.result_bytes
+        b_count = minimum(place.rows, plan.b_count)
+        return Tile(
+            src=select(self.fetch != 0, word(0), arrays.src),
+            src2=select(self.fetch != 0, word(0), arrays.src2),
+            src_at=place.src_at + place.cut.src_at,
+            src_end=plan.src_size,
+            strides=plan.strides,
+            dst=select(self.put != 0, staged, arrays.dst),
+            dst2=arrays.dst2,
+            dst_at=dst_at,
+            dst_end=dst_at + (place.rows - 1) * plan.dst_row + strip.dst_length,
+            slices=_divmod(place.rows, b_count)[0],
+            phase=place.phase,
+            b_table=plan.b_table + place.first_b * bytes_in(Window),
+            b_count=b_count,
+            b_weights=plan.b_weights,
+            length=strip.src_length,
+            strip=place.cut.strip,
+            first_pixel=place.cut.first_pixel,
+            work=self.scratch + plan.scratch.work,
+            fetch=on_stack(Fetch(self.fetch, self.schedule, arrays.src, arrays.src2)),
+            doubt=self.doubt,
+        )
+
+    def run_second_stage(self, function: Lanes, place: Place, whole: Tile) -> None:
+        plan, stage, strip = self.plan, read(Stage, self.plan.second), read(Strip, whole.strip)
+        rows, divisor = self.scratch + plan.scratch.rows, place.phase * plan.b_count + place.first_b
+        for row in counting(0, place.rows, plan.batch):
+            count = minimum(plan.batch, place.rows - row)
+            dst_at = whole.dst_at + row * plan.dst_row
+            tile = whole._replace(
+                src=rows,
+                src2=rows + plan.scratch.member_pitch,
+                src_at=row * plan.pitch,
+                strides=Strides(plan.pitch, word(0), stage.channels, word(0)),
+                dst_at=dst_at,
+                dst_end=dst_at + (count - 1) * plan.dst_row + strip.dst_length,
+                slices=count,
+                phase=_divmod(divisor + row, stage.a_period)[1],
+                b_table=strip.windows,
+                b_count=strip.window_count,
+                b_weights=strip.weights,
+                length=stage.channels,
+            )
+            call(function, plan.second, on_stack(tile))
+
+    def attempt(self, place: Place, whole: Tile) -> Lanes:
+        """Run a tile with the care at hand, and return the care that it turned out to need."""
+        links, care = self.recipe.links, self.care.get()
+        missing = select(care == ORDERED, word(NEEDS_ORDERED), NEEDS_GUARDED)
+        tile = self.first_tile(place, whole)
+        call(self.linked(load(links, 2 * care), missing), self.plan.first, tile)
+        with when(self.plan.second != 0):
+            self.run_second_stage(load(links, 2 * care + 1), place, whole)
+
+        needed = Variable(select(self.watch.raised() != 0, word(GUARDED), care))
+        with when(load(self.doubt) != 0):
+            store(self.doubt, 0, word(0))
+            has_order = self.recipe.orders != 0
+            with when((needed.get() == care) & ~has_order):
+                update(Tile, tile, dst=whole.dst, dst2=whole.dst2, dst_at=whole.dst_at)
+                call(
+                    self.linked(read(Links, links).signs, NEEDS_SIGNS),
+                    self.schedule,
+                    tile,
+                    on_stack(place.cut),
                 )
-                _run(second.kernel, plan.second, on_stack(tile))
-                row += plan.rows_per_batch
-            results = arrays.dst + dst_at * plan.result_bytes
-            settle_doubt(doubt, results, dst_end - dst_at, plan.result_bytes, arrays.alarm)
-        report(plan.watched, arrays.alarm)
-        stop_watching(status)
+                self.watch.raised()
+            needed.set(select((needed.get() == FAST) & has_order, word(ORDERED), needed.get()))
+        return needed.get()
+
+    def run_task(self, task: Lanes) -> None:
+        place, is_done = (
+            _locate(self.plan, self.recipe.has_b, task),
+            Variable(constant(False, bool)),
+        )
+        whole = self.whole_tile(place)
+        with as_long_as(lambda: ~is_done.get()):
+            needed = self.attempt(place, whole)
+            is_done.set(needed == self.care.get())
+            with when(~is_done.get()):
+                self.care.set(needed)
+                self.careful_tiles.set(self.patience.get() * self.recipe.stays_careful)
+                self.patience.set(minimum(4 * self.patience.get() + 3, MOST_PATIENCE))
+        with when(self.put != 0):
+            results = self.scratch + self.plan.scratch.staged
+            count = whole.dst_end - whole.dst_at
+            call(self.put, self.schedule, self.call.dst, whole.dst_at, count, results)
+
+        self.patience.set(select(self.care.get() == FAST, word(0), self.patience.get()))
+        with when(self.care.get() != FAST):
+            with when(self.careful_tiles.get() == 0):
+                self.care.set(FAST)
+                self.clear_scratch()
+            self.careful_tiles.add(-1)
+
+
+@kernel
+def walker() -> Body:
+    def walk(schedule: Lanes, call_address: Lanes, lo: Lanes, hi: Lanes, worker: Lanes) -> None:
+        walker = _Walker(schedule, call_address, worker)
+        with when((walker.call.resumed == 0) | (walker.call.patience != 0)):
+            walker.clear_scratch()
+        for task in counting(lo, hi):
+            walker.run_task(task)
+        update(Call, call_address, patience=walker.patience.get())
+        walker.watch.stop()
 
     return walk

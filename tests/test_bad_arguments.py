@@ -15,7 +15,9 @@ import pytest
 import reference
 
 import fracpool as fp
-from fracpool._check import arrays as _arrays
+from fracpool._check.values import shown
+from fracpool._ops import warmup
+from fracpool.kernels.switches import switched
 
 CALLS = int(os.environ.get("FRACPOOL_FUZZ_CALLS", 3000))
 DTYPES = ["float64", "uint8", "float32", "int64"][: 1 + CALLS // 25_000]
@@ -316,11 +318,15 @@ def check(name, a, is_spoiled):
 FUNCTIONS = [name for name in fp.__all__ if "pool" in name or name == "output_shape"]
 
 
+@pytest.fixture
+def little_memory():
+    """On a machine this small, whatever fits is also quick to check."""
+    with switched(memory=1 << 16):
+        yield
+
+
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_a_call_is_right_or_refused(name, monkeypatch):
-    # On a machine this small, whatever fits is also quick to check.
-    monkeypatch.setattr(_arrays, "_SURELY_FITS", 0)
-    monkeypatch.setattr(_arrays, "_memory_bytes", lambda: 1 << 16)
+def test_a_call_is_right_or_refused(name, little_memory):
     for number in range(-(-CALLS // len(FUNCTIONS))):
         draw = random.Random(f"{name} {number}")
         a = valid_arguments(name, draw)
@@ -332,7 +338,7 @@ def test_a_call_is_right_or_refused(name, monkeypatch):
         try:
             check(name, a, bool(keys))
         except Exception as error:
-            spoils = {key: fp._check.values.shown(a[key]) for key in keys}
+            spoils = {key: shown(a[key]) for key in keys}
             raise AssertionError(f"call {number}, spoiled by {spoils}") from error
 
 
@@ -361,9 +367,9 @@ def test_set_num_threads_is_right_or_refused(monkeypatch):
 
 def test_warmup_refuses_what_is_not_a_dtype(monkeypatch):
     warmed = set()
-    monkeypatch.setattr(fp._warmup, "_forward", lambda x, _: warmed.add(x.dtype.name))
-    monkeypatch.setattr(fp._warmup, "_backward", lambda x, _: None)
-    monkeypatch.setattr(fp._warmup, "compile_driver", lambda: None)
+    monkeypatch.setattr(warmup, "_forward", lambda x, _: warmed.add(x.dtype.name))
+    monkeypatch.setattr(warmup, "_backward", lambda x, _: None)
+    monkeypatch.setattr(warmup, "compile_driver", lambda: None)
     for junk in JUNK:
         try:
             fp.warmup(junk)

@@ -10,7 +10,7 @@ import pytest
 from guarded import guarded
 from numpy.testing import assert_array_equal
 
-from fracpool._run.planewise import planewise_max
+from fracpool._run.planewise import Planes, planewise_max
 from fracpool.compat import torch as F
 
 NAN, INF = np.nan, np.inf
@@ -151,7 +151,10 @@ def test_fractional_pooling_takes_any_view(rng):
 def test_no_sample_moves_a_window_off_its_plane(rng, shape, at_end):
     x = rng.random(shape, np.float32)
     samples = np.array([NAN, INF, -INF, 1e30, -7.5, 2e9]).repeat(2).reshape(6, 2)
-    maxima, indices = planewise_max(guarded(x, at_end), "float32", (2, 2), (6, 29), samples, True)
+    source, pooled = guarded(x, at_end), (shape[0], 6, 29, shape[-1])
+    maxima, indices = np.empty(pooled, x.dtype), np.empty(pooled, np.int64)
+    planes = Planes("float32", shape[0], shape[1:3], shape[-1], (2, 2), (6, 29))
+    planewise_max(planes, samples, id(source), id(maxima), id(indices))
     assert indices.min() >= 0 and indices.max() < 9 * 40
     planes = (array.reshape(shape[0], -1, shape[-1]) for array in (x, indices))
     assert_array_equal(np.take_along_axis(*planes, 1).reshape(maxima.shape), maxima)

@@ -11,12 +11,9 @@ import numpy as np
 import pytest
 import xarray as xr
 from dask.core import get_dependencies
+from planned import facts_of
 
 import fracpool as fp
-from fracpool._check.options import Facade
-from fracpool._run import chunks as _dask
-from fracpool._run import reduce as _run
-from fracpool._run import threads as _threads
 
 
 def random_chunks(rng, shape):
@@ -69,10 +66,9 @@ CASES = {
     "sum": (fp.sum_pool, "int16", {}),
     "mean": (fp.avg_pool, "float32", {}),
     "kernel divisor": (fp.avg_pool, "float32", {"divisor": "INCLUDE_PADDING"}),
-    "padded divisor": (fp.avg_pool, "float32", {"divisor": Facade.PADDED}),
     "given divisor": (fp.avg_pool, "float32", {"divisor": 7}),
     "rounded mean": (fp.avg_pool, "uint16", {"dtype": "uint16"}),
-    "checked mean": (fp.avg_pool, "int64", {"dtype": "int8", "divisor": Facade.PADDED}),
+    "checked mean": (fp.avg_pool, "int64", {"dtype": "int8", "divisor": "INCLUDE_PADDING"}),
     "skip_nan": (fp.avg_pool, "float32", {"skip_nan": True, "divisor": "INCLUDE_PADDING"}),
     "nodata": (fp.min_pool, "int16", {"nodata": 3}),
     "norm": (fp.lp_pool, "float32", {"p": 2}),
@@ -190,7 +186,7 @@ def test_names_are_repeatable_and_tell_all_options_apart():
         x = da.zeros((12, 12), chunks=6)
         options = [{}, {"strides": 1}, {"padding": 1}, {"dilation": 2}, {"skip_nan": True}]
         options += [{"nodata": 0}, {"nodata": 1}, {"dtype": "float32"}, {"divisor": 2}]
-        options += [{"divisor": divisor} for divisor in ("INCLUDE_PADDING", Facade.PADDED)]
+        options += [{"divisor": "INCLUDE_PADDING"}]
         results = [fp.avg_pool(x, 3, **each) for each in options]
         results += [pool(x, 3) for pool in (fp.max_pool, fp.min_pool, fp.sum_pool)]
         results += [fp.max_pool(other, 3) for other in (x + 1, x.rechunk(4))]
@@ -204,18 +200,15 @@ def test_names_are_repeatable_and_tell_all_options_apart():
 
 
 @pytest.mark.parametrize("sequence", [None, np.arange(0, 121, 3)])
-def test_equal_cuts_share_a_plan_even_when_tasks_are_pickled(monkeypatch, sequence):
-    x, plans, make_plan = da.ones(120, chunks=12, dtype="float32"), [], _run.make_plan
+def test_tasks_can_be_pickled(sequence):
+    x = da.ones(120, chunks=12, dtype="float32")
     lazy = (
         fp.max_pool(x, 3)
         if sequence is None
         else fp.fractional_max_pool(x, sequences=[sequence])[0]
     )
-    _dask._geometry.cache_clear()
-    monkeypatch.setattr(_run, "make_plan", lambda *job: plans.append(job) or make_plan(*job))
     for task in lazy.dask.layers[lazy.name].values():
         assert pickle.loads(pickle.dumps(task[0]))(np.ones(12, "float32")).tolist() == [1] * 4
-    assert len(plans) == 1
 
 
 @pytest.mark.parametrize("side", [1024, 1025])
@@ -230,18 +223,11 @@ def test_a_chunk_that_needs_no_halo_is_not_copied(side):
     assert peak < x.nbytes / 2
 
 
-def test_tasks_keep_to_their_own_thread(monkeypatch):
-    seen = []
-
-    def failing(*job):
-        seen.append(_threads.calling_thread.serial)
-        raise ZeroDivisionError
-
-    monkeypatch.setattr(_run, "execute", failing)
-    with pytest.raises(ZeroDivisionError):
-        fp.max_pool(da.ones(9, dtype="float32"), 3).compute(scheduler="sync")
-    assert seen == [True]
-    assert not _threads.calling_thread.serial
+def test_tasks_keep_to_their_own_thread():
+    x = np.ones((1024, 1024), "float32")
+    lazy, before = fp.max_pool(da.from_array(x, -1), 2), facts_of(fp.max_pool, x, 2)["threads"]
+    assert facts_of(lazy.compute, scheduler="sync")["threads"] == "1"
+    assert facts_of(fp.max_pool, x, 2)["threads"] == before
 
 
 def test_errors_when_the_graph_is_built():

@@ -12,7 +12,7 @@ import fracpool as fp
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-FRAMEWORK = re.compile(r">>> (?:import|from) (?:torch|tensorflow|onnx|fracpool\.nn)")
+FRAMEWORK = re.compile(r">>> (?:import|from) (?:torch|tensorflow|keras|jax|onnx|fracpool\.nn)")
 
 
 def failures(text, name):

@@ -1,25 +1,22 @@
-"""Every specialised kernel, on a geometry that hits its edges, against the slow reference.
+"""Every kernel family, on geometries that hit its edges, against the slow reference.
 
 Inputs and outputs lie against inaccessible pages, and outputs start as junk.
 Tiles are made tiny, so that small arrays cross every kind of seam.
 """
 
+import logging
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 import reference
 from guarded import guarded
+from planned import kernels_of
 
 import fracpool as fp
-from fracpool._check.geometry import Geometry, window_geometry
-from fracpool._check.reduction import reduction
-from fracpool._check.windows import cells
-from fracpool._plan import choice
-from fracpool._plan import tiling as _tiling
-from fracpool._run import threads as _threads
-from fracpool._run.reduce import reduce, reduce_with_indices
-from fracpool._run.winners import send_to_winners
+from fracpool._plan.families import FAMILIES
+from fracpool.kernels.runtime.status import flags_work
+from fracpool.kernels.switches import switched
 from fracpool.kernels.target import VECTOR_BYTES
 
 LANES = VECTOR_BYTES // 4
@@ -35,9 +32,10 @@ class Case(NamedTuple):
     pad: tuple | int = 0
     d: int = 1
 
-    def geometry(self):
-        options = self.k, self.s, self.pad, self.d, "VALID", False, self.layout
-        return window_geometry.__wrapped__(self.shape, *options)
+    def pool(self, name, x, **options):
+        """`name` is that of a function for evenly spaced windows."""
+        window = {"dilation": self.d, "data_format": self.layout, **options}
+        return getattr(fp, name)(*x, self.k, self.s, self.pad, **window)
 
     def axes(self):
         spatial = [axis for axis, letter in enumerate(self.layout) if letter not in "NC"]
@@ -57,12 +55,12 @@ class Cells(NamedTuple):
         drawn = fp.pooling_sequences([self.shape[axis] for axis in spatial], self.outputs, seed=5)
         return dict(zip(spatial, drawn, strict=True))
 
-    def geometry(self):
-        drawn = self.sequences()
-        windows = [
-            cells(n, drawn[a], True) if a in drawn else None for a, n in enumerate(self.shape)
-        ]
-        return Geometry(self.shape, windows)
+    def pool(self, name, x, **options):
+        function = getattr(fp, f"fractional_{name}")
+        options |= {"overlapping": True, "data_format": self.layout}
+        if name.endswith("grad"):
+            return function(*x, *self.sequences().values(), **options)
+        return function(*x, sequences=list(self.sequences().values()), **options)[0]
 
     def axes(self):
         return {
@@ -72,41 +70,55 @@ class Cells(NamedTuple):
 
 
 CASES = {
-    "channel tail": Case("fold", "NHWC", (2, 9, 12, WIDE), (3, 3), (2, 2), 1),
-    "dilated and empty": Case("fold", "NHWC", (1, 6, 7, WIDE), (3, 3), (2, 2), 5, 2),
-    "volume of pixels": Case("fold", "NDHWC", (2, 4, 5, 6, WIDE), (2, 2, 2), (2, 2, 2)),
-    "overlapping pixels": Case("fold fold", "NHWC", (2, 8, 13, WIDE), (5, 5), (1, 1), 2),
-    "long windows": Case("slide slide", "NHWC", (1, 21, 20, WIDE), (9, 11), (1, 1), 4),
-    "long in a volume": Case("slide shift", "NCDHW", (1, 2, 4, 33, 19), (2, 11, 3), (1, 1, 1), 1),
-    "very long windows": Case("slide slide", "NHWC", (1, 50, 41, WIDE), (37, 35), (1, 3), 17),
-    "long blocks": Case("pile", "NWC", (2, 200, WIDE), (131,), (73,), ((30, 40),)),
-    "long blocks of rows": Case("pile sweep", "DHW", (3, 41, 43), (2, 18, 20), (1, 19, 21), 1),
-    "whole images": Case("pile", "NHWC", (3, 9, 13, WIDE), (9, 13), (1, 1)),
-    "whole images, a vector wide": Case("pile", "NHWC", (3, 19, 13, 4 * LANES), (19, 13), (1, 1)),
-    "whole pictures": Case("pile fold", "NHWC", (3, 19, 11, 3), (19, 11), (1, 1)),
-    "short rows": Case("fold shift", "NCHW", (3, 9, 3, 15), (3, 5), (1, 1), ((1, 1), (1, 1))),
+    "channel tail": Case("direct", "NHWC", (2, 9, 12, WIDE), (3, 3), (2, 2), 1),
+    "dilated and empty": Case("direct", "NHWC", (1, 6, 7, WIDE), (3, 3), (2, 2), 5, 2),
+    "volume of pixels": Case("direct", "NDHWC", (2, 4, 5, 6, WIDE), (2, 2, 2), (2, 2, 2)),
+    "overlapping pixels": Case("direct direct", "NHWC", (2, 8, 13, WIDE), (5, 5), (1, 1), 2),
+    "long windows": Case(
+        "prefix_suffix prefix_suffix", "NHWC", (1, 21, 20, WIDE), (9, 11), (1, 1), 4
+    ),
+    "long in a volume": Case(
+        "prefix_suffix shift", "NCDHW", (1, 2, 4, 33, 19), (2, 11, 3), (1, 1, 1), 1
+    ),
+    "very long windows": Case(
+        "prefix_suffix prefix_suffix", "NHWC", (1, 50, 41, WIDE), (37, 35), (1, 3), 17
+    ),
+    "long blocks": Case("accumulate", "NWC", (2, 200, WIDE), (131,), (73,), ((30, 40),)),
+    "long blocks of rows": Case(
+        "accumulate horizontal", "DHW", (3, 41, 43), (2, 18, 20), (1, 19, 21), 1
+    ),
+    "whole images": Case("accumulate", "NHWC", (3, 9, 13, WIDE), (9, 13), (1, 1)),
+    "whole images, a vector wide": Case(
+        "accumulate", "NHWC", (3, 19, 13, 4 * LANES), (19, 13), (1, 1)
+    ),
+    "whole pictures": Case("accumulate direct", "NHWC", (3, 19, 11, 3), (19, 11), (1, 1)),
+    "short rows": Case("direct shift", "NCHW", (3, 9, 3, 15), (3, 5), (1, 1), ((1, 1), (1, 1))),
     "small planes": Case("stencil", "NCHW", (3, 5, 9, 11), (3, 5), (1, 1), ((1, 1), (2, 2))),
-    "lopsided planes": Case("stencil", "NHWC", (5, 4, 8, 3), (9, 2), (1, 1), ((2, 6), (0, 1))),
-    "padded stride": Case("unzip", "NCHW", (1, 3, 9, 301), (3, 3), (2, 2), 1),
-    "stacked planes": Case("unzip", "NCHW", (3, 9, 13, 11), (3, 3), (2, 2), 1),
-    "stacked cells": Cells("pick", "NCHW", (2, 9, 9, 13), (6, 9)),
-    "one window per row": Case("unzip", "NCHW", (3, 5, 9, 4), (3, 3), (2, 2)),
-    "one line, one window": Case("unzip", "NCHW", (3, 5, 9, 4), (1, 3), (2, 2)),
-    "rows at stride 1": Case("unzip", "HW", (5, 171), (3, 3), (1, 1), 1),
-    "quartered pixels": Case("unzip", "HWC", (14, 91, 3), (4, 4), (4, 4)),
-    "halved volume": Case("unzip", "NCDHW", (1, 2, 4, 5, 4 * LANES), (2, 2, 3), (2, 2, 2), 1),
+    "lopsided planes": Case("stencil", "NHWC", (9, 4, 8, 3), (9, 2), (1, 1), ((2, 6), (0, 1))),
+    "padded stride": Case("deinterleave", "NCHW", (1, 3, 9, 301), (3, 3), (2, 2), 1),
+    "stacked planes": Case("deinterleave", "NCHW", (3, 9, 13, 11), (3, 3), (2, 2), 1),
+    "stacked cells": Cells("permute", "NCHW", (2, 9, 9, 13), (6, 9)),
+    "one window per row": Case("deinterleave", "NCHW", (3, 5, 9, 4), (3, 3), (2, 2)),
+    "one line, one window": Case("deinterleave", "NCHW", (3, 5, 9, 4), (1, 3), (2, 2)),
+    "rows at stride 1": Case("deinterleave", "HW", (5, 171), (3, 3), (1, 1), 1),
+    "quartered pixels": Case("deinterleave", "HWC", (14, 91, 3), (4, 4), (4, 4)),
+    "halved volume": Case(
+        "deinterleave", "NCDHW", (1, 2, 4, 5, 4 * LANES), (2, 2, 3), (2, 2, 2), 1
+    ),
     "plain signal": Case("shift", "NWC", (2, 211, 3), (4,), (1,)),
-    "only padding": Case("fold shift", "NCHW", (1, 2, 5, 9), (3, 3), (2, 2), ((4, 1), (150, 170))),
-    "halved planes": Case("unzip", "NCHW", (2, 3, 6, 37), (2, 2), (2, 2)),
-    "halved pixels": Case("unzip", "HWC", (7, 91, 3), (2, 2), (2, 2)),
-    "levels": Case("slide shift", "HWC", (30, 70, 3), (11, 47), (1, 1), ((5, 5), (23, 20))),
-    "dilated levels": Case("fold shift", "NCW", (1, 3, 400), (13,), (3,), 7, 3),
-    "far apart": Case("pick", "NCHW", (1, 3, 7, 120), (2, 3), (2, 11), 1),
-    "cells": Cells("pick", "NCHW", (2, 2, 13, 131), (9, 90)),
-    "tall cells": Cells("fold pick", "HWC", (31, 47, 2), (4, 30)),
-    "wide cells": Cells("fold", "NHWC", (2, 11, 13, WIDE), (8, 9)),
-    "whole planes": Case("sweep", "NCHW", (3, 7, 7, 7), (7, 7), (1, 1)),
-    "long rows": Case("pile sweep", "HW", (45, 211), (19, 23), (20, 17), 9),
+    "only padding": Case(
+        "direct shift", "NCHW", (1, 2, 5, 9), (3, 3), (2, 2), ((4, 1), (150, 170))
+    ),
+    "halved planes": Case("deinterleave", "NCHW", (2, 3, 6, 37), (2, 2), (2, 2)),
+    "halved pixels": Case("deinterleave", "HWC", (7, 91, 3), (2, 2), (2, 2)),
+    "levels": Case("prefix_suffix shift", "HWC", (30, 70, 3), (11, 47), (1, 1), ((5, 5), (23, 20))),
+    "dilated levels": Case("direct shift", "NCW", (1, 3, 400), (13,), (3,), 7, 3),
+    "far apart": Case("permute", "NCHW", (1, 3, 7, 120), (2, 3), (2, 11), 1),
+    "cells": Cells("permute", "NCHW", (2, 2, 13, 131), (9, 90)),
+    "tall cells": Cells("direct permute", "HWC", (31, 47, 2), (5, 30)),
+    "wide cells": Cells("direct", "NHWC", (2, 11, 13, WIDE), (8, 9)),
+    "whole planes": Case("horizontal", "NCHW", (3, 7, 7, 7), (7, 7), (1, 1)),
+    "long rows": Case("accumulate horizontal", "HW", (45, 211), (19, 23), (20, 17), 9),
 }
 ONE_PER_KERNEL = [
     "channel tail",
@@ -125,22 +137,22 @@ def each(names=CASES):
     return pytest.mark.parametrize("case", [pytest.param(CASES[name], id=name) for name in names])
 
 
+REGULAR = [name for name, case in CASES.items() if isinstance(case, Case)]
+
+
 @pytest.fixture(autouse=True)
-def specialised_and_finely_tiled(monkeypatch):
-    monkeypatch.setattr(choice, "SMALL_ELEMENTS", 0)
-    monkeypatch.setattr(_tiling, "TILE_BYTES", 16 * VECTOR_BYTES)
-    monkeypatch.setattr(_tiling, "DIRECT_TILE_BYTES", 64 * VECTOR_BYTES)
-    monkeypatch.setattr(_tiling, "PLANES_TILE_BYTES", 1024)
-    monkeypatch.setattr(_tiling, "STACK_BYTES", 0)
-    monkeypatch.setattr(_tiling, "PILE_BYTES", 4 * VECTOR_BYTES)
-    monkeypatch.setattr(_tiling, "SLIDE_BYTES", 4 * VECTOR_BYTES)
-    monkeypatch.setattr(_threads, "BYTES_PER_WORKER", 64)
+def finely_tiled():
+    with switched(shrink=32):
+        yield
 
 
-def run(x, geometry, r):
+def run(case, name, x, expected, *front, **options):
     """The result, which is the same with the arrays against either end of their memory."""
-    junk = np.full(geometry.shape if r.backward else geometry.out_shape, 77, r.dtype)
-    low, high = (reduce(guarded(x, end), geometry, r, guarded(junk, end)) for end in (False, True))
+    junk = np.full_like(expected, 77)
+    low, high = (
+        case.pool(name, (*front, guarded(x, end)), out=guarded(junk, end), **options)
+        for end in (False, True)
+    )
     assert low.tobytes() == high.tobytes()
     return high
 
@@ -156,147 +168,222 @@ def assert_identical(actual, expected):
     np.testing.assert_array_equal(np.signbit(actual[zeros]), np.signbit(expected[zeros]))
 
 
+def check_maximum(case, x):
+    expected = reference.extreme(x, case.axes())
+    assert_identical(run(case, "max_pool", x, expected), expected)
+
+
+def check_mean(case, x):
+    expected = reference.mean(x, case.axes()).astype(x.dtype)
+    np.testing.assert_array_equal(run(case, "avg_pool", x, expected), expected)
+
+
+def check_mean_gradient(case, rng):
+    grad = integers(rng, reference.counts(case.shape, case.axes()).shape)
+    expected = reference.mean_grad(case.shape, grad, case.axes()).astype(grad.dtype)
+    result = run(case, "avg_pool_grad", grad, expected, case.shape)
+    np.testing.assert_allclose(result, expected, atol=2e-5)
+
+
+def check_winners(case, x, rng):
+    expected = reference.extreme(x, case.axes())
+    for end in (False, True) if isinstance(case, Case) else ():
+        out = guarded(np.full_like(expected, 77), end)
+        _, indices = case.pool("max_pool", [guarded(x, end)], out=out, return_indices=True)
+        assert_identical(out, expected)
+        np.testing.assert_array_equal(indices, reference.winners(x, case.axes()))
+    if isinstance(case, Cells):  # whose winners show only in their gradient
+        check_max_gradient(case, x, rng)
+
+
+def check_max_gradient(case, x, rng):
+    grad = integers(rng, reference.counts(case.shape, case.axes()).shape)
+    expected = reference.max_grad(x, grad, case.axes()).astype(grad.dtype)
+    result = run(case, "max_pool_grad", grad, expected, guarded(x, True))
+    np.testing.assert_array_equal(result, expected)
+
+
 @each()
 def test_case_takes_the_route_it_is_there_for(case):
-    route = choice.choose_route(case.geometry(), reduction("max", np.dtype("float32")))
-    assert " ".join(filter(None, (route.across, route.along))) == case.route
+    assert kernels_of(case.pool, "max_pool", [np.zeros(case.shape, "float32")]) == case.route
 
 
 @each()
 def test_maximum(case, rng):
-    x = integers(rng, case.shape) - 30  # negative, so that a stray zero would win
-    assert_identical(
-        run(x, case.geometry(), reduction("max", x.dtype)), reference.extreme(x, case.axes())
-    )
+    check_maximum(case, integers(rng, case.shape) - 30)  # negative, so that a stray zero would win
 
 
 @each()
 def test_mean(case, rng):
-    x = integers(rng, case.shape)
-    result = run(x, case.geometry(), reduction("mean", x.dtype, "EXCLUDE_PADDING"))
-    np.testing.assert_array_equal(result, reference.mean(x, case.axes()).astype(x.dtype))
+    check_mean(case, integers(rng, case.shape))
 
 
 @each()
 def test_mean_gradient(case, rng):
-    geometry = case.geometry()
-    grad = integers(rng, geometry.out_shape)
-    result = run(grad, geometry, reduction("mean gradient", grad.dtype, "EXCLUDE_PADDING"))
-    np.testing.assert_allclose(
-        result, reference.mean_grad(case.shape, grad, case.axes()), atol=2e-5
-    )
+    check_mean_gradient(case, rng)
 
 
 @each()
 def test_winners(case, rng):
     x = integers(rng, case.shape)
     x[x < -5] = -np.inf
-    expected = reference.extreme(x, case.axes())
-    for end in (False, True):
-        out = guarded(np.full_like(expected, 77), end)
-        _, indices = reduce_with_indices(
-            guarded(x, end), case.geometry(), reduction("max", x.dtype), out
-        )
-        assert_identical(out, expected)
-        np.testing.assert_array_equal(indices, reference.winners(x, case.axes()))
+    check_winners(case, x, rng)
 
 
+# For each family, a case that it can take, though another would be chosen.
+FORCED = {
+    "direct": CASES["halved pixels"],
+    "accumulate": CASES["plain signal"],
+    "prefix_suffix": CASES["overlapping pixels"],
+    "deinterleave": Case("", "HWC", (9, 47, 2), (3, 7), (1, 1), 1),
+    "shift": CASES["padded stride"],
+    "permute": CASES["channel tail"],
+    "horizontal": CASES["far apart"],
+    "stencil": CASES["small planes"],
+    "broadcast": Case("", "NHWC", (5, 7, 9, 3), (7, 9), (1, 1)),
+    "argmax_direct": CASES["far apart"],
+    "argmax_permute": CASES["channel tail"],
+    "argmax_horizontal": CASES["padded stride"],
+}
+
+
+@pytest.mark.parametrize("name", [family.name for family in FAMILIES])
+def test_each_family_can_be_forced(name, rng):
+    case = FORCED[name]
+    x = integers(rng, case.shape)
+    with switched(family=name):
+        if name == "broadcast":
+            grad = case.pool("avg_pool", [x])
+            assert kernels_of(case.pool, "avg_pool_grad", [case.shape, grad]) == name
+            check_mean_gradient(case, rng)
+        elif name.startswith("argmax"):
+            assert kernels_of(case.pool, "max_pool", [x], return_indices=True) == name
+            check_winners(case, x, rng)
+        else:
+            assert name in kernels_of(case.pool, "max_pool", [x]).split()
+            check_maximum(case, x)
+            check_mean(case, x)
+
+
+@pytest.mark.parametrize("flags", [1, 0], ids=["flags", "no flags"])
 @each([*ONE_PER_KERNEL, "overlapping pixels", "padded stride", "one line, one window"])
-def test_one_nan_is_noticed_wherever_it_lies(case, rng):
-    geometry, axes = case.geometry(), case.axes()
+def test_one_nan_is_noticed_wherever_it_lies(case, flags, rng):
     for position in [0, -1, *rng.integers(np.prod(case.shape), size=4)]:
         x = integers(rng, case.shape)
         x.flat[position] = np.nan
-        assert_identical(run(x, geometry, reduction("max", x.dtype)), reference.extreme(x, axes))
+        with switched(flags=flags):
+            check_maximum(case, x)
 
 
 @each(["channel tail", "padded stride", "small planes"])
 def test_one_nan_among_halves_is_noticed(case, rng):
     x = integers(rng, case.shape, "float16")
     x.flat[x.size // 2] = np.nan
-    geometry, r = case.geometry(), reduction("max", x.dtype)
-    assert_identical(run(x, geometry, r), reference.extreme(x, case.axes()))
-    indices = reduce_with_indices(x, geometry, r)[1]
-    np.testing.assert_array_equal(indices, reference.winners(x, case.axes()))
+    check_maximum(case, x)
+    check_winners(case, x, rng)
 
 
 @each(["channel tail", "cells", "whole planes"])
 def test_last_nan_wins_the_index_and_the_gradient(case, rng):
-    geometry, axes = case.geometry(), case.axes()
-    x, grad = integers(rng, case.shape), integers(rng, geometry.out_shape)
+    x = integers(rng, case.shape)
     x[x > 15] = np.nan
-    indices = reduce_with_indices(x, geometry, reduction("max", x.dtype))[1]
-    np.testing.assert_array_equal(indices, reference.winners(x, axes))
-    result = send_to_winners(guarded(x, True), guarded(grad, True), geometry, guarded(x, True))
-    np.testing.assert_array_equal(result, reference.max_grad(x, grad, axes))
+    check_winners(case, x, rng)
+    check_max_gradient(case, x, rng)
 
 
+@pytest.mark.parametrize("others", [(-1, -1), (-1, np.nan)], ids=["plain", "with NaN"])
 @each(
     [
         "channel tail",
         "overlapping pixels",
         "long in a volume",
+        "levels",
         "small planes",
         "padded stride",
+        "stacked planes",
         "whole images",
         "halved planes",
         "cells",
+        "tall cells",
         "whole planes",
     ]
 )
-def test_first_of_two_zeros_wins(case, rng):
+def test_first_of_two_zeros_wins(case, others, rng):
     x = rng.choice(np.array([-1, -1, -1, -1, 0.0, -0.0], "float32"), case.shape)
-    assert_identical(
-        run(x, case.geometry(), reduction("max", x.dtype)), reference.extreme(x, case.axes())
-    )
+    x.flat[:: x.size // 2], x.flat[-1] = others
+    check_maximum(case, x)
 
 
-@each(["padded stride", "overlapping pixels"])
+@each(["padded stride", "overlapping pixels", "long rows"])
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
-def test_only_a_zero_that_wins_costs_a_second_try(case, dtype, monkeypatch):
-    x, r = np.ones(case.shape, dtype), reduction("max", np.dtype(dtype))
+def test_a_lone_tie_of_zeros_is_noticed(case, dtype):
+    x = np.ones(case.shape, dtype)
     planes = np.moveaxis(x, (case.layout.index("H"), case.layout.index("W")), (0, 1))
     planes[:, 3] = -0.0
-    with monkeypatch.context() as patched:
-        patched.setattr("fracpool._run.reduce._fill_in_order", None)
-        assert (run(x, case.geometry(), r) == 1).all()
+    check_maximum(case, x)
     planes[:], planes[3, 4], planes[4, 3] = -1, 0.0, -0.0
-    assert_identical(run(x, case.geometry(), r), reference.extreme(x, case.axes()))
+    check_maximum(case, x)
 
 
-@each(ONE_PER_KERNEL)
+@each(["padded stride", "overlapping pixels", "levels"])
+def test_a_masked_zero_does_not_give_its_sign(case, rng):
+    x = rng.choice(np.array([-1, -1, 0.0, -0.0], "float32"), case.shape)
+    mask = rng.random(case.shape) < 0.5
+    result = case.pool("max_pool", [np.ma.MaskedArray(x, mask)])
+    expected = reference.extreme(np.where(mask, -np.inf, x).astype("float32"), case.axes())
+    assert_identical(result.filled(-np.inf), expected)
+
+
+def test_careful_kernels_are_compiled_only_for_data_that_need_them(caplog, tmp_path):
+    x = np.ones((2, 3, 40, 300), "float32")
+    with switched(dump=str(tmp_path)), caplog.at_level(logging.INFO, "fracpool"):
+        fp.min_pool(x, (5, 3), (3, 5), data_format="NCHW")
+        clean = len(caplog.records)
+        fp.min_pool(x - 2, (5, 3), (3, 5), data_format="NCHW")
+        assert len(caplog.records) == clean
+        x[1, 1, 1, 1] = np.nan
+        assert np.isnan(fp.min_pool(x, (5, 3), (3, 5), data_format="NCHW")).sum() == 1
+        assert len(caplog.records) == clean + flags_work()
+
+
+@each([name for name in ONE_PER_KERNEL if name in REGULAR])
 def test_bytes(case, rng):
-    x, geometry, axes = (
-        rng.integers(0, 256, case.shape).astype("uint8"),
-        case.geometry(),
-        case.axes(),
-    )
-    smallest = run(x, geometry, reduction("min", x.dtype))
-    np.testing.assert_array_equal(smallest, reference.extreme(x, axes, largest=False))
-    rounded = run(x, geometry, reduction("mean", x.dtype, "EXCLUDE_PADDING", "uint8"))
+    x, axes = rng.integers(0, 256, case.shape).astype("uint8"), case.axes()
+    expected = reference.extreme(x, axes, largest=False)
+    np.testing.assert_array_equal(run(case, "min_pool", x, expected), expected)
+    rounded = run(case, "avg_pool", x, expected, dtype="uint8")
     np.testing.assert_array_equal(rounded, np.rint(reference.mean(x, axes)))
+
+
+@each(["far apart", "cells"])
+def test_bytes_in_the_lanes_of_a_permute(case, rng):
+    x = rng.integers(0, 256, case.shape).astype("uint8")
+    check_maximum(case, x)
+    expected = reference.mean(x, case.axes())
+    np.testing.assert_array_equal(run(case, "avg_pool", x, expected), expected)
 
 
 @each(ONE_PER_KERNEL)
 def test_missing_doubles(case, rng):
     x, axes = integers(rng, case.shape, "float64"), case.axes()
-    x[x > 10] = np.nan
+    options = {"skip_nan": True} if isinstance(case, Case) else {}
+    x[x > 10] = np.nan if options else 10
     mask = guarded(rng.random(case.shape) < 0.5, True)
     present = ~mask & ~np.isnan(x)
     counts = reference.total(present, axes).astype(int)
-    r = reduction("mean", x.dtype, "EXCLUDE_PADDING", None, True)
-    result = reduce(np.ma.MaskedArray(guarded(x, True), mask), case.geometry(), r)
+    result = case.pool("avg_pool", [np.ma.MaskedArray(guarded(x, True), mask)], **options)
     np.testing.assert_array_equal(result.mask, counts == 0)
     expected = reference.mean(np.where(present, x, 0), axes, np.maximum(counts, 1))
     np.testing.assert_allclose(result.filled(0), expected, rtol=1e-15)
 
 
-@each(["channel tail", "halved planes", "whole planes"])
-def test_mean_of_values_whose_sum_overflows(case, rng):
+@pytest.mark.parametrize("flags", [1, 0], ids=["flags", "no flags"])
+@each(["channel tail", "halved planes", "whole planes", "overlapping pixels"])
+def test_mean_of_values_whose_sum_overflows(case, flags, rng):
     x = rng.random(case.shape, "float32")
-    geometry, r = case.geometry(), reduction("mean", x.dtype, "EXCLUDE_PADDING")
-    ordinary = run(x, geometry, r)
+    ordinary = case.pool("avg_pool", [x])
     x[0] = 3e38
-    result = run(x, geometry, r)
+    with switched(flags=flags):
+        result = run(case, "avg_pool", x, ordinary)
     np.testing.assert_allclose(result[0], 3e38, rtol=2e-6)
     np.testing.assert_array_equal(result[1:], ordinary[1:])

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 import fracpool as fp
-from fracpool._check.geometry import CACHED_GEOMETRIES
-from fracpool._run import slabs
+from fracpool.kernels.switches import switched
 
 MOST = 2**31 - 1
 X = np.arange(12.0).reshape(3, 4)
@@ -51,10 +50,12 @@ def test_what_cannot_fit_is_refused_before_any_table_is_built(call):
         call()
 
 
-def test_an_output_whose_tables_cannot_fit_is_refused(monkeypatch):
-    monkeypatch.setattr(fp._check.arrays, "_memory_bytes", lambda: 1 << 30)
-    with allocating_at_most(1 << 27), pytest.raises(ValueError, match="cannot fit in memory"):
-        fp.max_pool(np.ones((1, 3), np.uint8), (1, 3), 1, (2**25, 0))
+def test_a_tall_output_needs_no_table_as_large_as_itself():
+    x = np.ones((1, 3), np.uint8)
+    fp.max_pool(x, (1, 3), 1, (2**20, 0))  # compiles
+    with allocating_at_most(2**24 + (1 << 24)):
+        result = fp.max_pool(x, (1, 3), 1, (2**23, 0))
+    assert result.shape == (2**24 + 1, 1) and result.sum() == result[2**23, 0] == 1
 
 
 @pytest.mark.parametrize("shape", [(3, 4), (70, 90)])
@@ -71,9 +72,7 @@ def test_a_huge_window_on_a_small_input_costs_what_the_input_costs(shape):
         (lambda: fp.max_pool(x, 3, MOST), x[2, 2]),
     ]:
         np.testing.assert_allclose(pool(), expected, 1e-12)
-        for size in range(1, 2 * CACHED_GEOMETRIES):  # forget the plan, but not its kernels
-            fp.max_pool(np.empty((0, size)), (1, 1), data_format="NW")
-        with allocating_at_most(4 << 20):
+        with switched(), allocating_at_most(4 << 20):  # which forgets the plan, but not its kernels
             pool()
 
 
@@ -108,23 +107,22 @@ SECOND_TRIES = {
 
 
 @pytest.mark.parametrize("pool", SECOND_TRIES.values(), ids=SECOND_TRIES)
-def test_a_job_that_needs_temporaries_keeps_them_small(pool, monkeypatch):
-    monkeypatch.setattr(slabs, "SLAB_ELEMENTS", 1 << 14)
+def test_a_job_that_needs_temporaries_keeps_them_small(pool):
     x = np.full((2000, 1000), -0.0, np.float32)
-    with allocating_at_most(pool(x).nbytes + x.nbytes // 8):
+    with switched(shrink=6), allocating_at_most(pool(x).nbytes + x.nbytes // 8):
         pool(x)
 
 
 @pytest.mark.parametrize("pool", SECOND_TRIES.values(), ids=SECOND_TRIES)
-@pytest.mark.parametrize("elements", [100, 3000], ids=["bands", "planes"])
+@pytest.mark.parametrize("shrink", [64, 13], ids=["bands", "planes"])
 @pytest.mark.parametrize(
     "form", [np.asarray, np.asfortranarray, lambda x: np.ma.masked_less(x, -1)]
 )
-def test_slabs_give_the_result_of_the_whole(pool, elements, form, rng, monkeypatch):
+def test_slabs_give_the_result_of_the_whole(pool, shrink, form, rng):
     x = form(rng.choice(np.array([-9, -1, -1, -0.0, 0.0], np.float32), (2, 3, 31, 37)))
     whole = pool(x, data_format="NCHW")
-    monkeypatch.setattr(slabs, "SLAB_ELEMENTS", elements)
-    pieced = pool(x, data_format="NCHW")
+    with switched(shrink=shrink):
+        pieced = pool(x, data_format="NCHW")
     assert np.ma.filled(pieced, 5).tobytes() == np.ma.filled(whole, 5).tobytes()
 
 

@@ -143,7 +143,7 @@ def test_float32_large_window():
     # Adding a million float32 values one by one drifts by a visible amount; the mean of a
     # constant is that constant.
     result = fp.avg_pool(np.full((1000, 1000), 287.3, "f4"), 1000, data_format="HW")
-    check(result, np.full((1, 1), 287.3, "f4"), rtol=1e-05)
+    check(result, np.full((1, 1), 287.3, "f4"), rtol=2e-6)
 
 
 def test_uint8_mean_exact():
@@ -154,8 +154,8 @@ def test_uint8_mean_exact():
 
 def test_uint8_sum_does_not_wrap():
     # Binning counts must widen the type as numpy.sum does.
-    result = fp.sum_pool(np.full((2, 4), 250, "u1"), 2, data_format="HW").astype("i8")
-    check(result, np.array([[1000, 1000]], "i8"))
+    result = fp.sum_pool(np.full((2, 4), 250, "u1"), 2, data_format="HW")
+    check(result, np.array([[1000, 1000]], "u8"))
 
 
 def test_bool_mask_max():
@@ -166,9 +166,7 @@ def test_bool_mask_max():
 
 def test_big_endian_input():
     # Arrays read from FITS and similar files are big-endian and must pool like any other.
-    result = fp.avg_pool(np.arange(16).reshape(4, 4).astype(">f4"), 2, data_format="HW").astype(
-        "f4"
-    )
+    result = fp.avg_pool(np.arange(16).reshape(4, 4).astype(">f4"), 2, data_format="HW")
     check(result, np.array([[2.5, 4.5], [10.5, 12.5]], "f4"))
 
 

@@ -3,19 +3,23 @@
 import numpy as np
 import pytest
 from guarded import guarded
+from planned import facts_of
 
 import fracpool as fp
-from fracpool._plan import scatter as scatter_plan
-from fracpool._run import scatter, threads
+from fracpool._plan.scatter import Sending
+from fracpool._run.scatter import send
+from fracpool.kernels.switches import switched
 
 
 @pytest.fixture(autouse=True)
-def always_parallel(monkeypatch):
-    monkeypatch.setattr(threads, "BYTES_PER_WORKER", 64)
+def always_parallel():
+    with switched(shrink=16):
+        yield
 
 
 @pytest.mark.parametrize(
-    ("index_dtype", "narrow_offsets"), [("int32", 2**31), ("int64", 2**31), ("int64", 0)]
+    ("index_dtype", "shrink"),
+    [("int32", 16), ("int64", 16), ("int64", 256)],  # the last has wide offsets
 )
 @pytest.mark.parametrize(
     ("planes", "sources", "targets", "channels"),
@@ -39,11 +43,7 @@ def always_parallel(monkeypatch):
     ],
 )
 @pytest.mark.parametrize("order", ["pooled", "rising", "shuffled"])
-def test_scatter(
-    planes, sources, targets, channels, index_dtype, narrow_offsets, order, rng, monkeypatch
-):
-    monkeypatch.setattr(scatter_plan, "NARROW_OFFSETS", narrow_offsets)
-    monkeypatch.setattr(scatter, "threads_at_hand", lambda: 4)
+def test_scatter(planes, sources, targets, channels, index_dtype, shrink, order, rng):
     grad = rng.integers(-20, 21, (planes, sources, channels)).astype("float32")
     indices = rng.integers(-1, targets, grad.shape).astype(index_dtype)
     if order == "pooled":  # each within a source's worth of its own place
@@ -54,21 +54,31 @@ def test_scatter(
     np.add.at(expected, (np.arange(planes)[:, None, None], indices, np.arange(channels)), grad)
     for end in (False, True):
         out = guarded(np.full((planes, targets, channels), 77, grad.dtype), end)
-        job = scatter_plan.Sending(grad.shape, out.shape, range(1, 2), "float32", index_dtype, True)
-        sender = scatter.Sender(job)
-        assert sender.send(guarded(grad, end), guarded(indices, end), out)
+        arrays = guarded(grad, end), guarded(indices, end)
+        with switched(shrink=shrink, threads=4):
+            fp.max_pool_grad_from_indices(out.shape, *arrays, data_format="NWC", out=out)
         np.testing.assert_array_equal(out, expected[:, :-1])
-        assert sender.shares_planes or order != "pooled"
 
 
-def test_bands_of_a_plane_add_in_the_order_of_one_thread(rng, monkeypatch):
+def test_indices_from_pooling_let_threads_share_a_plane(rng):
+    x = rng.standard_normal((1, 70, 23, 5), "float32")
+    grad, indices = fp.max_pool(x, 3, 1, 1, return_indices=True)
+    arrays = grad, indices, np.empty_like(x)
+    job = Sending("float32", "int64", adds=True), grad.shape, x.shape, range(1, 3)
+    assert not send(*job, tuple(a.strides for a in arrays), tuple(map(id, arrays)), threads=4)
+    with switched(threads=4):  # shuffled ones are sent again by one thread, but just this once
+        fp.max_pool_grad_from_indices(x.shape, grad, rng.permuted(indices, axis=1))
+        assert facts_of(fp.max_pool_grad_from_indices, x.shape, grad, indices)["tiles"] == "4"
+
+
+def test_bands_of_a_plane_add_in_the_order_of_one_thread(rng):
     x = rng.standard_normal((1, 70, 23, 5), "float32")
     grad, indices = fp.max_pool(x, 3, 1, 1, return_indices=True)
     grad *= rng.standard_normal(grad.shape, "float32")
     results = []
     for count in (1, 2, 7):
-        monkeypatch.setattr(scatter, "threads_at_hand", lambda count=count: count)
-        results.append(fp.max_pool_grad_from_indices(x.shape, grad, indices).tobytes())
+        with switched(threads=count):
+            results.append(fp.max_pool_grad_from_indices(x.shape, grad, indices).tobytes())
     assert results[0] == results[1] == results[2]
 
 

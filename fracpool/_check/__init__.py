@@ -1,1 +1,1 @@
-"""Check a call: its arguments become a `Geometry` and a `Reduction`, or an error that names one."""
+"""From the caller's arguments to the model, or to an error that names the argument."""

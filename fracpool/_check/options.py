@@ -2,8 +2,8 @@
 
 import enum
 
+from .._model.windows import ceil_div
 from .values import integer
-from .windows import ceil_div
 
 
 class Divisor(enum.IntEnum):
@@ -20,8 +20,6 @@ class Divisor(enum.IntEnum):
     array([2., 6., 4.])
     """
 
-    __module__ = "fracpool"  # so that pickles do not name a private module
-
     EXCLUDE_PADDING = 0
     INCLUDE_PADDING = 1
 
@@ -34,8 +32,6 @@ class PoolingConvention(enum.IntEnum):
     >>> fp.max_pool([1, 2, 3, 4, 5], 2, convention=fp.PoolingConvention.FULL)
     array([2, 4, 5])
     """
-
-    __module__ = "fracpool"
 
     VALID = 0
     FULL = 1
@@ -69,12 +65,3 @@ class PoolingConvention(enum.IntEnum):
 def count_windows(convention: PoolingConvention, padded: int, extent: int, stride: int) -> int:
     room = padded - extent
     return 1 + (ceil_div(room, stride) if convention is PoolingConvention.FULL else room // stride)
-
-
-class Facade(enum.Enum):
-    """Values that only the facades pass."""
-
-    # As `divisor`: count the padding, but not what a ceil-mode window reaches beyond it.
-    PADDED = enum.auto()
-    # As `data_format`: N, C, then any number of spatial axes.
-    CHANNELS_FIRST = enum.auto()

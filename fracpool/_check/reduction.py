@@ -1,47 +1,34 @@
-"""What to compute in each window, and the dtype of the result."""
+"""From the arguments that say what to compute to a `Reduction`."""
 
-import enum
 import functools
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from ..kernels.elements import decoded, is_float, limits
-from ..kernels.reducer import Missing, Op
-from .options import Divisor, Facade
+from .._model.operations import (
+    Max,
+    Mean,
+    MeanGradient,
+    Min,
+    Norm,
+    Operation,
+    Reduction,
+    Sum,
+    native,
+)
+from ..kernels.reduce.elements import decoded, is_float, limits
+from ..kernels.reduce.reducer import Missing
+from .options import Divisor
 from .values import flag, integer, is_sequence, member, real, shown
+
+Describe = Callable[..., Reduction]
 
 _DTYPES = frozenset(
     ["bool", "float16", "bfloat16", "float32", "float64"]
     + [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 )
-
-
-class Care(enum.IntEnum):
-    """Each run is as fast as its data allows: an alarm repeats it one step down this list."""
-
-    HOPEFUL = 0  # no NaN in a maximum, and no sum that overflows
-    GUARDED = 1  # any values, but a tie of +0.0 and -0.0 may go either way
-    ORDERED = 2  # for one axis at a time, whose taps then meet in order
-
-
-class Reduction(NamedTuple):
-    op: Op
-    source: str
-    sink: str
-    dtype: np.dtype[Any]  # the sink
-    mean: bool = False
-    divisor: int = 0  # if given, for every window
-    includes_padding: bool = False
-    norm: float = 0.0  # the exponent of an Lp norm
-    missing: Missing = Missing()
-    nodata: int = 0  # as bits
-    fill: int = 0
-    backward: bool = False  # the gradient of the sum or mean
-    indices: str = ""  # the dtype of the winners' positions, if they are wanted
-    values: bool = True
-    care: Care = Care.HOPEFUL
 
 
 @functools.lru_cache(maxsize=64)
@@ -56,20 +43,6 @@ def dtype_name(name: str, dtype: np.dtype[Any]) -> str:
             "convert it with astype"
         )
     return _name_of(dtype)
-
-
-def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    return dtype if dtype.isnative else dtype.newbyteorder("=")
-
-
-def mean_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    return native(dtype) if is_float(_name_of(dtype)) else np.dtype("float64")
-
-
-def sum_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    if is_float(_name_of(dtype)):
-        return native(dtype)
-    return np.dtype("uint64" if dtype.kind == "u" else "int64")
 
 
 def requested_dtype(name: str, dtype: Any) -> np.dtype[Any]:
@@ -120,45 +93,61 @@ def _with_missing(r: Reduction, x: np.dtype[Any], skip_nan: Any, nodata: Any) ->
     )
 
 
-def _with_divisor(r: Reduction, divisor: Any) -> Reduction:
-    if divisor is Facade.PADDED:  # the windows count it
-        return r._replace(mean=True)
-    if isinstance(divisor, (Divisor, str)):
-        includes = member("divisor", Divisor, divisor) is Divisor.INCLUDE_PADDING
-        return r._replace(mean=True, includes_padding=includes)
-    return r._replace(mean=True, divisor=integer("divisor", divisor, 1, 2**63))
-
-
 def reduction(
-    kind: str,
+    operation: Operation,
     x: np.dtype[Any],
-    parameter: Any = None,
     dtype: Any = None,
     skip_nan: Any = False,
     nodata: Any = None,
 ) -> Reduction:
-    """Describe a "max", "min", "sum", "mean", "mean gradient" or "norm" of elements of dtype `x`.
-
-    `parameter` is the divisor of a mean, or the exponent of a norm.
-    """
-    source = dtype_name("grad" if kind == "mean gradient" else "x", x)
-    if dtype is not None:
-        result = requested_dtype("dtype", dtype)
-    else:
-        result = {"max": native, "min": native, "sum": sum_dtype}.get(kind, mean_dtype)(x)
-    r = Reduction(
-        "max" if kind == "max" else "min" if kind == "min" else "sum",
-        source,
-        _name_of(result),
-        result,
-    )
-    if kind.startswith("mean"):
-        r = _with_divisor(r, parameter)._replace(backward=kind == "mean gradient")
-    elif kind == "norm":
-        p = real("p", parameter)
-        if not p > 0:
-            raise ValueError(f"p must be positive, got {shown(parameter)}")
-        r = r._replace(op="max" if math.isinf(p) else "sum", norm=p)
+    """An operation on elements of dtype `x`, with the result in `dtype` if that is given."""
+    source = dtype_name(operation.operand, x)
+    result = operation.result_dtype(x) if dtype is None else requested_dtype("dtype", dtype)
     if is_sequence(nodata):
         raise TypeError(f"nodata must be one number, got {shown(nodata)}")
+    r = Reduction(operation, source, _name_of(result), result, not x.isnative)
     return _with_missing(r, x, skip_nan, nodata)
+
+
+def _divided(kind: type[Mean], divisor: Any) -> Mean:
+    if isinstance(divisor, (Divisor, str)):
+        return kind(includes_padding=member("divisor", Divisor, divisor) is Divisor.INCLUDE_PADDING)
+    return kind(integer("divisor", divisor, 1, 2**63))
+
+
+# One for each public operation. They take the dtype of its array, and then its own arguments.
+
+
+def maximum(x: np.dtype[Any], skip_nan: Any = False, nodata: Any = None) -> Reduction:
+    return reduction(Max(), x, None, skip_nan, nodata)
+
+
+def minimum(x: np.dtype[Any], skip_nan: Any = False, nodata: Any = None) -> Reduction:
+    return reduction(Min(), x, None, skip_nan, nodata)
+
+
+def total(
+    x: np.dtype[Any], dtype: Any = None, skip_nan: Any = False, nodata: Any = None
+) -> Reduction:
+    return reduction(Sum(), x, dtype, skip_nan, nodata)
+
+
+def mean(
+    x: np.dtype[Any],
+    divisor: Any = Divisor.EXCLUDE_PADDING,
+    dtype: Any = None,
+    skip_nan: Any = False,
+    nodata: Any = None,
+) -> Reduction:
+    return reduction(_divided(Mean, divisor), x, dtype, skip_nan, nodata)
+
+
+def mean_gradient(grad: np.dtype[Any], divisor: Any = Divisor.EXCLUDE_PADDING) -> Reduction:
+    return reduction(_divided(MeanGradient, divisor), grad)
+
+
+def norm(x: np.dtype[Any], p: Any) -> Reduction:
+    exponent = real("p", p)
+    if not exponent > 0:
+        raise ValueError(f"p must be positive, got {shown(p)}")
+    return reduction(Norm(exponent), x)

@@ -1,22 +1,33 @@
 """The boundaries of fractional pooling: drawn from seeds, or checked when they are given."""
 
 import os
+import struct
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ..kernels.sequences import fill_sequence
-from .arrays import as_array, check_fits
-from .geometry import Layout, Shape
+from .._model.geometry import Geometry, Shape
+from .._model.windows import Cells, Ints, Windows
+from ..kernels.runtime.launch import invoke
+from ..kernels.shape.sequences import cell_lengths, fill_sequence
+from .arrays import as_array
+from .layout import Layout
+from .memory import check_fits
 from .values import entries, integer, is_sequence, real, shown
-from .windows import WINDOW_BYTES, Ints
+
+# For each spatial axis: its cells, and the least and the most gap between their boundaries.
+Gaps = tuple[tuple[int, int, int], ...]
+
+_INT64, _CELL_LENGTHS = np.dtype(np.int64), cell_lengths()
+_FLOAT32 = struct.Struct("f")
 
 
 def seeds_of(seed: Any, seed2: Any, deterministic: bool) -> tuple[int, int]:
-    pair = integer("seed", seed, None, None) % 2**64, integer("seed2", seed2, None, None) % 2**64
-    if deterministic or any(pair):
-        return pair
+    if not type(seed) is type(seed2) is int:
+        seed, seed2 = integer("seed", seed, None, None), integer("seed2", seed2, None, None)
+    if deterministic or seed or seed2:
+        return seed % 2**64, seed2 % 2**64
     # From the system, so that forked workers differ and no global generator moves.
     return divmod(int.from_bytes(os.urandom(16), "little"), 2**64)
 
@@ -29,56 +40,95 @@ def ratios_of(pooling_ratio: Any) -> float | tuple[float, ...]:
     )
 
 
-def sizes_for_ratio(layout: Layout, shape: Shape, pooling_ratio: Any) -> Shape:
-    """The spatial output sizes, by TensorFlow's float32 division."""
-    name, given = "pooling_ratio", ratios_of(pooling_ratio)
-    sizes = []
-    for axis, (size, ratio) in enumerate(
-        zip(shape, layout.per_axis(name, given, 1.0), strict=True)
-    ):
-        if axis not in layout.spatial:
-            if ratio != 1:
-                raise ValueError(f"{name} must be 1 on N and C of {layout.letters}, got {given}")
-            continue
+def spatial_ratios(layout: Layout, given: float | tuple[float, ...]) -> tuple[float, ...]:
+    """One for each spatial axis, from a result of `ratios_of`."""
+    name, ratios = "pooling_ratio", layout.per_axis("pooling_ratio", given, 1.0)
+    for axis, ratio in enumerate(ratios):
+        if axis not in layout.spatial and ratio != 1:
+            raise ValueError(f"{name} must be 1 on N and C of {layout.letters}, got {given}")
         if not ratio >= 1:
             raise ValueError(f"{name} is input size over output size, so at least 1; got {given}")
-        outputs = int(np.float32(size) / np.float32(min(ratio, 2.0**64)))
+    return tuple([ratios[axis] for axis in layout.spatial])
+
+
+def _single(number: float) -> float:
+    return float(_FLOAT32.unpack(_FLOAT32.pack(number))[0])
+
+
+def cell_counts(layout: Layout, shape: Shape, ratios: tuple[float, ...]) -> Shape:
+    """The spatial output sizes, by TensorFlow's float32 division."""
+    counts = []
+    for axis, ratio in zip(layout.spatial, ratios, strict=True):
+        size = shape[axis]
+        outputs = int(_single(_single(size) / _single(min(ratio, 2.0**64))))
         if outputs < 1:
             raise ValueError(
-                f"{name} {given} leaves nothing of axis {layout.letters[axis]} of size {size}; "
-                f"the shape {shape} was read as {layout.letters}"
+                f"pooling_ratio {ratio} leaves nothing of axis {layout.letters[axis]} of size "
+                f"{size}; the shape {shape} was read as {layout.letters}"
             )
-        sizes.append(min(outputs, size))  # float32 may round a huge size up
-    return tuple(sizes)
+        counts.append(min(outputs, size))  # float32 may round a huge size up
+    return tuple(counts)
 
 
-def draw(sizes: Shape, outputs: Shape, pseudo_random: bool, seeds: tuple[int, int]) -> list[Ints]:
+def sizes_for_ratio(layout: Layout, shape: Shape, pooling_ratio: Any) -> Shape:
+    return cell_counts(layout, shape, spatial_ratios(layout, ratios_of(pooling_ratio)))
+
+
+def even_gaps(sizes: Shape, outputs: Shape) -> Gaps:
+    """Those of any cells that `draw` gives."""
     if not all(1 <= m <= n for n, m in zip(sizes, outputs, strict=True)):
         raise ValueError(f"output_size {outputs} must lie between 1 and the input size {sizes}")
-    check_fits((sum(outputs),), WINDOW_BYTES, "the table of windows for output_size")
-    sequences, block = [np.empty(count + 1, np.int64) for count in outputs], 0
-    for sequence, size in zip(sequences, sizes, strict=True):
-        block = fill_sequence()(sequence, size, pseudo_random, *map(np.uint64, seeds), block)
+    check_fits((sum(outputs),), _INT64.itemsize, "the table of windows for output_size")
+    return tuple([(m, n // m, -(-n // m)) for n, m in zip(sizes, outputs, strict=True)])
+
+
+def draw(sizes: Shape, gaps: Gaps, pseudo_random: bool, seeds: tuple[int, int]) -> list[Ints]:
+    sequences, block, fill = [], 0, fill_sequence()
+    for size, (cells, _, _) in zip(sizes, gaps, strict=True):
+        sequences.append(sequence := np.empty(cells + 1, _INT64))
+        block = fill(sequence, size, pseudo_random, *seeds, block)
     return sequences
 
 
-def checked(sequences: Any, sizes: Sequence[int]) -> list[Ints]:
-    if not is_sequence(sequences):
-        raise TypeError(f"sequences must hold one array per spatial axis, got {shown(sequences)}")
-    sequences = entries("sequences", sequences)
+def _as_boundaries(given: Any) -> Ints:
+    """A copy, since kernels trust the boundaries and another thread might change the caller's."""
+    sequence = given if type(given) is np.ndarray else np.asarray(as_array("sequences", given))
+    if sequence.ndim != 1 or sequence.size < 2:
+        raise ValueError(f"sequences must each list at least 2 boundaries, got {shown(given)}")
+    if sequence.dtype.kind not in "iu":
+        raise TypeError(f"sequences must hold integers, not {sequence.dtype}")
+    return sequence.astype(_INT64)
+
+
+def checked(sequences: Any, sizes: Sequence[int]) -> tuple[list[Ints], Gaps]:
+    if type(sequences) is not tuple:
+        if not is_sequence(sequences):
+            raise TypeError(
+                f"sequences must hold one array per spatial axis, got {shown(sequences)}"
+            )
+        sequences = entries("sequences", sequences)
     if len(sequences) != len(sizes):
         raise ValueError(
             f"sequences must hold one array for each of the {len(sizes)} spatial axes, "
             f"got {len(sequences)}: {shown(sequences)}"
         )
-    results = []
+    results, gaps = [], []
     for given, size in zip(sequences, sizes, strict=True):
-        sequence = np.asarray(as_array("sequences", given))
-        if sequence.ndim != 1 or sequence.size < 2:
-            raise ValueError(f"sequences must each list at least 2 boundaries, got {shown(given)}")
-        if sequence.dtype.kind not in "iu":
-            raise TypeError(f"sequences must hold integers, not {sequence.dtype}")
-        if sequence[0] < 0 or int(sequence[-1]) > size or (sequence[1:] <= sequence[:-1]).any():
+        results.append(sequence := _as_boundaries(given))
+        least, most = divmod(
+            invoke()(_CELL_LENGTHS.address, id(sequence), len(sequence), size, 0, 0), 2**32
+        )
+        if not least:
             raise ValueError(f"sequences must rise strictly within [0, {size}], got {shown(given)}")
-        results.append(sequence.astype(np.int64))
-    return results
+        gaps.append((len(sequence) - 1, least, most if most < 2**31 - 1 else size))
+    return results, tuple(gaps)
+
+
+def cell_geometry(shape: Shape, spatial: Shape, overlapping: bool, gaps: Gaps) -> Geometry:
+    out_shape, windows = list(shape), list[Windows | None]([None]) * len(shape)
+    for slot, (axis, (cells, least, most)) in enumerate(zip(spatial, gaps, strict=True)):
+        out_shape[axis], windows[axis] = (
+            cells,
+            Cells(shape[axis], cells, overlapping, slot, least, most),
+        )
+    return Geometry(shape, tuple(out_shape), tuple(windows))

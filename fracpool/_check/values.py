@@ -6,13 +6,15 @@ import numbers
 import operator
 import reprlib
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 # Windows, strides, dilations and paddings stay below this, so their products fit in 64 bits.
 LIMIT = 2**31
 MOST_AXES = 64  # in NumPy
+# The sets of options whose checks are remembered. They hold nothing that grows with an array.
+REMEMBERED = 256
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Result = TypeVar("_Result")
@@ -119,13 +121,13 @@ def _is_mutable_array(value: Any) -> bool:
     return hasattr(type(value), "__array__") and not isinstance(value, np.generic)
 
 
-def typed_cache(size: int, function: Callable[..., _Result]) -> Callable[..., _Result]:
+def typed_cache(function: Callable[..., _Result]) -> Callable[..., _Result]:
     """Cache a function, keeping 2, 2.0 and True apart. It raises if an argument cannot be a key.
 
     Members of tuples are not kept apart, so pass sequences through `integers` first.
     """
 
-    @functools.lru_cache(maxsize=size, typed=True)
+    @functools.lru_cache(maxsize=REMEMBERED, typed=True)
     def cached(*args: Any) -> _Result:
         if any(map(_is_mutable_array, args)):
             raise TypeError("a tensor hashes by identity, but its value may change")
@@ -134,23 +136,22 @@ def typed_cache(size: int, function: Callable[..., _Result]) -> Callable[..., _R
     return cached
 
 
-def remembered(size: int) -> Callable[[_Function], _Function]:
-    """Put a function that checks its arguments behind a `typed_cache`."""
+def remembered(function: _Function) -> _Function:
+    """Cache a function that checks options, by their values and the rank of its first argument.
 
-    def decorate(function: _Function) -> Any:
-        cached = typed_cache(size, function)
+    That argument is a shape, which the function may use only for its rank and in errors.
+    """
+    cached = typed_cache(lambda rank, *options: function((1,) * rank, *options))
 
-        @functools.wraps(function)
-        def lookup(*args: Any) -> Any:
-            try:
-                return cached(*args)
-            except (TypeError, ValueError):
-                pass  # perhaps only that an argument cannot be hashed: let the checks name it
-            return function(*args)
+    @functools.wraps(function)
+    def lookup(shape: tuple[int, ...], *options: Any) -> Any:
+        try:
+            return cached(len(shape), *options)
+        except (TypeError, ValueError):
+            pass  # perhaps only that an argument cannot be hashed: let the checks name it
+        return function(shape, *options)
 
-        return lookup
-
-    return decorate
+    return cast(_Function, lookup)
 
 
 def member(name: str, kind: type[_Member], value: Any) -> _Member:

@@ -1,1 +1,1 @@
-"""Plan a checked call: `schedule.make_plan` chooses its kernels, and writes what they read."""
+"""Choose the kernels for a kind of call, and have their schedule shaped for its sizes."""

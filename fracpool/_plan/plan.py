@@ -1,35 +1,23 @@
-"""What planning makes."""
+"""What a launch needs."""
 
+import struct
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
-# Larger tables take less time to make than to use.
-KEPT_TABLE_BYTES = 1 << 20
-
-
-def address_of(array: NDArray[Any]) -> int:
-    return int(array.__array_interface__["data"][0])
-
-
-class Tables(list[NDArray[Any]]):
-    """The records and tables that a plan's addresses point into, kept alive."""
-
-    def add(self, table: Any, dtype: str = "int64") -> int:
-        self.append(np.ascontiguousarray(table, dtype))
-        return address_of(self[-1])
+# A `kernels.shape.records.Header`, less its walker.
+_HEADER = struct.Struct("8x3q")
 
 
 class Plan(NamedTuple):
-    """A job that is ready to run on any arrays of its shape."""
+    """A job that is ready to run on any arrays of its shapes and strides."""
 
     address: int  # of a record whose first word is the kernel that walks the tasks
     tasks: int
     work: int  # roughly the bytes that pass through the kernels
     scratch_bytes: int  # per worker
-    tables: Tables
+    memory: NDArray[Any]  # where the record lies
 
-    @property
-    def is_worth_keeping(self) -> bool:
-        return sum(table.nbytes for table in self.tables) <= KEPT_TABLE_BYTES
+
+def plan_in(memory: NDArray[Any], address: int) -> Plan:
+    return Plan._make((address, *_HEADER.unpack_from(memory.data), memory))

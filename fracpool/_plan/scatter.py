@@ -1,15 +1,22 @@
-"""Plan `kernels.scatter`."""
+"""Plan `kernels.indices.scatter`."""
 
+import functools
 import math
+import struct
 from typing import NamedTuple
 
 import numpy as np
 
-from .._check.geometry import Shape
-from .._check.windows import ceil_div, round_up
-from ..kernels.elements import size_of
-from ..kernels.scatter import BATCH, GROUP, Scatter, scatter
-from .plan import Plan, Tables
+from .._model.geometry import Shape
+from .._model.windows import ceil_div, round_up
+from ..kernels.indices.scatter import BATCH, GROUP, Forms, Scatter, scatter
+from ..kernels.reduce.elements import size_of
+from ..kernels.runtime.jit import Code
+from ..kernels.runtime.launch import invoke
+from ..kernels.switches import switches
+from ..kernels.vector.records import bytes_in
+from .plan import Plan, plan_in
+from .strides import Strided, address_of, packed, view_record
 
 # Sending one element takes about as long as moving this many bytes.
 SCATTER_COST = 32
@@ -25,58 +32,86 @@ MARGIN_ROWS, MARGIN_SHARE = 2, 1 / 32
 BAND_ROWS = 8
 # Offsets within a larger plane take 64 bits.
 NARROW_OFFSETS = 2**31
+NARROW_CHANNELS = 4
+
+
+_RECORD = struct.Struct(f"{bytes_in(Scatter) // 8}q")
+_code = functools.lru_cache(maxsize=256)(scatter)
 
 
 class Sending(NamedTuple):
-    """Plain values of one shape, to be added or assigned in zeros of another."""
+    """Values to be added, or assigned, at indices in an array of zeros."""
 
-    source: Shape
-    target: Shape
-    axes: range  # the ones that positions count over
     dtype: str
     index_dtype: str
     adds: bool
-
-    def rows_of(self, shape: Shape) -> int:
-        """The size of the outermost of those axes that has more than one element."""
-        return next((shape[axis] for axis in self.axes if shape[axis] != 1), 1)
+    swapped_values: bool = False
+    swapped_indices: bool = False
 
 
-def plan_scatter(job: Sending, threads: int) -> Plan:
-    first, stop, size = job.axes.start, job.axes.stop, size_of(job.dtype)
-    planes, channels = math.prod(job.source[:first]), math.prod(job.source[stop:])
-    sources, targets = math.prod(job.source[first:]), math.prod(job.target[first:])
+class Scattering(NamedTuple):
+    code: Code
+    words: list[int]  # a `Scatter`, less its walker
+    views: list[bytes]  # what those point into
+    bases_bytes: int
+
+    def shaped(self) -> Plan:
+        walk, shape = self.code.addresses
+        memory = np.empty(_RECORD.size + self.bases_bytes, np.uint8)
+        _RECORD.pack_into(memory.data, 0, walk, *self.words)
+        return plan_in(memory, invoke()(shape, id(memory), 0, 0, 0, 0))
+
+
+def _rows_of(shape: Shape) -> int:
+    """The size of the outermost axis that has more than one element."""
+    return next((size for size in shape if size != 1), 1)
+
+
+def _view(x: Strided | None, kept: list[bytes]) -> int:
+    """The address of its record, or 0 if it is contiguous."""
+    if x is None or not x.contiguous_from():
+        return 0
+    if len(x.shape) == 1 or (x.shape[-1] > NARROW_CHANNELS and x.strides[-1] != x.itemsize):
+        x = Strided([*x.shape, 1], [*x.strides, 0], x.itemsize)  # its last axis is one of pixels
+    kept.append(record := packed(view_record(x, kept)))
+    return address_of(record)
+
+
+def plan_scatter(
+    job: Sending, source: Shape, target: Shape, axes: range, threads: int,
+    arrays: tuple[Strided | None, ...] = (None, None, None),
+) -> Scattering:  # fmt: skip
+    """Positions count over `axes`. `arrays` are the values, the indices and the result."""
+    first, stop, size = axes.start, axes.stop, size_of(job.dtype)
+    planes, channels = math.prod(source[:first]), math.prod(source[stop:])
+    sources, targets = math.prod(source[first:]), math.prod(target[first:])
     together = max(
         1, min(planes, GROUPED_SOURCES // max(sources, 1), GROUPED_BYTES // (targets * size))
     )
-    groups = ceil_div(planes, together)
-    bands = min(threads, planes * job.rows_of(job.source) // BAND_ROWS)
-    is_uneven = planes < FEW_PLANES * threads and planes % threads
-    if is_uneven and bands > 1 and sources > GROUPED_SOURCES:
-        tasks, rows, dst_rows = bands, job.rows_of(job.source), job.rows_of(job.target)
-    else:  # a task is one group, which counts as one row
-        tasks, rows, dst_rows = groups, 1, 1
+    groups = tasks = ceil_div(planes, together)
+    rows = dst_rows = 1  # a task is one group, which counts as one row
+    if planes < FEW_PLANES * threads and planes % threads and sources > GROUPED_SOURCES:
+        bands = min(threads, planes * _rows_of(source[first:stop]) // BAND_ROWS)
+        if bands > 1:
+            tasks, rows, dst_rows = (
+                bands,
+                _rows_of(source[first:stop]),
+                _rows_of(target[first:stop]),
+            )
 
-    offset = "uint32" if together * targets < NARROW_OFFSETS else "uint64"
+    offset = "uint32" if together * targets * switches.shrink**4 < NARROW_OFFSETS else "uint64"
     period = round_up(BATCH, max(together * sources, 1) if together > 1 else channels)
-    source = np.arange(period + BATCH)
-    bases, tables = source // max(sources, 1) % together * targets + source % channels, Tables()
-    record = Scatter(
-        scatter(job.dtype if job.adds else f"uint{8 * size}", job.index_dtype, offset, job.adds),
-        tasks=tasks,
-        all_rows=groups * rows,
-        rows=rows,
-        row=together * sources // rows,
-        src_size=planes * sources,
-        dst_rows=dst_rows,
-        dst_row=together * targets // dst_rows,
-        dst_size=planes * targets,
-        margin=MARGIN_ROWS + int(groups * rows / tasks * MARGIN_SHARE),
-        pace=GROUP * targets // max(sources, 1),
-        positions=targets // channels,
-        channels=channels,
-        bases=tables.add(bases, offset),
-        period=period,
-    )
-    work = planes * (sources * SCATTER_COST + targets * size)
-    return Plan(tables.add(record), tasks, work, 0, tables)
+    kept = list[bytes]()
+    views = [_view(x, kept) for x in arrays]
+    forms = Forms(any(views[:2]), bool(views[2]), job.swapped_values, job.swapped_indices)
+    dtype = job.dtype if job.adds else f"uint{8 * size}"
+    words = [
+        *(tasks, planes * (sources * SCATTER_COST + targets * size), 0),
+        *(groups * rows, rows, together * sources // rows, planes * sources),
+        *(dst_rows, together * targets // dst_rows, planes * targets),
+        MARGIN_ROWS + int(groups * rows / tasks * MARGIN_SHARE),
+        GROUP * targets // max(sources, 1),
+        *(targets // channels, channels, period, together, *views),
+    ]
+    code = _code(dtype, job.index_dtype, offset, job.adds, forms)
+    return Scattering(code, words, kept, (period + BATCH) * size_of(offset))

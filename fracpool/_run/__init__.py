@@ -1,1 +1,1 @@
-"""Run a checked call on the caller's arrays: `pooling.Pooling` is the way in."""
+"""Run prepared calls on the caller's memory."""

@@ -5,44 +5,24 @@ The rest is done here, on wider totals, and refused if it would wrap round.
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from .._check.arrays import (
-    Array,
-    allocate,
-    check_fits,
-    check_out,
-    check_out_mask,
-    deliver,
-    is_masked,
-    memory_order,
-    restored,
-    split_mask,
-    target_for,
-)
-from .._check.geometry import Geometry
-from .._check.reduction import Reduction, reduction
-from .._plan.precision import FLOAT64_EXACT
-from .._plan.route import most_taps
-from ..kernels.elements import decoded, is_float, limits
-from .reduce import reduce
+from .._check.memory import allocate, check_fits
+from .._check.reduction import total
+from .._containers.masks import Array, is_masked, split_mask, with_mask
+from .._model.geometry import Geometry
+from .._model.operations import Mean, Reduction
+from .._plan.strides import Strided, memory_orders, undoing
+from ..kernels.reduce.elements import decoded, is_float, limits
+from .prepared import note, reports
 from .slabs import slabs
 
-
-def needs_checking(geometry: Geometry, r: Reduction) -> bool:
-    if r.op != "sum" or is_float(r.sink):
-        return False
-    if is_float(r.source):
-        return True
-    (lowest, highest), taps = limits(r.source), most_taps(geometry.windows)
-    if r.mean and taps * max(-lowest, highest) >= FLOAT64_EXACT:
-        return True
-    growth = taps / (r.divisor or taps) if r.mean else taps
-    floor, ceiling = limits(r.sink)
-    growth = max(growth, 1)
-    return lowest * growth < floor or highest * growth > min(ceiling, 2**63 - 1)
+# Pools an array over a geometry.
+Pool = Callable[[Array, Geometry, Reduction], Array]
+Sums = Callable[[Array], Array]
 
 
 def _absent(x: Array, r: Reduction) -> Array | None:
@@ -56,16 +36,16 @@ def _absent(x: Array, r: Reduction) -> Array | None:
     return absent
 
 
-def _sums(x: Array, geometry: Geometry) -> Array:
+def _sums(pool: Pool, geometry: Geometry, x: Array) -> Array:
     """Window sums as float64, as int64, or as Python integers if nothing less will do."""
 
     def summed(part: Array, dtype: str) -> Array:
-        return reduce(part, geometry, reduction("sum", part.dtype, None, dtype))
+        return pool(part, geometry, total(part.dtype, dtype)._replace(is_bounded=True))
 
     if is_float(x.dtype.name):
         return summed(x, "float64")
     largest = max(-int(x.min(initial=0)), int(x.max(initial=0)))
-    if largest * most_taps(geometry.windows) < 2**62:
+    if largest * geometry.most_taps < 2**62:
         return summed(x, "int64")
     wide = x.astype(np.uint64 if x.dtype.kind == "u" else np.int64)
     # Digits of 16 bits cannot overflow in any window that fits in memory.
@@ -74,12 +54,14 @@ def _sums(x: Array, geometry: Geometry) -> Array:
     return sum(part << (16 * place) for place, part in enumerate(parts))  # type: ignore[return-value]
 
 
-def _divisors(geometry: Geometry, r: Reduction, absent: Array | None, present: Any) -> Any:
-    if r.divisor:
-        return r.divisor
-    if r.includes_padding:
+def _divisors(
+    sums: Sums, geometry: Geometry, mean: Mean, absent: Array | None, present: Any
+) -> Any:
+    if mean.divisor:
+        return mean.divisor
+    if mean.includes_padding:
         size = geometry.window_size
-        return size if absent is None else size - _sums(absent, geometry).astype(object)
+        return size if absent is None else size - sums(absent).astype(object)
     if absent is not None:
         return present
     axes = (w.divisors() if w else np.ones(1, np.int64) for w in geometry.windows)
@@ -96,32 +78,34 @@ def _rounded_quotient(sums: Array, divisors: Any) -> Array:
     return floor + ((twice_rest > divisors) | ((twice_rest == divisors) & (floor % 2 == 1)))
 
 
-def reduce_checked(x: Array, geometry: Geometry, r: Reduction, out: Array | None) -> Array:
-    data, shape = split_mask(x)[0], geometry.out_shape
-    if out is not None:
-        check_out(out, shape, r.dtype, x=data)
-        check_out_mask(out, x)
-    check_fits(data.shape, 1, "a contiguous copy of x")
-    order = memory_order(data)
-    result = target_for(None, shape, r.dtype, order)  # not `out`, which a refusal must leave alone
+def reduce_exactly(x: Array, geometry: Geometry, r: Reduction, out: Any, pool: Pool) -> Array:
+    note(f"{r.dtype} may be too narrow, so wider sums are made and checked, a slab at a time")
+    order = memory_orders(Strided(x.shape, x.strides, x.itemsize))[1]
+    moved, undo = geometry.transposed(order), undoing(order) or order
+    result = allocate(moved.out_shape, r.dtype)  # not `out`, which a refusal must leave alone
     mask = allocate(result.shape, bool) if is_masked(x) else None
-    for source, target, part in slabs(geometry.transposed(order)):
-        empty = _fill(x.transpose(order)[source], part, r, result[target])
+    for source, target, part in slabs(moved):
+        empty = _fill(x.transpose(order)[source], part, r, result[target], pool)
         if mask is not None:
             mask[target] = empty
-    return deliver(restored(result, order), None if mask is None else restored(mask, order), out)
+    if out is not None and reports.get() is None:
+        np.asarray(out)[...] = result.transpose(undo)
+    return with_mask(result.transpose(undo), None if mask is None else mask.transpose(undo), out)
 
 
-def _fill(x: Array, geometry: Geometry, r: Reduction, result: Array) -> Array | None:
+def _fill(x: Array, geometry: Geometry, r: Reduction, result: Array, pool: Pool) -> Array | None:
     """Return which windows hold no data, if any may be missing."""
-    data = split_mask(x)[0]
+    data, sums = split_mask(x)[0], functools.partial(_sums, pool, geometry)
     check_fits(geometry.out_shape, 8)
     absent, present = _absent(x, r), None
     if absent is not None:
-        data, present = np.where(absent, data.dtype.type(0), data), _sums(~absent, geometry)
-    totals = _sums(data, geometry)
-    if totals.size and (r.mean or totals.dtype.kind == "f"):
-        divisors = _divisors(geometry, r, absent, present) if r.mean else 1
+        data, present = np.where(absent, data.dtype.type(0), data), sums(~absent)
+    totals = sums(data)
+    if reports.get() is not None:
+        return None
+    mean = r.operation if isinstance(r.operation, Mean) else None
+    if totals.size and (mean or totals.dtype.kind == "f"):
+        divisors = _divisors(sums, geometry, mean, absent, present) if mean else 1
         totals = _rounded_quotient(totals, np.maximum(np.asarray(divisors), 1))
 
     empty = None if present is None else present == 0

@@ -2,19 +2,23 @@
 
 import functools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from .._check.arrays import Array, allocate
-from .._check.geometry import CACHED_GEOMETRIES, Shape
-from .._check.windows import ceil_div, round_up
-from .._plan.plan import Plan, Tables
-from ..kernels.contest import Contest
-from ..kernels.elements import decoded, size_of
-from ..kernels.planewise import Planewise, across_channels, along_rows
-from ..kernels.reducer import Reducer
+from .._containers.masks import Array
+from .._model.geometry import Shape
+from .._model.windows import ceil_div, round_up
+from .._plan.plan import Plan
+from ..kernels.indices.planewise import planewise_channels, planewise_rows
+from ..kernels.reduce.contest import Contest
+from ..kernels.reduce.elements import decoded, size_of
+from ..kernels.reduce.operations import Extreme
+from ..kernels.reduce.reducer import Reducer
+from ..kernels.runtime.jit import Code
 from ..kernels.target import CACHE_LINE, VECTOR_BYTES
-from .threads import NOTHING, execute
+from .prepared import Report, reports
+from .threads import launcher, workers_for
 
 # The windows that networks use, and so worth a kernel each.
 UNROLLED = ((2, 2), (3, 3))
@@ -46,53 +50,68 @@ def _place_windows(starts: Array, samples: Array, last: int, element: str) -> No
     np.clip(starts, 0, last, out=starts)
 
 
+class Planes(NamedTuple):
+    """A contiguous array as (images, *sizes, channels), and its windows. It is not empty."""
+
+    element: str
+    images: int
+    sizes: Shape
+    channels: int
+    taps: Shape
+    outputs: Shape
+
+
 @functools.cache
-def _contest(element: str, position: str, with_indices: bool) -> Contest:
-    total = decoded(element)
-    lanes = VECTOR_BYTES // size_of(total)
-    r = Reducer("max", -math.inf, element, total, element, lanes, companion="int64", nan_wins=True)
-    return Contest(r, position, gives_positions=with_indices)
+def _code(element: str, position: str, with_indices: bool, square: int | None) -> Code:
+    """`square` is None for several channels."""
+    dtype, maximum = decoded(element), Extreme(True, -math.inf, keeps_nan=True)
+    r = Reducer(maximum, element, dtype, element, VECTOR_BYTES // size_of(dtype), companion="int64")
+    contest = Contest(r, position, gives_positions=with_indices)
+    return planewise_channels(contest) if square is None else planewise_rows(contest, square)
 
 
-@functools.lru_cache(maxsize=CACHED_GEOMETRIES)
-def _plan(
-    c: Contest, images: int, channels: int, sizes: Shape, outputs: Shape, taps: Shape
-) -> Plan:
-    if channels == 1:
-        kernel = along_rows(c, taps[0] if taps in UNROLLED else 0)
-    else:
-        kernel = across_channels(c)
-    unit = (1,) * (3 - len(sizes))
-    # Two words per row of the table, and room to load a vector from the last.
-    scratch = round_up(16 * (sum(unit + outputs) + c.r.lanes), CACHE_LINE)
-    fields = images, channels, *unit, *sizes, *unit, *outputs, *unit, *taps, scratch
-    tables, tasks = Tables(), images * ceil_div(channels, c.r.lanes)
-    per_output = (math.prod(taps) + 1) * size_of(c.r.source) + 8 * c.gives_positions
-    work = images * channels * math.prod(outputs) * per_output
-    return Plan(tables.add(Planewise(kernel, *fields)), tasks, work, scratch, tables)
-
-
-def planewise_max(
-    x: Array, element: str, taps: Shape, outputs: Shape, samples: Array, with_indices: bool
-) -> tuple[Array, Array]:
-    """The maxima and, if asked for, their positions in their planes.
-
-    `x` is (images, *spatial, channels), plain and not empty, and holds the bits of
-    `element`s. `samples` is (images * channels, spatial axes), and holds numbers.
-    """
-    images, sizes, channels = x.shape[0], x.shape[1:-1], x.shape[-1]
-    position = "int32" if math.prod(sizes) < 2**31 else "int64"
+def _starts(planes: Planes, samples: Array, position: str) -> Array:
+    element, images, sizes, channels, taps, outputs = planes
     samples = _rounded(
-        samples.T.astype(np.float64 if element == "float64" else np.float32), element
+        samples.reshape(-1, len(sizes)).T.astype(
+            np.float64 if element == "float64" else np.float32
+        ),
+        element,
     )
     row = 3 - len(sizes)  # a 2-D plane has one output along D, which starts at 0
     table = np.zeros((row + sum(outputs), images * channels), position)
     for size, count, window, axis_samples in zip(sizes, outputs, taps, samples, strict=True):
         _place_windows(table[row : row + count], axis_samples, size - window, element)
         row += count
+    return table
 
-    maxima = allocate((images, *outputs, channels), x.dtype)
-    indices = allocate(maxima.shape, np.int64) if with_indices else NOTHING
-    plan = _plan(_contest(element, position, with_indices), images, channels, sizes, outputs, taps)
-    execute(plan, x, table, maxima, indices)
-    return maxima, indices
+
+def planewise_max(planes: Planes, samples: Array, src: int, maxima: int, indices: int = 0) -> None:
+    """Fill the maxima and, unless their handle is 0, their positions in their planes.
+
+    `samples` has a number for each spatial axis of each plane.
+    """
+    element, images, sizes, channels, taps, outputs = planes
+    position, lanes = (
+        "int32" if math.prod(sizes) < 2**31 else "int64",
+        VECTOR_BYTES // size_of(decoded(element)),
+    )
+    square = None if channels > 1 else taps[0] if taps in UNROLLED else 0
+    code, unit = _code(element, position, bool(indices), square), (1,) * (3 - len(sizes))
+    # Two words per row of the table, and room to load a vector from the last.
+    scratch = round_up(16 * (sum(unit + outputs) + lanes), CACHE_LINE)
+    per_output = (math.prod(taps) + 1) * size_of(element) + 8 * bool(indices)
+    header = (
+        images * ceil_div(channels, lanes),
+        images * channels * math.prod(outputs) * per_output,
+        scratch,
+    )
+    record = np.array(
+        [0, *header, images, channels, *unit, *sizes, *unit, *outputs, *unit, *taps], np.int64
+    )
+    plan = Plan(record.ctypes.data, *header, record)
+    if (listed := reports.get()) is not None:
+        listed.append(Report([code], plan.tasks, workers_for(plan), scratch, []))
+        return
+    record[0], table = code.address, _starts(planes, samples, position)
+    launcher(plan)(src, id(table), maxima, indices)

@@ -1,105 +1,121 @@
-"""A checked call, ready to run on any array of its shape and dtype."""
+"""A checked call, ready for any array of its rank and dtype."""
 
+import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from numpy import empty, may_share_memory, ndarray  # by name, which a tiny call notices
+from numpy import empty, ndarray  # by name, which a tiny call notices
 
-from .._check.arrays import Array, is_plain, is_ready, memory_order, undoing
-from .._check.geometry import Geometry, Shape
-from .._check.reduction import Reduction
-from .._plan.plan import Plan
-from .exact import needs_checking, reduce_checked
-from .reduce import after, reduce, reduce_with_indices
-from .threads import NOTHING, launcher
+from .._check.memory import allocate
+from .._check.out import check_out, check_out_mask
+from .._check.values import REMEMBERED
+from .._containers.masks import Array, is_masked, split_mask, with_mask
+from .._model.geometry import Boundaries, Geometry, Shape
+from .._model.operations import Reduction
+from .call import Call, prepare
+from .exact import reduce_exactly
+from .prepared import prepared, reports
+from .threads import on_this_thread
 
-KEPT_SHORTCUTS = 8
-
-_NONE, _INT64 = id(NOTHING), np.dtype(np.int64)
-
-
-class _Shortcut(NamedTuple):
-    """All that a repeated call needs, for an array that kernels can read where it lies."""
-
-    launch: Callable[[int, int, int, int], int]
-    shape: Shape  # of the result, in the order of the input's memory
-    dtype: np.dtype[Any]
-    undo: Shape  # the transposition back from that order, unless it is the plain one
-    plan: Plan  # kept alive for `launch`
+# From the shape of the array at hand, and whatever else a call gives, to its windows.
+Rule = Callable[[Shape, Any], Geometry]
 
 
+def _prepare(pooling: "Pooling", shape: Shape, given: Any, *strides: Any) -> Call:
+    return prepare(pooling.rule(shape, given), pooling.reduction, *strides)
+
+
+@dataclass(frozen=True, eq=False)
 class Pooling:
-    """Sends each array to the code that can pool it, or spread it back if it is a gradient."""
+    rule: Rule
+    reduction: Reduction
 
-    __slots__ = ("_indexing_shortcuts", "_shortcuts", "geometry", "reduction")
+    @functools.cached_property
+    def with_indices(self) -> "Pooling":
+        """Its `run` also gives the flat position of each winner among the pooled axes."""
+        return replace(self, reduction=self.reduction._replace(indices="int64"))
 
-    def __init__(self, geometry: Geometry, r: Reduction) -> None:
-        self.geometry, self.reduction = geometry, r
-        # By the strides of the input.
-        self._shortcuts: dict[Shape, _Shortcut] = {}
-        self._indexing_shortcuts: dict[Shape, _Shortcut] = {}
-
-    def run(self, x: Any, out: Any = None) -> Any:
-        """`x` is a result of `as_input`."""
-        if type(x) is not ndarray or not (shortcut := self._shortcuts.get(x.strides)):
-            return self._run_afresh(x, out)
-        launch, shape, dtype, undo, _ = shortcut
-        if out is None:
-            result = empty(shape, dtype)
-            if not (alarm := launch(id(x), _NONE, id(result), _NONE)):
-                return result.transpose(undo) if undo else result
-            del result
-        elif undo or not is_ready(out, shape, dtype) or may_share_memory(x, out):
-            return reduce(x, self.geometry, self.reduction, out)
-        elif not (alarm := launch(id(x), _NONE, id(out), _NONE)):
-            return out
-        return reduce(x, self.geometry, after(alarm, self.reduction), out)
-
-    def _run_afresh(self, x: Any, out: Any) -> Any:
+    @functools.cached_property
+    def _masked(self) -> "Pooling":
         r = self.reduction
-        if not isinstance(x, ndarray):
-            return self._run_lazily(x, "" if out is None else "out")
-        if needs_checking(self.geometry, r):
-            return reduce_checked(x, self.geometry, r, out)
-        result = reduce(x, self.geometry, r, out)
-        self._keep(self._shortcuts, x, r, result.shape)
-        return result
+        return replace(self, reduction=r._replace(missing=r.missing._replace(masked=True)))
 
-    def run_with_indices(self, x: Any, out: Any = None) -> tuple[Array, Array]:
-        ordinary = type(x) is ndarray and out is None
-        if ordinary and (shortcut := self._indexing_shortcuts.get(x.strides)):
-            launch, shape, dtype, undo, _ = shortcut
-            result, indices = empty(shape, dtype), empty(shape, _INT64)
-            if not (alarm := launch(id(x), _NONE, id(result), id(indices))):
-                if undo:
-                    return result.transpose(undo), indices.transpose(undo)
-                return result, indices
-            del result, indices
-            return reduce_with_indices(x, self.geometry, after(alarm, self.reduction))
+    def run(self, x: Any, out: Any = None, given: Any = None, boundaries: Boundaries = ()) -> Any:
+        """Pool `x`, a result of `as_input`, or spread it back if it is a gradient."""
+        if type(x) is ndarray and out is None:
+            call: Call = prepared(_prepare, self, x.shape, given, x.strides)
+            if call.is_routine and not self.reduction.indices:
+                result = empty(call.memory_shape, self.reduction.dtype)
+                if not call.launch or call.launch(id(x), 0, id(result), 0):
+                    call.run(boundaries, id(x), 0, id(result), 0)
+                return result.transpose(call.undo) if call.undo else result
+        elif not isinstance(x, ndarray):
+            return self._run_lazily(x, out, self.rule(x.shape, given).with_boundaries(boundaries))
+        elif is_masked(x):
+            return self._masked._run_fully(x, out, given, boundaries)
+        return self._run_fully(x, out, given, boundaries)
 
-        if not isinstance(x, ndarray):
-            return self._run_lazily(x, "return_indices")
-        r = self.reduction._replace(indices="int64")
-        results = reduce_with_indices(x, self.geometry, r, out)
-        self._keep(self._indexing_shortcuts, x, r, self.geometry.out_shape)
-        return results
+    def _run_fully(self, x: Array, out: Any, given: Any, boundaries: Boundaries) -> Any:
+        r, (data, mask) = self.reduction, split_mask(x)
+        key = (
+            _prepare,
+            self,
+            data.shape,
+            given,
+            data.strides,
+            *([] if mask is None else [mask.strides]),
+        )
+        call: Call = prepared(*key)
+        if out is not None:
+            check_out(out, call.shape, r.dtype, **{r.operation.operand: data})
+            check_out_mask(out, x)
+        if call.problem is None and 0 not in call.shape:
+            return reduce_exactly(x, call.geometry.with_boundaries(boundaries), r, out, pool_over)
 
-    def _keep(self, kept: dict[Shape, _Shortcut], x: Array, r: Reduction, shape: Shape) -> None:
-        if type(x) is not ndarray or len(kept) >= KEPT_SHORTCUTS:
-            return
-        order = memory_order(x, self.geometry.pooled_axes if r.indices else ())
-        plan = self.geometry.transposed(order).plans.get(r)
-        if plan and is_plain(x.transpose(order)):
-            moved = tuple([shape[axis] for axis in order])
-            kept[x.strides] = _Shortcut(launcher(plan), moved, r.dtype, undoing(order), plan)
+        def new(dtype: Any) -> Array:
+            array = (empty if call.is_routine else allocate)(call.memory_shape, dtype)
+            return array.transpose(call.undo) if call.undo else array
 
-    def _run_lazily(self, x: Any, eager_option: str) -> Any:
-        if eager_option:
+        second = new(r.indices or bool) if r.indices or mask is not None else None
+        result = new(r.dtype) if out is None else np.asarray(out)
+        if out is not None and (call.undo or not result.flags.c_contiguous):
+            call = prepared(*key[:5], None if mask is None else mask.strides, result.strides)
+        handles = (0 if array is None else id(array) for array in (data, mask, result, second))
+        call.run(boundaries, *handles)
+        if not result.dtype.isnative and reports.get() is None:
+            result.byteswap(inplace=True)
+        if second is None or not r.indices:
+            return with_mask(result, second, out)
+        return with_mask(result, None if mask is None else second < 0, out), second
+
+    def _run_lazily(self, x: Any, out: Any, geometry: Geometry) -> Any:
+        if self.reduction.indices or out is not None:
             raise ValueError(
-                f"{eager_option} does not work with a Dask array, whose result is lazy; "
-                "leave it out, or compute x first"
+                f"{'return_indices' if self.reduction.indices else 'out'} does not work with a "
+                "Dask array, whose result is lazy; leave it out, or compute x first"
             )
-        from .chunks import pool_lazily  # Dask is optional
+        from .._containers.dask import pool_lazily  # Dask is optional
 
-        return pool_lazily(x, self.geometry, self.reduction)
+        return pool_lazily(x, geometry, self.reduction, _pool_chunk)
+
+
+def _given_geometry(_: Shape, geometry: Geometry) -> Geometry:
+    return geometry
+
+
+@functools.lru_cache(maxsize=REMEMBERED)
+def pooling_for(r: Reduction) -> Pooling:
+    """One whose calls give their whole geometry."""
+    return Pooling(_given_geometry, r)
+
+
+def pool_over(x: Array, geometry: Geometry, r: Reduction) -> Any:
+    """For windows that were not made by a rule, but cut from others."""
+    return pooling_for(r).run(x, None, *geometry.apart())
+
+
+def _pool_chunk(x: Array, geometry: Geometry, r: Reduction) -> Any:
+    with on_this_thread():  # Dask fills the cores
+        return pool_over(x, geometry, r._replace(swapped=not x.dtype.isnative))

@@ -1,5 +1,6 @@
 """The one place that chooses between the calling thread and Numba's pool."""
 
+import contextlib
 import ctypes
 import multiprocessing
 import os
@@ -7,7 +8,7 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -16,8 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._check.values import integer
-from .._plan.plan import Plan, address_of
-from ..kernels.launch import (
+from .._plan.plan import Plan
+from ..kernels.runtime.launch import (
     CLOCK,
     CLOCK_ID,
     ELAPSED,
@@ -26,15 +27,17 @@ from ..kernels.launch import (
     run_parallel,
     run_serial,
 )
+from ..kernels.switches import switches
 from ..kernels.target import CACHE_LINE
+from .prepared import Launch
 
 # A worker is worth waking for this much work; a launch costs some microseconds.
 BYTES_PER_WORKER = 192 << 10
 # Ctrl-C is seen only between launches.
 BYTES_PER_LAUNCH = 1 << 30
-# A launch waits for every worker, so one that has lost its core stalls it. Stalls are paid
-# from a credit that good launches earn. When it runs out, calls keep to their own thread
-# for a pause, which doubles for as long as the stalls go on.
+# A launch waits for every worker, so one that has lost its core stalls it. If parallel runs keep
+# losing to serial ones, calls run serially for a pause, which doubles while that goes on. The
+# credit is the time that they may lose first; each run that wins restores a share of its own.
 CREDIT_SECONDS, EARNED_SHARE = 0.01, 0.25
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.01, 0.32
 # How long a reading of the CPU affinity is trusted.
@@ -43,7 +46,7 @@ RECOUNT_SECONDS = 0.1
 KEPT_SCRATCH_BYTES = 64 << 10
 
 _FORKED_WITHOUT_EXEC = 0x40
-NOTHING = np.empty(0, np.uint8)
+_NOTHING = np.empty(0, np.uint8)
 
 
 def _was_forked() -> bool:
@@ -95,7 +98,7 @@ class _Pool:
         self.credit, self.pause = CREDIT_SECONDS, SHORTEST_PAUSE
         self.driver: Any = None
         self.board: Any = None  # see `kernels.launch`
-        self.board_address, self.scratch = 0, NOTHING
+        self.board_address, self.scratch = 0, _NOTHING
         self.capacity: int = numba.config.NUMBA_NUM_THREADS
 
     def allowed(self) -> int:
@@ -110,7 +113,7 @@ class _Pool:
         """How many threads a call from this thread would get now."""
         if (now := time.perf_counter()) >= self.recount_at:
             self.threads, self.recount_at = self.allowed(), now + RECOUNT_SECONDS
-        return 1 if calling_thread.serial else self.threads
+        return 1 if _calling_thread.serial else self.threads
 
     def start(self) -> bool:
         """Get the pool ready, and tell whether it is. The caller holds the lock."""
@@ -123,29 +126,32 @@ class _Pool:
                 warnings.warn(message, RuntimeWarning, stacklevel=2)
             else:
                 board = np.zeros((self.capacity + 2) * LINE_WORDS, np.int64)
-                board = board[-address_of(board) % CACHE_LINE // board.itemsize :]
+                board = board[-board.ctypes.data % CACHE_LINE // board.itemsize :]
                 board[CLOCK], board[CLOCK_ID] = _clock()
-                self.board, self.board_address = board.view(np.float64).data, address_of(board)
+                self.board, self.board_address = board.view(np.float64).data, board.ctypes.data
                 self.driver = run_parallel()
         return not self.unusable
 
-    def run(self, plan: Plan, lo: int, hi: int, *ids: int) -> int:
+    def run(self, plan: Plan, lo: int, hi: int, *handles: int) -> int:
         """Run tasks on the pool if it is to be had, and else on this thread."""
         threads = self.threads_at_hand()
         # A second caller runs on its own thread: the workqueue layer would abort the process.
         if threads == 1 or hi - lo == 1 or not self.lock.acquire(False):
-            return _run_here(plan, lo, hi, *ids)
+            return _run_here(plan, lo, hi, *handles)
         try:
             if self.driver is None and not self.start():
-                return _run_here(plan, lo, hi, *ids)
+                return _run_here(plan, lo, hi, *handles)
             address, _, work, scratch_bytes, _ = plan
-            workers, scratch = min(threads, hi - lo, work // BYTES_PER_WORKER), self.scratch
+            workers, scratch = (
+                min(threads, hi - lo, work * switches.shrink**3 // BYTES_PER_WORKER),
+                self.scratch,
+            )
             if scratch_bytes and len(scratch) < workers * scratch_bytes + CACHE_LINE:
                 scratch = _scratch(plan, workers)
                 if scratch_bytes <= KEPT_SCRATCH_BYTES:
                     self.scratch = scratch
             alarm: int = self.driver(
-                address, lo, hi, id(scratch), *ids, threads, workers, self.board_address
+                address, lo, hi, id(scratch), *handles, threads, workers, self.board_address
             )
             elapsed, estimate = self.board[ELAPSED], self.board[SERIAL_ESTIMATE]
             if (elapsed > estimate or self.credit < CREDIT_SECONDS) and not alarm:
@@ -224,41 +230,50 @@ class _Local(threading.local):
     serial = False
 
 
-calling_thread = _Local()
+_calling_thread = _Local()
+
+
+@contextlib.contextmanager
+def on_this_thread() -> Iterator[None]:
+    """Keep the calls in a block away from the pool."""
+    was_serial, _calling_thread.serial = _calling_thread.serial, True
+    try:
+        yield
+    finally:
+        _calling_thread.serial = was_serial
 
 
 def _scratch(plan: Plan, workers: int) -> NDArray[np.uint8]:
     size = plan.scratch_bytes
-    return np.empty(workers * size + CACHE_LINE, np.uint8) if size else NOTHING
+    return np.empty(workers * size + CACHE_LINE, np.uint8) if size else _NOTHING
 
 
-def _run_here(plan: Plan, lo: int, hi: int, *ids: int) -> int:
+def _run_here(plan: Plan, lo: int, hi: int, *handles: int) -> int:
     scratch = _scratch(plan, 1)
-    return run_serial()(plan.address, lo, hi, id(scratch), *ids)
+    return run_serial()(plan.address, lo, hi, id(scratch), *handles)
 
 
-def _run_in_parts(plan: Plan, *ids: int) -> int:
+def _run_in_parts(plan: Plan, *handles: int) -> int:
     share = max(plan.tasks * BYTES_PER_LAUNCH // plan.work, _pool.allowed())
     for lo in range(0, plan.tasks, share):
-        if alarm := _pool.run(plan, lo, min(lo + share, plan.tasks), *ids):
+        if alarm := _pool.run(plan, lo, min(lo + share, plan.tasks), *handles):
             return alarm
     return 0
 
 
-def execute(plan: Plan, src: Any, src2: Any, dst: Any, dst2: Any) -> int:
-    """Run a plan on C-contiguous arrays, and return its alarm word."""
-    return launcher(plan)(id(src), id(src2), id(dst), id(dst2))
+def workers_for(plan: Plan) -> int:
+    """How many threads a launch would use now."""
+    return max(
+        min(threads_at_hand(), plan.tasks, plan.work * switches.shrink**3 // BYTES_PER_WORKER), 1
+    )
 
 
-def launcher(plan: Plan) -> Callable[[int, int, int, int], int]:
-    """`execute`, with all that the plan decides bound ahead. The caller keeps the plan alive.
-
-    It takes the `id` of the four arrays.
-    """
+def launcher(plan: Plan) -> Launch:
+    """The quickest way to run a plan. The caller keeps the plan alive."""
     if plan.work > BYTES_PER_LAUNCH:
         return partial(_run_in_parts, plan)
-    if plan.work >= 2 * BYTES_PER_WORKER:
+    if plan.work * switches.shrink**3 >= 2 * BYTES_PER_WORKER:
         return partial(_pool.run, plan, 0, plan.tasks)
     if plan.scratch_bytes:
         return partial(_run_here, plan, 0, plan.tasks)
-    return partial(run_serial(), plan.address, 0, plan.tasks, id(NOTHING))
+    return partial(run_serial(), plan.address, 0, plan.tasks, 0)

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._check.geometry import Layout
+from .._check.layout import Layout
 from .._check.sequences import sizes_for_ratio
 
 # The integer form of the rule is exact up to here. A longer axis is compiled for its size.

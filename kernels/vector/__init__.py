@@ -1,45 +1,57 @@
 """SIMD values that read like NumPy and emit LLVM.
 
-A function under `traced` runs once, while the kernel that calls it is being
-compiled. Its arguments are `Lanes`, and each operation on them appends an
-instruction to that kernel. An ordinary ``if`` in such a function is therefore
-decided at compile time and costs nothing at run time.
+A kernel is a Python function that runs once, when it is compiled. Its arguments
+are `Lanes`, and each operation on them appends an instruction. An ordinary ``if``
+or ``for`` is therefore decided at compile time and costs nothing at run time, while
+`when` and `counting` make branches and loops.
 
 This is the only package that builds LLVM IR.
 """
 
-from .control import Variable, Variables, as_long_as, counting, when
-from .lanes import Lanes, constant, joined, maximum, minimum, opaque, select, vector_of
-from .machine import (
-    add_shared,
-    call,
-    call_c,
-    float_status,
-    load_shared,
-    set_float_status,
-    set_shared_bits,
+from .control import Variable, Variables, as_long_as, counting, counting_down, leave, when
+from .lanes import (
+    Lanes,
+    ceil_div,
+    clip,
+    constant,
+    joined,
+    maximum,
+    minimum,
+    opaque,
+    round_up,
+    select,
+    vector_of,
+    word,
 )
+from .machine import add_shared, call, float_status, load_shared, set_float_status, set_shared_bits
 from .memory import load, prefetch, stack_words, store
-from .tracing import traced
+from .tracing import Body, define, routine, traced
 
 __all__ = [
+    "Body",
     "Lanes",
     "Variable",
     "Variables",
     "add_shared",
     "as_long_as",
     "call",
-    "call_c",
+    "ceil_div",
+    "clip",
     "constant",
     "counting",
+    "counting_down",
+    "define",
     "float_status",
     "joined",
+    "leave",
     "load",
     "load_shared",
     "maximum",
     "minimum",
     "opaque",
     "prefetch",
+    "round_up",
+    "routine",
     "select",
     "set_float_status",
     "set_shared_bits",
@@ -48,4 +60,5 @@ __all__ = [
     "traced",
     "vector_of",
     "when",
+    "word",
 ]

@@ -6,20 +6,26 @@ import contextlib
 from collections.abc import Callable, Iterator
 
 from .emit import code, stack_slot
-from .lanes import Lanes, aligned
+from .lanes import Lanes, aligned, word
 
 
 @contextlib.contextmanager
-def when(condition: Lanes, likely: bool = False) -> Iterator[None]:
-    """Run the body only if a scalar condition holds."""
+def when(condition: Lanes, likely: bool | None = False) -> Iterator[None]:
+    """Run the body only if a scalar condition holds. With None, LLVM gets no hint."""
     with code.if_then(condition.value, likely=likely):
         yield
+
+
+def leave(result: Lanes | int = 0) -> None:
+    """Return from the function being traced. Nothing may follow it under its `when`."""
+    code.ret(word(result).value)
 
 
 class Variable:
     """`Lanes` that can change inside a branch or a loop. It ends up in a register."""
 
-    def __init__(self, initial: Lanes) -> None:
+    def __init__(self, initial: Lanes | int) -> None:
+        initial = initial if isinstance(initial, Lanes) else word(initial)
         self._slot, self._model = stack_slot(initial.value.type), initial
         self.set(initial)
 
@@ -28,6 +34,9 @@ class Variable:
 
     def set(self, value: Lanes | float) -> None:
         code.store(aligned(self._model, value)[1].value, self._slot)
+
+    def add(self, amount: Lanes | float) -> None:
+        self.set(self.get() + amount)
 
 
 class Variables:
@@ -62,3 +71,8 @@ def counting(start: Lanes | int, stop: Lanes, step: Lanes | int = 1) -> Iterator
         current = index.get()
         yield current
         index.set(current + step)
+
+
+def counting_down(stop: Lanes, start: Lanes | int = 0) -> Iterator[Lanes]:
+    """``reversed(range(start, stop))`` at run time."""
+    return (stop - 1 - done for done in counting(0, stop - start))

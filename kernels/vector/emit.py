@@ -24,15 +24,15 @@ class _Code:
 code = _Code()
 
 
-def llvm_type(dtype: np.dtype[Any], lanes: int | None = None) -> Any:
+def llvm_type(dtype: np.dtype[Any], lanes: int = 0) -> Any:
     if dtype.kind == "f":
         element = _FLOATS[dtype.itemsize]
     else:
         element = ir.IntType(1 if dtype.kind == "b" else 8 * dtype.itemsize)
-    return element if lanes is None else ir.VectorType(element, lanes)
+    return ir.VectorType(element, lanes) if lanes else element
 
 
-def type_suffix(dtype: np.dtype[Any], lanes: int | None) -> str:
+def type_suffix(dtype: np.dtype[Any], lanes: int) -> str:
     """How the name of an intrinsic spells a type."""
     element = f"{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
     return f"v{lanes}{element}" if lanes else element

@@ -9,14 +9,15 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import DTypeLike
 
-from ..target import NATIVE_BYTES
-from .emit import INT, code, intrinsic_call, llvm_type, type_suffix
+from ..target import FEATURES, NATIVE_BYTES
+from .emit import INT, WORD, code, intrinsic_call, llvm_type, type_suffix
 
+_LOOKUPS = {"ssse3": "llvm.x86.ssse3.pshuf.b.128", "neon": "llvm.aarch64.neon.tbl1.v16i8"}
 _PERMUTES = {32: "llvm.x86.avx2.permd", 64: "llvm.x86.avx512.permvar.si.512"}
 
 
-def _arithmetic(on_ints: str, on_floats: str) -> Callable[[Lanes, Any], Lanes]:
-    def apply(left: Lanes, right: Any) -> Lanes:
+def _arithmetic(on_ints: str, on_floats: str) -> Callable[[Lanes, Lanes | float], Lanes]:
+    def apply(left: Lanes, right: Lanes | float) -> Lanes:
         a, b = aligned(left, right)
         if a.dtype.kind != "f":
             return Lanes(getattr(code, on_ints)(a.value, b.value), a.dtype)
@@ -26,8 +27,8 @@ def _arithmetic(on_ints: str, on_floats: str) -> Callable[[Lanes, Any], Lanes]:
     return apply
 
 
-def _bitwise(name: str) -> Callable[[Lanes, Any], Lanes]:
-    def apply(left: Lanes, right: Any) -> Lanes:
+def _bitwise(name: str) -> Callable[[Lanes, Lanes | int], Lanes]:
+    def apply(left: Lanes, right: Lanes | int) -> Lanes:
         a, b = aligned(left, right)
         if a.dtype.kind == "f":
             return apply(a.bits(), b.bits()).view(a.dtype)
@@ -36,8 +37,8 @@ def _bitwise(name: str) -> Callable[[Lanes, Any], Lanes]:
     return apply
 
 
-def _comparison(symbol: str) -> Callable[[Lanes, Any], Any]:
-    def apply(left: Lanes, right: Any) -> Lanes:
+def _comparison(symbol: str) -> Callable[[Lanes, Lanes | float], Lanes]:
+    def apply(left: Lanes, right: Lanes | float) -> Lanes:
         a, b = aligned(left, right)
         on_floats = code.fcmp_unordered if symbol == "!=" else code.fcmp_ordered
         emit = {"f": on_floats, "i": code.icmp_signed}.get(a.dtype.kind, code.icmp_unsigned)
@@ -52,18 +53,21 @@ class Lanes:
     def __init__(self, value: Any, dtype: DTypeLike) -> None:
         self.value = value
         self.dtype: np.dtype[Any] = np.dtype(dtype)
-        self.count: Any = getattr(value.type, "count", None)
+        self.count: int = getattr(value.type, "count", 0)  # 0 for a scalar
 
-    __add__ = _arithmetic("add", "fadd")
+    __add__ = __radd__ = _arithmetic("add", "fadd")
     __sub__ = _arithmetic("sub", "fsub")
-    __mul__ = _arithmetic("mul", "fmul")
-    __truediv__ = _arithmetic("sdiv", "fdiv")
+    __mul__ = __rmul__ = _arithmetic("mul", "fmul")
+    __truediv__ = _arithmetic("", "fdiv")
+    # As in C, these round toward zero.
+    __floordiv__ = _arithmetic("sdiv", "")
+    __mod__ = _arithmetic("srem", "")
     __and__ = _bitwise("and_")
     __or__ = _bitwise("or_")
     __lshift__ = _bitwise("shl")
     __rshift__ = _bitwise("lshr")
-    __eq__: Any = _comparison("==")
-    __ne__: Any = _comparison("!=")
+    __eq__ = _comparison("==")  # type: ignore[assignment]
+    __ne__ = _comparison("!=")  # type: ignore[assignment]
     __lt__ = _comparison("<")
     __le__ = _comparison("<=")
     __gt__ = _comparison(">")
@@ -75,8 +79,17 @@ class Lanes:
     def __invert__(self) -> Lanes:
         return Lanes(code.not_(self.value), self.dtype)
 
+    def __neg__(self) -> Lanes:
+        return self * -1
+
     def __abs__(self) -> Lanes:
-        return self._math("fabs")
+        return self._math("fabs") if self.dtype.kind == "f" else maximum(self, -self)
+
+    def byteswap(self) -> Lanes:
+        return self.bits()._math("bswap").view(self.dtype)
+
+    def trailing_zeros(self) -> Lanes:
+        return self._math("cttz", constant(False, bool))
 
     def sqrt(self) -> Lanes:
         return self._math("sqrt")
@@ -94,10 +107,14 @@ class Lanes:
 
     def any(self) -> Lanes:
         """Whether any lane of a mask is set."""
-        if self.count is None:
+        if not self.count:
             return self
         packed = code.bitcast(self.value, ir.IntType(self.count))
         return Lanes(code.icmp_unsigned("!=", packed, packed.type(0)), bool)
+
+    def packed(self) -> Lanes:
+        """A mask of up to 64 lanes as the bits of a word."""
+        return Lanes(code.zext(code.bitcast(self.value, ir.IntType(self.count)), WORD), "int64")
 
     def to(self, dtype: DTypeLike) -> Lanes:
         """Convert by value. Floats do not convert to integers."""
@@ -121,8 +138,8 @@ class Lanes:
     def bits(self) -> Lanes:
         return self.view(f"u{self.dtype.itemsize}")
 
-    def splat(self, lanes: int | None) -> Lanes:
-        if self.count or lanes is None:
+    def splat(self, lanes: int) -> Lanes:
+        if self.count or not lanes:
             return self
         blank = ir.Constant(llvm_type(self.dtype, 1), ir.Undefined)
         return Lanes(code.insert_element(blank, self.value, INT(0)), self.dtype).take([0] * lanes)
@@ -144,9 +161,16 @@ class Lanes:
         return Lanes(code.extract_element(self.value, INT(0)), self.dtype)
 
     def permute(self, positions: Lanes) -> Lanes:
-        """Shuffle 32- or 64-bit lanes by int32 positions known only at run time."""
+        """Shuffle by positions known only at run time.
+
+        Quick for a register of 32- or 64-bit lanes with int32 positions, and for 16 bytes.
+        """
         width = self.count * self.dtype.itemsize
-        if width == NATIVE_BYTES and width in _PERMUTES:
+        if self.count == width == 16:
+            for feature in _LOOKUPS.keys() & FEATURES:
+                args = self.value.type, self.value, positions.value
+                return Lanes(intrinsic_call(_LOOKUPS[feature], *args), self.dtype)
+        elif width == NATIVE_BYTES and width in _PERMUTES:
             if self.dtype.itemsize == 8:
                 doubled = (positions * 2).take(i // 2 for i in range(2 * self.count))
                 positions = doubled + vector_of([0, 1] * self.count, "int32")
@@ -160,10 +184,15 @@ class Lanes:
         return Lanes(result, self.dtype)
 
 
-def constant(number: float, dtype: DTypeLike, lanes: int | None = None) -> Lanes:
+def constant(number: float, dtype: DTypeLike, lanes: int = 0) -> Lanes:
     dtype = np.dtype(dtype)
     value = llvm_type(dtype)(float(number) if dtype.kind == "f" else int(number))
     return Lanes(value, dtype).splat(lanes)
+
+
+def word(number: Lanes | int) -> Lanes:
+    """A scalar int64: a size, an offset or an address."""
+    return number.to("int64") if isinstance(number, Lanes) else constant(number, "int64")
 
 
 def vector_of(numbers: Iterable[int], dtype: DTypeLike) -> Lanes:
@@ -182,17 +211,32 @@ def joined(left: Lanes, right: Lanes) -> Lanes:
     return Lanes(code.shuffle_vector(left.value, right.value, order), left.dtype)
 
 
-def select(mask: Lanes, if_set: Lanes, if_clear: Lanes | float) -> Lanes:
+def select(mask: Lanes, if_set: Lanes | int, if_clear: Lanes | float) -> Lanes:
+    """A plain `if_set` is a word."""
+    if_set = if_set if isinstance(if_set, Lanes) else word(if_set)
     a, b = aligned(if_set.splat(mask.count), if_clear)
     return Lanes(code.select(mask.value, a.value, b.value), a.dtype)
 
 
-def minimum(a: Lanes, b: Lanes) -> Lanes:
+def minimum(a: Lanes, b: Lanes | float) -> Lanes:
     return select(a < b, a, b)
 
 
-def maximum(a: Lanes, b: Lanes) -> Lanes:
+def maximum(a: Lanes, b: Lanes | float) -> Lanes:
     return select(a > b, a, b)
+
+
+def clip(value: Lanes, lowest: Lanes | int, highest: Lanes | int) -> Lanes:
+    return maximum(minimum(value, highest), lowest)
+
+
+def ceil_div(a: Lanes, b: Lanes | int) -> Lanes:
+    """For `a` of at least 0."""
+    return (a + b - 1) // b
+
+
+def round_up(value: Lanes, multiple: Lanes | int) -> Lanes:
+    return ceil_div(value, multiple) * multiple
 
 
 def opaque(integer: Lanes) -> Lanes:

@@ -6,8 +6,8 @@ import numpy as np
 from llvmlite import ir
 
 from .emit import BYTE, INT, WORD, code, intrinsic_call, stack_slot
-from .lanes import Lanes, aligned
-from .memory import address_at, stack_words
+from .lanes import Lanes, aligned, word
+from .memory import address_at
 
 
 def load_shared(address: Lanes) -> Lanes:
@@ -40,13 +40,7 @@ def set_float_status(status: Lanes) -> None:
     intrinsic_call("llvm.x86.sse.ldmxcsr", ir.VoidType(), code.bitcast(slot, BYTE.as_pointer()))
 
 
-def call(kernel: Lanes, *words: Lanes) -> None:
-    """Call the kernel at an address. Numba's convention adds a result and an error slot."""
-    slot = stack_words(1)
-    call_c(kernel, slot, slot, *words)
-
-
-def call_c(function: Lanes, *words: Lanes) -> None:
+def call(function: Lanes, *words: Lanes | int) -> Lanes:
     """Call the C function at an address, with integer arguments."""
-    signature = ir.FunctionType(ir.VoidType(), [WORD] * len(words))
-    code.call(code.inttoptr(function.value, signature.as_pointer()), [w.value for w in words])
+    pointer = code.inttoptr(function.value, ir.FunctionType(WORD, [WORD] * len(words)).as_pointer())
+    return Lanes(code.call(pointer, [word(w).value for w in words]), "int64")

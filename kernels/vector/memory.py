@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from numpy.typing import DTypeLike
 from ..target import NATIVE_BYTES
 from .control import Variable, counting
 from .emit import BYTE, INT, WORD, code, intrinsic_call, llvm_type, stack_slot, type_suffix
-from .lanes import Lanes, aligned, constant, maximum, minimum, opaque, vector_of
+from .lanes import Lanes, aligned, clip, constant, maximum, opaque, vector_of, word
 
 
 def address_at(address: Lanes, index: Lanes | int, dtype: np.dtype[Any]) -> Any:
@@ -24,6 +26,14 @@ def stack_words(count: int) -> Lanes:
     return Lanes(code.ptrtoint(stack_slot(ir.ArrayType(WORD, count)), WORD), "int64")
 
 
+def words_from(address: Lanes) -> Iterator[Lanes]:
+    """As `load` gives them, in half the instructions. Records are most of what a compile reads."""
+    base = code.inttoptr(address.value, WORD.as_pointer())
+    return (
+        Lanes(code.load(code.gep(base, [WORD(i)]), align=1), "int64") for i in itertools.count()
+    )
+
+
 def prefetch(address: Lanes) -> None:
     """Start fetching a cache line. Any address is safe."""
     pointer = code.inttoptr(address.value, BYTE.as_pointer())
@@ -32,25 +42,24 @@ def prefetch(address: Lanes) -> None:
 
 def load(
     address: Lanes,
-    index: Lanes | int,
-    dtype: DTypeLike,
-    lanes: int | None = None,
+    index: Lanes | int = 0,
+    dtype: DTypeLike = "int64",
+    lanes: int = 0,
     end: Lanes | None = None,
 ) -> Lanes:
     """Read elements from `index` on. Those outside [0, end) are not touched, and read as 0."""
     dtype = np.dtype(dtype)
     pointer = code.bitcast(address_at(address, index, dtype), llvm_type(dtype, lanes).as_pointer())
-    if end is None or lanes is None:
+    if end is None or not lanes:
         return Lanes(code.load(pointer, align=1), dtype)
     zeros, start = constant(0, dtype, lanes), aligned(end, index)[1]
-    value, starts = Variable(zeros), maximum(end - (lanes - 1), constant(0, "int64"))
+    value, starts = Variable(zeros), maximum(end - (lanes - 1), 0)
     with code.if_else((start.bits() < starts).value, likely=True) as (inside, across):
         with inside:
             value.set(Lanes(code.load(pointer, align=1), dtype))
         with across:
             start = opaque(start)  # or LLVM prepares for this rare branch in the hot loop
-            none, every = constant(0, "int64"), constant(lanes, "int64")
-            lo, hi = (minimum(maximum(edge - start, none), every) for edge in (none, end))
+            lo, hi = clip(-start, 0, lanes), clip(end - start, 0, lanes)
             value.set(_load_some(pointer, zeros, lo, hi))
     return value.get()
 
@@ -58,7 +67,7 @@ def load(
 def store(address: Lanes, index: Lanes | int, values: Lanes, end: Lanes | None = None) -> None:
     """Write elements from `index` on, dropping those from `end` on."""
     pointer = code.bitcast(address_at(address, index, values.dtype), values.value.type.as_pointer())
-    if end is None or values.count is None:
+    if end is None or not values.count:
         code.store(values.value, pointer, align=1)
         return
     last_start = end - values.count
@@ -66,8 +75,7 @@ def store(address: Lanes, index: Lanes | int, values: Lanes, end: Lanes | None =
         with inside:
             code.store(values.value, pointer, align=1)
         with across:
-            none = constant(0, "int64")
-            _store_some(pointer, values, none, maximum(end - opaque(aligned(end, index)[1]), none))
+            _store_some(pointer, values, word(0), maximum(end - opaque(word(index)), 0))
 
 
 def _has_masks(dtype: np.dtype[Any]) -> bool:

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._check.arrays import as_array
-from ..._check.geometry import Shape
-from ..._check.options import Divisor, Facade
+from ..._check.reduction import Describe, maximum, mean, norm
 from ..._check.values import flag, integer
+from ..._model.geometry import Shape
 from ..._run.indices import send_to_indices
 from ..._types import Array, Indices, Sizes
-from ._arguments import FLOATS, attribute, tensor, window_of, window_pooling
+from ._arguments import FLOATS, attribute, global_pooling, tensor, window_of, window_pooling
 
 __all__ = [
     "AveragePool",
@@ -108,10 +108,10 @@ def MaxPool(  # type: ignore[misc]
     """
     x, column_major = tensor(X, _MAX_POOL_DTYPES), flag("storage_order", storage_order)
     window = window_of(x, kernel_shape, strides, dilations, pads)
-    pooling = window_pooling("max", None, x.dtype, x.shape, window, auto_pad, ceil_mode)
+    pooling = window_pooling(x.shape, window, auto_pad, ceil_mode, False, maximum, x.dtype)
     if not flag("return_indices", return_indices):
         return pooling.run(x)
-    maxima, positions = pooling.run_with_indices(x)
+    maxima, positions = pooling.with_indices.run(x)
     return maxima, _whole_tensor_indices(positions, x.shape, column_major)
 
 
@@ -147,8 +147,7 @@ def AveragePool(
     """
     x, padded = tensor(X), flag("count_include_pad", count_include_pad)
     window = window_of(x, kernel_shape, strides, dilations, pads)
-    divisor = Facade.PADDED if padded else Divisor.EXCLUDE_PADDING
-    return window_pooling("mean", divisor, x.dtype, x.shape, window, auto_pad, ceil_mode).run(x)
+    return window_pooling(x.shape, window, auto_pad, ceil_mode, padded, mean, x.dtype).run(x)
 
 
 def LpPool(
@@ -171,12 +170,13 @@ def LpPool(
     """
     x, exponent = tensor(X), integer("p", p)
     window = window_of(x, kernel_shape, strides, dilations, pads)
-    return window_pooling("norm", exponent, x.dtype, x.shape, window, auto_pad, ceil_mode).run(x)
+    return window_pooling(x.shape, window, auto_pad, ceil_mode, False, norm, x.dtype, exponent).run(
+        x
+    )
 
 
-def _pool_planes(kind: str, parameter: Any, x: Array) -> Array:
-    window = window_of(x, x.shape[2:], None, None, None)
-    return window_pooling(kind, parameter, x.dtype, x.shape, window, "VALID", 0).run(x)
+def _pool_planes(x: Array, describe: Describe, *options: Any) -> Array:
+    return global_pooling(x.shape, describe, x.dtype, *options).run(x)
 
 
 def GlobalMaxPool(X: ArrayLike) -> Array:
@@ -187,7 +187,7 @@ def GlobalMaxPool(X: ArrayLike) -> Array:
     >>> fp.compat.onnx.GlobalMaxPool([[[3.0, -4.0]]])
     array([[[3.]]])
     """
-    return _pool_planes("max", None, tensor(X))
+    return _pool_planes(tensor(X), maximum)
 
 
 def GlobalAveragePool(X: ArrayLike) -> Array:
@@ -198,7 +198,7 @@ def GlobalAveragePool(X: ArrayLike) -> Array:
     >>> fp.compat.onnx.GlobalAveragePool([[[3.0, -4.0]]])
     array([[[-0.5]]])
     """
-    return _pool_planes("mean", Divisor.EXCLUDE_PADDING, tensor(X))
+    return _pool_planes(tensor(X), mean)
 
 
 def GlobalLpPool(X: ArrayLike, *, p: int = 2) -> Array:
@@ -209,7 +209,7 @@ def GlobalLpPool(X: ArrayLike, *, p: int = 2) -> Array:
     >>> fp.compat.onnx.GlobalLpPool([[[3.0, -4.0]]], p=1)
     array([[[7.]]])
     """
-    return _pool_planes("norm", integer("p", p), tensor(X))
+    return _pool_planes(tensor(X), norm, integer("p", p))
 
 
 def _unpooled_shape(x: Array, kernel_shape: Any, strides: Any, pads: Any, given: Any) -> Shape:

@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from ..._check.arrays import Array, as_array
-from ..._check.geometry import CACHED_GEOMETRIES, Geometry, Shape, window_geometry
-from ..._check.options import Facade, PoolingConvention, count_windows
-from ..._check.reduction import dtype_name, reduction
+from ..._check.arrays import as_array
+from ..._check.layout import Layout
+from ..._check.options import PoolingConvention, count_windows
+from ..._check.reduction import Describe, dtype_name
 from ..._check.values import flag, integers, remembered, shown
-from ..._check.windows import Regular
+from ..._check.windows import RegularRule
+from ..._containers.masks import Array
+from ..._model.geometry import Geometry, Shape
+from ..._model.windows import Regular
 from ..._run.pooling import Pooling
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
@@ -63,40 +66,53 @@ def _native_padding_name(auto_pad: Any) -> str:
     raise error(f"auto_pad must be one of {', '.join(_AUTO_PADS)}; got {shown(auto_pad)}")
 
 
-@remembered(CACHED_GEOMETRIES)
+@remembered
 def window_pooling(
-    kind: str,
-    parameter: Any,
-    dtype: np.dtype[Any],
     shape: Shape,
     window: tuple[Shape, Shape, Shape, Shape],
     auto_pad: Any,
     ceil_mode: Any,
+    counts_padding: bool,
+    describe: Describe,
+    *options: Any,
 ) -> Pooling:
-    """`kind` and `parameter` are those of `reduction`, and `window` is a `window_of`."""
-    (taps, strides, dilations, pads), sizes = window, shape[2:]
-    name, r = _native_padding_name(auto_pad), reduction(kind, dtype, parameter)
+    """`window` is a `window_of`, and `options` are the arguments of `describe`."""
+    (taps, strides, dilations, pads), rank = window, len(shape) - 2
+    name, r = _native_padding_name(auto_pad), describe(*options)
     # By the specification, auto_pad settles the sizes alone.
     ceiling = flag("ceil_mode", ceil_mode) and not name
     pads = (0,) * len(pads) if name else pads
-    pairs = tuple(zip(pads[: len(sizes)], pads[len(sizes) :], strict=True))
+    pairs = tuple(zip(pads[:rank], pads[rank:], strict=True))
     extents = tuple((k - 1) * d + 1 for k, d in zip(taps, dilations, strict=True))
     if any(max(pair) >= extent for pair, extent in zip(pairs, extents, strict=True)):
         raise ValueError(f"pads {pads} must be below the dilated kernel_shape, {extents}")
+    floor, layout = PoolingConvention.VALID, Layout("NC" + "DHW"[-rank:].rjust(rank, "D"))
+    native = RegularRule(
+        shape, taps, strides, name or pairs, dilations, floor, ceiling, layout, counts_padding
+    )
 
-    if not name.startswith("SAME"):
-        rounding = PoolingConvention.FULL if ceiling else PoolingConvention.VALID
-        outputs = []
+    def rule(shape: Shape, _: None) -> Geometry:
+        try:
+            return native(shape)
+        except ValueError:  # where ONNX may give an empty result
+            sizes, outputs = shape[2:], []
         for size, pair, extent, stride in zip(sizes, pairs, extents, strides, strict=True):
-            count = count_windows(rounding, size + sum(pair), extent, stride)
+            count = count_windows(PoolingConvention(ceiling), size + sum(pair), extent, stride)
             outputs.append(count - (ceiling and (count - 1) * stride >= size + pair[0]))
         if min(outputs) < 0:
             raise ValueError(
                 f"kernel_shape {taps} at dilations {dilations} does not fit X of shape {shape} "
                 f"with pads {pads}"
             )
-        if 0 in outputs:  # an empty result, where the native functions would refuse
-            return Pooling(Geometry(shape, [None, None, *map(Regular, sizes, outputs)]), r)
+        return Geometry.of(shape, [None, None, *map(Regular, sizes, outputs)])
 
-    options = PoolingConvention.VALID, ceiling, Facade.CHANNELS_FIRST, parameter is Facade.PADDED
-    return Pooling(window_geometry(shape, taps, strides, name or pairs, dilations, *options), r)
+    return Pooling(rule, r)
+
+
+def _whole_planes(shape: Shape, _: None) -> Geometry:
+    return Geometry.of(shape, [None, None, *map(Regular.whole, shape[2:])])
+
+
+@remembered
+def global_pooling(shape: Shape, describe: Describe, *options: Any) -> Pooling:
+    return Pooling(_whole_planes, describe(*options))

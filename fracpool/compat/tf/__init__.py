@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..._check.reduction import Describe, maximum, mean
 from ..._check.values import integer, integers, is_sequence, shown
 from ..._types import Array, Indices, Padding, Ratios, Sizes
 from . import _fractional, _raw_ops
@@ -45,9 +46,13 @@ def _sizes(name: str, value: Any) -> Any:
     return value if value is None or type(value) is int else integers(name, value)
 
 
-def _pool(kind: str, x: Array, ksize: Any, strides: Any, padding: Any, data_format: Any) -> Array:
+def _pool(
+    describe: Describe, x: Array, ksize: Any, strides: Any, padding: Any, data_format: Any
+) -> Array:
     window = _sizes("ksize", ksize), _sizes("strides", strides), padding_of(padding)
-    pooling = window_pooling(kind, "input", x.dtype, x.shape, *window, data_format, kind == "max")
+    pooling = window_pooling(
+        x.shape, describe, "input", x.dtype, *window, data_format, describe is maximum
+    )
     return pooling.run(x)
 
 
@@ -84,7 +89,7 @@ def max_pool(
     >>> fp.compat.tf.max_pool(np.arange(5.0).reshape(1, 5, 1), 2, 2, "SAME").ravel()
     array([1., 3., 4.])
     """
-    return _pool("max", tensor("input", input), ksize, strides, padding, data_format)
+    return _pool(maximum, tensor("input", input), ksize, strides, padding, data_format)
 
 
 def avg_pool(
@@ -102,7 +107,7 @@ def avg_pool(
     >>> fp.compat.tf.avg_pool(np.arange(5.0).reshape(1, 5, 1), 2, 2, "SAME").ravel()
     array([0.5, 2.5, 4. ])
     """
-    return _pool("mean", tensor("input", input), ksize, strides, padding, data_format)
+    return _pool(mean, tensor("input", input), ksize, strides, padding, data_format)
 
 
 def max_pool1d(
@@ -120,7 +125,7 @@ def max_pool1d(
     >>> fp.compat.tf.max_pool1d(np.arange(2.0).reshape(1, 2, 1), 2, 2, "VALID").item()
     1.0
     """
-    return _pool("max", tensor("input", input, 3), ksize, strides, padding, data_format)
+    return _pool(maximum, tensor("input", input, 3), ksize, strides, padding, data_format)
 
 
 def max_pool2d(
@@ -138,7 +143,7 @@ def max_pool2d(
     >>> fp.compat.tf.max_pool2d(np.arange(4.0).reshape(1, 2, 2, 1), 2, 2, "VALID").item()
     3.0
     """
-    return _pool("max", tensor("input", input, 4), ksize, strides, padding, data_format)
+    return _pool(maximum, tensor("input", input, 4), ksize, strides, padding, data_format)
 
 
 def max_pool3d(
@@ -156,7 +161,7 @@ def max_pool3d(
     >>> fp.compat.tf.max_pool3d(np.arange(8.0).reshape(1, 2, 2, 2, 1), 2, 2, "VALID").item()
     7.0
     """
-    return _pool("max", tensor("input", input, 5), ksize, strides, padding, data_format)
+    return _pool(maximum, tensor("input", input, 5), ksize, strides, padding, data_format)
 
 
 def avg_pool1d(
@@ -174,7 +179,7 @@ def avg_pool1d(
     >>> fp.compat.tf.avg_pool1d(np.arange(2.0).reshape(1, 2, 1), 2, 2, "VALID").item()
     0.5
     """
-    return _pool("mean", tensor("input", input, 3), ksize, strides, padding, data_format)
+    return _pool(mean, tensor("input", input, 3), ksize, strides, padding, data_format)
 
 
 def avg_pool2d(
@@ -192,7 +197,7 @@ def avg_pool2d(
     >>> fp.compat.tf.avg_pool2d(np.arange(4.0).reshape(1, 2, 2, 1), 2, 2, "VALID").item()
     1.5
     """
-    return _pool("mean", tensor("input", input, 4), ksize, strides, padding, data_format)
+    return _pool(mean, tensor("input", input, 4), ksize, strides, padding, data_format)
 
 
 def avg_pool3d(
@@ -210,7 +215,7 @@ def avg_pool3d(
     >>> fp.compat.tf.avg_pool3d(np.arange(8.0).reshape(1, 2, 2, 2, 1), 2, 2, "VALID").item()
     3.5
     """
-    return _pool("mean", tensor("input", input, 5), ksize, strides, padding, data_format)
+    return _pool(mean, tensor("input", input, 5), ksize, strides, padding, data_format)
 
 
 def pool(
@@ -260,9 +265,9 @@ def pool(
         )
     if any(step > size for step, size in zip(steps, taps, strict=True)):
         raise ValueError(f"strides {steps} must not exceed window_shape {taps}")
-    kind = "max" if pooling_type == "MAX" else "mean"
+    describe = maximum if pooling_type == "MAX" else mean
     window = taps, steps, pads, letters
-    return window_pooling(kind, "input", x.dtype, x.shape, *window, False, gaps).run(x)
+    return window_pooling(x.shape, describe, "input", x.dtype, *window, False, gaps).run(x)
 
 
 def max_pool_with_argmax(
@@ -302,7 +307,7 @@ def max_pool_with_argmax(
     if not isinstance(data_format, str) or data_format != "NHWC":
         raise ValueError(f"data_format must be 'NHWC' for argmax, got {shown(data_format)}")
     window = _sizes("ksize", ksize), _sizes("strides", strides), named_padding(padding)
-    pooling = window_pooling("max", "input", x.dtype, x.shape, *window, data_format)
+    pooling = window_pooling(x.shape, maximum, "input", x.dtype, *window, data_format)
     return _raw_ops.maxima_with_argmax(x, pooling, dtype, include_batch_in_index)
 
 

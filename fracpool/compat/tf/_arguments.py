@@ -1,14 +1,16 @@
 """Read TensorFlow's window attributes, and refuse what it refuses."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..._check.geometry import CACHED_GEOMETRIES, Geometry, Shape, window_geometry
-from ..._check.options import Divisor, PoolingConvention
-from ..._check.reduction import reduction
+from ..._check.options import PoolingConvention
+from ..._check.reduction import Describe, maximum
 from ..._check.values import entries, integers, is_sequence, remembered, shown
-from ..._check.windows import Regular, ceil_div
+from ..._check.windows import RegularRule
+from ..._model.geometry import Geometry, Shape
+from ..._model.windows import Regular, ceil_div
 from ..._run.pooling import Pooling
 from ._tensors import check_dtype
 
@@ -84,11 +86,11 @@ def _per_axis(name: str, value: Any, letters: str) -> Shape:
     return (1, 1, *sizes) if letters[1] == "C" else (1, *sizes, 1)
 
 
-def _check_explicit(padding: Any, ksize: Shape, letters: str, kind: str) -> None:
+def _check_explicit(padding: Any, ksize: Shape, letters: str, is_max: bool) -> None:
     if not isinstance(padding, tuple):
         error = ValueError if isinstance(padding, str) else TypeError
         raise error(f"padding must be 'VALID', 'SAME' or a list of pairs, got {shown(padding)}")
-    if kind != "max" or len(letters) == 5:
+    if not is_max or len(letters) == 5:
         raise ValueError(
             f"padding must be 'VALID' or 'SAME' except in 1-D and 2-D max pooling, got {padding}"
         )
@@ -101,7 +103,7 @@ def _check_explicit(padding: Any, ksize: Shape, letters: str, kind: str) -> None
             )
 
 
-def _channel_windows(shape: Shape, ksize: Shape, strides: Shape, axis: int) -> Geometry:
+def _channel_windows(ksize: Shape, strides: Shape, axis: int, shape: Shape) -> Geometry:
     taps = ksize[axis]
     if sum(size > 1 for size in ksize) > 1 or strides[axis] != taps or shape[axis] % taps:
         raise ValueError(
@@ -109,13 +111,17 @@ def _channel_windows(shape: Shape, ksize: Shape, strides: Shape, axis: int) -> G
             f"and be 1 elsewhere; got ksize {ksize} and strides {strides}"
         )
     windows = Regular(shape[axis], shape[axis] // taps, taps, taps)
-    return Geometry(shape, [windows if a == axis else None for a in range(len(shape))])
+    return Geometry.of(shape, [windows if a == axis else None for a in range(len(shape))])
 
 
 def _geometry(
-    shape: Shape, ksize: Shape, strides: Shape, padding: Any, dilations: Shape, letters: str
+    native: RegularRule, ksize: Shape, strides: Shape, padding: Any, dilations: Shape, shape: Shape
 ) -> Geometry:
     """The native windows, except that TensorFlow lets an axis have none."""
+    try:
+        return native(shape)
+    except ValueError:
+        letters = native.layout.letters
     outputs = {}
     for axis, size in enumerate(shape):
         if letters[axis] in "NC":
@@ -131,19 +137,17 @@ def _geometry(
                 f"ksize {ksize} does not fit axis {letters[axis]} of size {size} with padding "
                 f"{shown(padding)}; the shape {shape} was read as {letters}"
             )
-    if 0 in outputs.values():
-        windows = [Regular(n, outputs[a]) if a in outputs else None for a, n in enumerate(shape)]
-        return Geometry(shape, windows)
-    floor = PoolingConvention.VALID
-    return window_geometry(shape, ksize, strides, padding, dilations, floor, False, letters, False)
+    return Geometry.of(
+        shape, [Regular(n, outputs[a]) if a in outputs else None for a, n in enumerate(shape)]
+    )
 
 
-@remembered(CACHED_GEOMETRIES)
+@remembered
 def window_pooling(
-    kind: str,
+    shape: Shape,
+    describe: Describe,
     name: str,
     dtype: np.dtype[Any],
-    shape: Shape,
     ksize: Any,
     strides: Any,
     padding: Any,
@@ -151,23 +155,29 @@ def window_pooling(
     over_channels: bool = False,
     dilations: Shape | None = None,
 ) -> Pooling:
-    """Check a call on the tensor `name`. Its sequences have been through `integers`."""
-    check_dtype(name, dtype, NUMBERS if kind == "max" else FLOATS)
+    """Check a call on the tensor `name`. Its sequences have been through `integers`.
+
+    The call of a gradient gives the input's shape.
+    """
+    check_dtype(name, dtype, NUMBERS if describe is maximum else FLOATS)
     letters = format_of(shape, data_format)
     ksize, strides = _per_axis("ksize", ksize, letters), _per_axis("strides", strides, letters)
     if not (isinstance(padding, str) and padding in ("VALID", "SAME")):
-        _check_explicit(padding, ksize, letters, kind)
+        _check_explicit(padding, ksize, letters, describe is maximum)
     if ksize[0] > 1 or strides[0] > 1:
         raise ValueError(f"ksize {ksize} and strides {strides} must be 1 on the batch axis")
     channels = letters.index("C")
     if ksize[channels] == 1:  # TensorFlow then ignores their stride
         strides = (*strides[:channels], 1, *strides[channels + 1 :])
         steps = _per_axis("dilations", dilations, letters)
-        geometry = _geometry(shape, ksize, strides, padding, steps, letters)
+        native = RegularRule(
+            shape, ksize, strides, padding, steps, PoolingConvention.VALID, False, letters
+        )
+        rule = partial(_geometry, native, ksize, strides, padding, steps)
     elif over_channels and len(shape) < 5:
-        geometry = _channel_windows(shape, ksize, strides, channels)
+        rule = partial(_channel_windows, ksize, strides, channels)
     else:
         raise ValueError(
             f"ksize must be 1 on the channels except in 1-D and 2-D max_pool, got {ksize}"
         )
-    return Pooling(geometry, reduction(kind, dtype, Divisor.EXCLUDE_PADDING))
+    return Pooling(lambda shape, given: rule(given or shape), describe(dtype))

@@ -5,18 +5,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._check.geometry import Geometry, Layout, Shape
-from ..._check.reduction import native, reduction
-from ..._check.sequences import checked, draw, seeds_of, sizes_for_ratio
+from ..._check.layout import Layout
+from ..._check.reduction import mean_gradient, total
+from ..._check.sequences import cell_geometry, checked, seeds_of
 from ..._check.values import flag, is_sequence, shown
-from ..._check.windows import cells
-from ..._fractional import (
+from ..._model.geometry import Geometry, Shape
+from ..._model.operations import native
+from ..._ops.cells import Draw, forward_cells
+from ..._ops.fractional import (
     fractional_avg_pool,
     fractional_avg_pool_grad,
     fractional_max_pool,
     fractional_max_pool_grad,
 )
-from ..._run.pooling import Pooling
+from ..._run.pooling import pool_over
 from ..._types import Array, Indices, Ratios, Sizes
 from ._arguments import listed
 from ._tensors import check_dtype, companion, tensor
@@ -43,10 +45,11 @@ def _check_forward(x: Array, pooling_ratio: Any, deterministic: Any, seed: Any, 
 
 def _cells(shape: Shape, sequences: Any, overlapping: Any) -> tuple[Geometry, Array]:
     """The cells and their sizes, for integers, whose rounding is not the native one."""
-    overlaps, (rows, columns) = flag("overlapping", overlapping), checked(sequences, shape[1:3])
-    down, across = cells(shape[1], rows, overlaps), cells(shape[2], columns, overlaps)
-    sizes = np.outer(down.divisors(), across.divisors())[:, :, None]
-    return Geometry(shape, (None, down, across, None)), sizes
+    boundaries, gaps = checked(sequences, shape[1:3])
+    geometry = cell_geometry(shape, (1, 2), flag("overlapping", overlapping), gaps).with_boundaries(
+        boundaries
+    )
+    return geometry, np.outer(*(w.divisors() for w in geometry.windows if w))[:, :, None]
 
 
 def FractionalAvgPool(
@@ -79,11 +82,10 @@ def FractionalAvgPool(
             seed2=seed2,
         )
         return output, sequences[0], sequences[1]
-    outputs = sizes_for_ratio(Layout("NHWC"), x.shape, pooling_ratio)
-    seeds = seeds_of(seed, seed2, deterministic)
-    rows, columns = draw(x.shape[1:3], outputs, flag("pseudo_random", pseudo_random), seeds)
+    draw = Draw(pooling_ratio, None, pseudo_random, deterministic, seed, seed2)
+    rows, columns = forward_cells(Layout("NHWC"), x.shape, draw, None)[0]
     geometry, sizes = _cells(x.shape, (rows, columns), overlapping)
-    sums = Pooling(geometry, reduction("sum", x.dtype)).run(x)
+    sums = pool_over(x, geometry, total(x.dtype))
     return ((sums - np.fmod(sums, sizes)) // sizes).astype(native(x.dtype)), rows, columns
 
 
@@ -148,7 +150,7 @@ def FractionalAvgPoolGrad(
     # Divide first: the kernels multiply by a reciprocal, and 49 * (1 / 49) would round to 0.
     geometry, sizes = _cells(shape, (rows, columns), overlapping)
     shares = grad / sizes
-    spread = Pooling(geometry, reduction("mean gradient", shares.dtype, 1)).run(shares)
+    spread = pool_over(shares, geometry, mean_gradient(shares.dtype, 1))
     return spread.astype(native(grad.dtype))
 
 

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._check.geometry import Shape
-from ..._check.reduction import native
+from ..._check.reduction import maximum, mean, mean_gradient
 from ..._check.values import flag, shown
+from ..._model.geometry import Shape
+from ..._model.operations import native
 from ..._run.indices import send_to_indices
 from ..._run.pooling import Pooling
 from ..._run.winners import send_to_winners
@@ -26,7 +27,7 @@ def _spatial_maxima(
     name: str, x: Array, ksize: Any, strides: Any, padding: Any, data_format: Any
 ) -> Pooling:
     window = _window(ksize, strides)
-    return window_pooling("max", name, x.dtype, x.shape, *window, padding, data_format)
+    return window_pooling(x.shape, maximum, name, x.dtype, *window, padding, data_format)
 
 
 def index_dtype(name: str, dtype: Any) -> np.dtype[Any]:
@@ -50,7 +51,7 @@ def maxima_with_argmax(
         raise ValueError(f"input must be at least 1 long on every axis, got shape {x.shape}")
     if dtype.itemsize == 4 and (x.size if with_batch else math.prod(x.shape[1:])) > 2**31:
         raise ValueError(f"int32 cannot index an input of shape {x.shape}; ask for int64")
-    output, argmax = pooling.run_with_indices(x)
+    output, argmax = pooling.with_indices.run(x)
     channels = x.shape[3]
     argmax *= channels
     offsets = np.arange(channels, dtype=np.int64)
@@ -77,7 +78,9 @@ def MaxPool(
     """
     x, pads = tensor("input", input, 4), raw_padding(padding, explicit_paddings)
     window = _window(ksize, strides)
-    return window_pooling("max", "input", x.dtype, x.shape, *window, pads, data_format, True).run(x)
+    return window_pooling(x.shape, maximum, "input", x.dtype, *window, pads, data_format, True).run(
+        x
+    )
 
 
 def MaxPoolV2(
@@ -98,7 +101,9 @@ def MaxPoolV2(
     """
     x, pads = tensor("input", input, 4), named_padding(padding)
     window = _window(ksize, strides)
-    return window_pooling("max", "input", x.dtype, x.shape, *window, pads, data_format, True).run(x)
+    return window_pooling(x.shape, maximum, "input", x.dtype, *window, pads, data_format, True).run(
+        x
+    )
 
 
 def AvgPool(
@@ -119,7 +124,7 @@ def AvgPool(
     """
     x, pads = tensor("value", value, 4), named_padding(padding)
     window = _window(ksize, strides)
-    return window_pooling("mean", "value", x.dtype, x.shape, *window, pads, data_format).run(x)
+    return window_pooling(x.shape, mean, "value", x.dtype, *window, pads, data_format).run(x)
 
 
 def MaxPoolWithArgmax(
@@ -164,7 +169,9 @@ def MaxPoolGrad(
     array([0., 0., 0., 9.])
     """
     x, pads = tensor("orig_input", orig_input, 4), raw_padding(padding, explicit_paddings)
-    geometry = _spatial_maxima("orig_input", x, ksize, strides, pads, data_format).geometry
+    geometry = _spatial_maxima("orig_input", x, ksize, strides, pads, data_format).rule(
+        x.shape, None
+    )
     companion("orig_output", orig_output, geometry.out_shape, x.dtype)
     gradient = companion("grad", grad, geometry.out_shape, x.dtype)
     if not gradient.size:
@@ -215,10 +222,11 @@ def MaxPoolGradGradV2(
     """
     x, pads = tensor("orig_input", orig_input, 4), named_padding(padding)
     pooling = _spatial_maxima("orig_input", x, ksize, strides, pads, data_format)
-    shape = pooling.geometry.out_shape
+    geometry = pooling.rule(x.shape, None)
+    shape = geometry.out_shape
     companion("orig_output", orig_output, shape, x.dtype)
-    gradient, winners = companion("grad", grad, x.shape, x.dtype), pooling.run_with_indices(x)[1]
-    axis = pooling.geometry.pooled_axes[0]
+    gradient, winners = companion("grad", grad, x.shape, x.dtype), pooling.with_indices.run(x)[1]
+    axis = geometry.pooled_axes[0]
 
     def by_plane(array: Array) -> Array:
         sizes = array.shape
@@ -248,7 +256,7 @@ def MaxPoolGradWithArgmax(
     array([0., 0., 9., 0.])
     """
     x, pads = tensor("input", input, 4), named_padding(padding)
-    shape = _spatial_maxima("input", x, ksize, strides, pads, "NHWC").geometry.out_shape
+    shape = _spatial_maxima("input", x, ksize, strides, pads, "NHWC").rule(x.shape, None).out_shape
     gradient, indices = companion("grad", grad, shape, x.dtype), tensor("argmax", argmax)
     check_dtype("argmax", indices.dtype, ("int32", "int64"))
     if indices.shape != shape:
@@ -289,6 +297,6 @@ def AvgPoolGrad(
     """
     shape, gradient = listed("orig_input_shape", orig_input_shape, 4, 0), tensor("grad", grad)
     window, pads, dtype = _window(ksize, strides), named_padding(padding), gradient.dtype
-    pooling = window_pooling("mean gradient", "grad", dtype, shape, *window, pads, data_format)
-    companion("grad", gradient, pooling.geometry.out_shape, dtype)
-    return pooling.run(gradient) if gradient.size else np.zeros(shape, native(dtype))
+    pooling = window_pooling(shape, mean_gradient, "grad", dtype, *window, pads, data_format)
+    companion("grad", gradient, pooling.rule(shape, None).out_shape, dtype)
+    return pooling.run(gradient, None, shape) if gradient.size else np.zeros(shape, native(dtype))

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..._check.arrays import Array, as_array
-from ..._check.geometry import Shape
-from ..._check.reduction import dtype_name, native
+from ..._check.arrays import as_array
+from ..._check.reduction import dtype_name
+from ..._containers.masks import Array
+from ..._model.geometry import Shape
+from ..._model.operations import native
 
 
 def tensor(name: str, value: Any, rank: int | None = None) -> Array:

@@ -6,17 +6,33 @@ and the kernel cannot disagree about strides.
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from ..._check.arrays import Array
-from ..._check.geometry import CACHED_GEOMETRIES, Shape
-from . import _arrays as arrays
-from ._layers import Layer, output_shape
-
-_CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+from ..._check.memory import check_fits
+from ..._model.geometry import Shape
+from ..._plan.scatter import Sending
+from ..._plan.strides import dense_strides
+from ..._run.call import Call, prepare
+from ..._run.planewise import planewise_max
+from ..._run.pooling import Pooling
+from ..._run.prepared import prepared, reports
+from ..._run.scatter import send, strayed
+from ...kernels.reduce.elements import size_of
+from ._layers import Layer, are_channels_last, output_shape
+from ._poolings import (
+    boundaries_of,
+    checked_samples,
+    divisor_of,
+    integer_divisors,
+    plane_groups,
+    planes_of,
+    pooling_of,
+    unpooling_error,
+)
 
 
 @functools.cache
@@ -24,71 +40,145 @@ def _element(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-def _strides(shape: Sequence[int], channels_last: bool) -> Shape:
-    axes = range(len(shape))
-    strides, stride = [0] * len(shape), 1
-    for axis in reversed((0, *axes[2:], 1) if channels_last else axes):
-        strides[axis] = stride
-        stride *= torch.sym_max(shape[axis], 1)
-    return tuple(strides)
-
-
-_known_strides = functools.lru_cache(maxsize=CACHED_GEOMETRIES)(_strides)
+def _order(ndim: int, channels_last: bool) -> Shape:
+    return (0, *range(2, ndim), 1) if channels_last else tuple(range(ndim))
 
 
 def _empty(like: Tensor, shape: Sequence[int], channels_last: bool, dtype: Any = None) -> Tensor:
-    return like.new_empty_strided(shape, _strides(shape, channels_last), dtype=dtype)
+    strides, stride = [0] * len(shape), 1
+    for axis in reversed(_order(len(shape), channels_last)):
+        strides[axis] = stride
+        stride *= torch.sym_max(shape[axis], 1)
+    return like.new_empty_strided(shape, strides, dtype=dtype)
 
 
-def _array(x: Tensor, channels_last: bool) -> Array:
-    """The tensor's own memory, if that is dense in the given format."""
-    if channels_last:
-        named = _CHANNELS_LAST.get(x.dim())  # quicker to ask about than to move an axis
-        if not (
-            x.is_contiguous(memory_format=named) if named else x.movedim(1, -1).is_contiguous()
-        ):
-            x = _empty(x, x.shape, True).copy_(x.detach())
-    elif not x.is_contiguous():
-        x = x.contiguous()
-    if x.dtype is torch.bfloat16:
-        x = x.resolve_neg().view(torch.int16)
-    return x.numpy(force=True)
+def _readable(x: Tensor) -> Tensor:
+    """The tensor, with its values in its memory."""
+    if x.data_ptr() or not x.numel():
+        return x.resolve_neg() if x.is_neg() else x
+    if x._is_zerotensor():
+        return torch.zeros(x.shape, dtype=x.dtype, device="cpu")
+    raise ValueError(f"input has shape {tuple(x.shape)}, but its storage was freed")
 
 
-def _tensor(array: Array, dtype: torch.dtype, channels_last: bool) -> Tensor:
-    result = torch.from_numpy(array)
-    if result.dtype is not dtype:
-        result = result.view(dtype)
-    strides = _known_strides(array.shape, channels_last)
-    if result.stride() == strides:
+def pooling_for(
+    shape: Shape, x: torch.dtype, layer: Layer, with_indices: bool = False, backward: bool = False
+) -> Pooling:
+    element = _element(x)
+    dtype = np.dtype("float16" if element == "bfloat16" else element)
+    pooling = pooling_of(shape, layer, dtype, element, backward)
+    return pooling.with_indices if with_indices else pooling
+
+
+class _Call(NamedTuple):
+    call: Call
+    strides: Shape  # of the result
+
+    @property
+    def nbytes(self) -> int:
+        return self.call.nbytes
+
+
+def _prepare(
+    pooling: Pooling, shape: Shape, strides: Shape, given: Any, rank: int, last: bool | None
+) -> _Call:
+    r, shape = pooling.reduction, tuple(shape)
+    order, size = (
+        _order(len(shape), are_channels_last(shape, strides, rank) if last is None else last),
+        size_of(r.source),
+    )
+    # PyTorch lets sums of int64 wrap.
+    r = r._replace(is_bounded=True) if r.source == "int64" else r
+    call = prepare(
+        pooling.rule(shape, given), r, tuple([step * size for step in strides]), order=order
+    )
+    if not call.is_routine:
+        check_fits(call.shape, size)
+    return _Call(call, dense_strides(call.shape, order, 1))
+
+
+def run(
+    x: Tensor,
+    pooling: Pooling,
+    rank: int,
+    last: bool | None = None,
+    given: Any = None,
+    boundaries: Any = (),
+) -> Any:
+    """The result, with its indices if `pooling` gives them. By default it has the format of `x`."""
+    x = _readable(x)
+    call, strides = prepared(_prepare, pooling, x.shape, x.stride(), given, rank, last)
+    result = x.new_empty_strided(call.shape, strides)
+    if not pooling.reduction.indices:
+        call.run(boundaries, -x.data_ptr(), 0, -result.data_ptr(), 0)
         return result
-    dense = result.movedim(1, -1) if channels_last else result
-    if dense.is_contiguous():  # only the strides of unit axes differ
-        return result.new_empty(0).set_(result.untyped_storage(), 0, array.shape, strides)
-    # An input with unit axes can be dense in both formats, and so cannot choose between them.
-    return _empty(result, array.shape, channels_last).copy_(result)
+    indices = x.new_empty_strided(call.shape, strides, dtype=torch.int64)
+    call.run(boundaries, -x.data_ptr(), 0, -result.data_ptr(), -indices.data_ptr())
+    return result, indices
 
 
-def _numbers(draw: Tensor | None) -> Array | None:
-    if draw is None:
-        return None
-    return (draw.float() if draw.dtype is torch.bfloat16 else draw).numpy(force=True)
+def _fractional_max(
+    x: Tensor, layer: Layer, samples: Tensor, with_indices: bool, last: bool
+) -> Any:
+    element, x = _element(x.dtype), _readable(x.detach())
+    shape = output_shape(layer, x.shape, element)
+    results = [_empty(x, shape, last, dtype) for dtype in [x.dtype] + [torch.int64] * with_indices]
+    if 0 not in shape:
+        # Through a copy: a tensor that NumPy has seen can no longer be resized.
+        numbers = checked_samples(
+            layer, x.shape, samples.detach().to(torch.float64, copy=True).numpy()
+        )
+        batch, *outputs = (t if t.dim() == layer.rank + 2 else t[None] for t in (x, *results))
+        order = _order(batch.dim(), last)
+        groups = plane_groups(batch.shape, last, batch.permute(order).is_contiguous())
+        for group in groups:
+            part, *targets = (t[group] if len(groups) > 1 else t for t in (batch, *outputs))
+            source, planes = (
+                part.permute(order).contiguous(),
+                planes_of(layer, part.shape, element, last),
+            )
+            planewise_max(planes, numbers[group], *(-t.data_ptr() for t in (source, *targets)))
+    return tuple(results) if with_indices else results[0]
+
+
+def _average(
+    x: Tensor, draw: Tensor | None, layer: Layer, last: bool, shape: Shape | None
+) -> Tensor:
+    """Or its gradient, given the input's `shape`."""
+    pooling, inputs = (
+        pooling_for(x.shape, x.dtype, layer, False, shape is not None),
+        shape or tuple(x.shape),
+    )
+    boundaries = () if draw is None else boundaries_of(layer, inputs, draw.tolist())
+    result: Tensor = run(x, pooling, layer.rank, last, shape, boundaries)
+    if x.dtype is torch.int64:
+        return result.div_(
+            torch.from_numpy(integer_divisors(layer, pooling, inputs)), rounding_mode="trunc"
+        )
+    return result.neg_() if divisor_of(layer) < 0 else result
+
+
+def _maximum(x: Tensor, draw: Tensor | None, layer: Layer, with_indices: bool, last: bool) -> Any:
+    if draw is not None:
+        return _fractional_max(x, layer, draw, with_indices, last)
+    return run(x, pooling_for(x.shape, x.dtype, layer, with_indices), layer.rank, last)
 
 
 def pool(
     x: Tensor, draw: Tensor | None, kind: str, rank: int, numbers: Sequence[int], last: bool
 ) -> Tensor:
-    layer, dtype = Layer(kind, rank, tuple(numbers)), x.dtype
-    result = arrays.run(layer, _array(x, last), _element(dtype), False, _numbers(draw))
-    return _tensor(result, dtype, last)
+    layer = Layer(kind, rank, tuple(numbers))
+    return (
+        _maximum(x, draw, layer, False, last)
+        if kind.endswith("max")
+        else _average(x, draw, layer, last, None)
+    )
 
 
 def pool_with_indices(
     x: Tensor, draw: Tensor | None, kind: str, rank: int, numbers: Sequence[int], last: bool
 ) -> tuple[Tensor, Tensor]:
-    layer, dtype = Layer(kind, rank, tuple(numbers)), x.dtype
-    maxima, indices = arrays.run(layer, _array(x, last), _element(dtype), True, _numbers(draw))
-    return _tensor(maxima, dtype, last), _tensor(indices, torch.int64, last)
+    return _maximum(x, draw, Layer(kind, rank, tuple(numbers)), True, last)
 
 
 def spread(
@@ -100,16 +190,46 @@ def spread(
     last: bool,
     shape: Sequence[int],
 ) -> Tensor:
-    layer, dtype = Layer(kind, rank, tuple(numbers)), grad.dtype
-    result = arrays.spread(layer, _array(grad, last), _element(dtype), tuple(shape), _numbers(draw))
-    return _tensor(result, dtype, last)
+    if not grad.numel():
+        return _empty(grad, shape, last).zero_()
+    layer = Layer(kind, rank, tuple(numbers))
+    if (
+        grad.shape
+        != pooling_for(grad.shape, grad.dtype, layer, False, True).rule((), tuple(shape)).out_shape
+    ):
+        raise ValueError(
+            f"grad has shape {tuple(grad.shape)}, which is not that of the pooled {shape}"
+        )
+    return _average(grad, draw, layer, last, tuple(shape))
 
 
 def scatter(x: Tensor, indices: Tensor, sizes: Sequence[int], adds: bool, last: bool) -> Tensor:
-    if adds and x.dtype is torch.bfloat16:
-        return scatter(x.float(), indices, sizes, adds, last).bfloat16()
-    result = arrays.scatter(_array(x, last), _array(indices, last), tuple(sizes), adds)
-    return _tensor(result, x.dtype, last)
+    if adds and x.dtype in (torch.float16, torch.bfloat16):
+        return scatter(x.float(), indices, sizes, adds, last).to(x.dtype)
+    if indices.shape != x.shape or indices.dtype is not torch.int64:
+        raise ValueError(
+            f"indices must be int64 of shape {tuple(x.shape)}, got {tuple(indices.shape)}"
+        )
+    result = _empty(x, (*x.shape[: -len(sizes)], *sizes), last)
+    if not x.numel() or not result.numel():
+        return result.zero_()
+    tensors, order = (_readable(x), _readable(indices), result), _order(x.dim(), last)
+    source, target = (tuple([t.shape[axis] for axis in order]) for t in (x, result))
+    strides: Any = tuple(
+        [
+            tuple([steps[axis] * size for axis in order])
+            for steps, size in ((t.stride(), t.element_size()) for t in tensors)
+        ]
+    )
+    handles: Any = tuple([-t.data_ptr() for t in tensors])
+    first, job = x.dim() - len(sizes) - last, Sending(_element(x.dtype), "int64", adds)
+    arguments = job, source, target, range(first, first + len(sizes)), strides, handles
+    alarm = send(*arguments)
+    alarm = send(*arguments, 1) if strayed(alarm) else alarm
+    # Unlike a gradient, unpooling takes no -1.
+    if alarm or (not adds and reports.get() is None and indices.min() < 0):
+        raise unpooling_error(tuple(sizes), int(indices.min()), int(indices.max()))
+    return result
 
 
 def fake_pool(x: Tensor, _: Any, kind: str, rank: int, numbers: Any, last: bool) -> Tensor:

@@ -7,8 +7,8 @@ arithmetic, without caches or NumPy.
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..._check.geometry import Shape
 from ..._check.values import LIMIT, entries, flag, integer, is_sequence, real, shown
+from ..._model.geometry import Shape
 
 # As an adaptive output size: that of the input.
 KEEP = -1
@@ -223,3 +223,15 @@ def check_indices(shape: Sequence[int], indices_shape: Sequence[int], element: s
 
 def samples_shape(rank: int, shape: Sequence[int]) -> Shape:
     return shape[0] if len(shape) == rank + 2 else 1, shape[-rank - 1], rank
+
+
+def are_channels_last(shape: Sequence[int], strides: Sequence[int], rank: int) -> bool:
+    """Whether strides rise from C through the spatial axes to N. A tie means no, as in PyTorch."""
+    if len(shape) != rank + 2:
+        return False
+    reach = strides[1]
+    for axis in (1, *range(rank + 1, 1, -1)):
+        if not 0 < reach <= strides[axis]:
+            return False
+        reach = strides[axis] * shape[axis]
+    return bool(strides[1] < reach <= strides[0])

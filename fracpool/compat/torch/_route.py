@@ -1,5 +1,6 @@
 """The one way from the public functions to whatever pools their input."""
 
+import functools
 import math
 import sys
 from typing import Any
@@ -70,10 +71,22 @@ def _is_from_pytorch(input: Any) -> bool:
     return torch is not None and isinstance(input, (torch.Tensor, torch.fx.Proxy))
 
 
+@functools.cache
+def _short_way() -> Any:
+    """An import statement would cost a small call a fifth of its time."""
+    from ._eager import pool
+
+    return pool
+
+
 def route(family: str, rank: int, input: Any, options: tuple[Any, ...]) -> Any:
     """Call the function ``{family}{rank}d``. `options` are all its other arguments, in order."""
     if not _is_from_pytorch(input):
         return _FAMILIES[family](_arrays, rank, _arrays.operand("input", input), *options)
+    torch = sys.modules["torch"]
+    is_eager = type(input) is torch.Tensor and not torch.compiler.is_compiling()
+    if is_eager and (result := _short_way()(family, rank, input, options)) is not None:
+        return result
     from . import _fallback, _modes, _tensors
 
     if _modes.needs_pytorch(input):

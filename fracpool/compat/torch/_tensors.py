@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..._check.values import shown
 from . import _ops as ops
-from ._layers import Layer, check_indices, output_shape, samples_shape
+from ._layers import Layer, are_channels_last, check_indices, output_shape, samples_shape
 from ._modes import is_dense
 
 
@@ -25,16 +25,7 @@ def operand(name: str, x: Any) -> Tensor:
 
 
 def is_channels_last(x: Tensor, rank: int) -> bool:
-    """Whether strides rise from C through the spatial axes to N. A tie means no, as in PyTorch."""
-    if x.dim() != rank + 2:
-        return False
-    strides, shape = x.stride(), x.shape
-    reach = strides[1]
-    for axis in (1, *range(rank + 1, 1, -1)):
-        if not 0 < reach <= strides[axis]:
-            return False
-        reach = strides[axis] * shape[axis]
-    return bool(strides[1] < reach <= strides[0])
+    return are_channels_last(x.shape, x.stride(), rank)
 
 
 def pool(layer: Layer, x: Tensor, with_indices: bool = False, draw: Tensor | None = None) -> Any:

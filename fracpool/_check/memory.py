@@ -1,0 +1,46 @@
+"""Refuse at once what cannot fit in memory."""
+
+import functools
+import math
+import os
+from typing import Any
+
+import numpy as np
+
+from .._containers.masks import Array
+from .._model.geometry import Shape
+from ..kernels.switches import switches
+
+# Below this, an allocation is simply tried.
+SURELY_FITS = 1 << 28
+
+
+@functools.cache
+def _memory_bytes() -> float:
+    try:
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    except (AttributeError, OSError, ValueError):
+        return math.inf
+
+
+def check_fits(shape: Shape, itemsize: int, what: str = "the output") -> None:
+    # Not left to the allocator, which may promise more than the machine has.
+    size = math.prod(shape) * itemsize
+    if size > (switches.memory or SURELY_FITS) and size > (switches.memory or _memory_bytes()):
+        raise ValueError(_too_large(what, shape, size))
+
+
+def _too_large(what: str, shape: Shape, size: int) -> str:
+    return (
+        f"{what}, of shape {shape}, needs {size / 2**30:.3g} GiB and cannot fit in memory; "
+        "check ksize, strides, padding and any output size, or pool a Dask array"
+    )
+
+
+def allocate(shape: Shape, dtype: Any, what: str = "the output") -> Array:
+    itemsize = np.dtype(dtype).itemsize
+    check_fits(shape, itemsize, what)
+    try:
+        return np.empty(shape, dtype)
+    except (MemoryError, ValueError):
+        raise ValueError(_too_large(what, shape, math.prod(shape) * itemsize)) from None

@@ -1,0 +1,157 @@
+"""Pool a Dask array: one task per output chunk, over a cut of the windows of each axis."""
+
+import functools
+import itertools
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from dask.array import Array as DaskArray
+from dask.array.utils import meta_from_array
+from dask.base import tokenize
+from dask.highlevelgraph import HighLevelGraph
+
+from .._check.arrays import as_array
+from .._check.memory import allocate
+from .._model.geometry import Geometry
+from .._model.operations import Reduction
+from .._model.windows import Cells, Regular, Windows, ceil_div
+from .masks import Array, is_masked
+
+# Pools an array in memory. It must be one that can be pickled.
+Pool = Callable[[Array, Geometry, Reduction], Array]
+
+
+class _Piece(NamedTuple):
+    """What one input chunk gives to a task's block, along one axis."""
+
+    chunk: int
+    chunk_size: int
+    source: slice
+    target: slice
+
+
+class _Cut(NamedTuple):
+    """One axis of one task."""
+
+    size: int
+    windows: Windows | None
+    pieces: tuple[_Piece, ...]
+
+    @property
+    def outputs(self) -> int:
+        return self.windows.outputs if self.windows else self.size
+
+
+def _fingerprint(windows: Windows | None) -> str:
+    return tokenize(*windows) if type(windows) is Cells else repr(windows)
+
+
+def _output_edges(windows: Windows, edges: list[int]) -> list[int]:
+    """Where output chunks meet: as near as can be to where the input chunks do."""
+    if isinstance(windows, Regular):
+        # Chunks shorter than the overlap of two windows share a task. Otherwise each would be
+        # read by many tasks, and the graph would grow with the square of their number.
+        kept, overlap = [0], windows.extent - windows.stride
+        for edge in edges:
+            if kept[-1] + overlap <= edge < windows.size:
+                kept.append(edge)
+        firsts = [min(ceil_div(edge, windows.stride), windows.outputs) for edge in kept]
+    else:
+        firsts = windows.starts().searchsorted(edges).tolist()
+    return sorted({0, *firsts, windows.outputs})
+
+
+def _pieces(edges: list[int], start: int, stop: int) -> tuple[_Piece, ...]:
+    """The parts of the chunks that hold the inputs [start, stop)."""
+    if start == stop:  # only padding, but a chunk still tells whether there is a mask
+        chunk = max(bisect_left(edges, start) - 1, 0)
+        return (_Piece(chunk, edges[chunk + 1] - edges[chunk], slice(0, 0), slice(0, 0)),)
+    pieces = []
+    for chunk in range(bisect_right(edges, start) - 1, bisect_left(edges, stop)):
+        begin, end = edges[chunk : chunk + 2]
+        lo, hi = max(begin, start), min(end, stop)
+        if lo < hi:
+            source, target = slice(lo - begin, hi - begin), slice(lo - start, hi - start)
+            pieces.append(_Piece(chunk, end - begin, source, target))
+    return tuple(pieces)
+
+
+def _cut(windows: Windows, edges: list[int], lo: int, hi: int) -> _Cut:
+    start, part = windows.cut(lo, hi)
+    return _Cut(part.size, part, _pieces(edges, start, start + part.size))
+
+
+def _cut_axis(windows: Windows | None, chunks: Sequence[int]) -> list[_Cut]:
+    sizes = [int(size) for size in chunks]
+    if windows is None:
+        return [
+            _Cut(size, None, (_Piece(chunk, size, slice(0, size), slice(0, size)),))
+            for chunk, size in enumerate(sizes)
+        ]
+    edges = [0, *itertools.accumulate(sizes)]
+    return [
+        _cut(windows, edges, *ends) for ends in itertools.pairwise(_output_edges(windows, edges))
+    ]
+
+
+def _part_of(chunk: Any, pieces: tuple[_Piece, ...], dtype: np.dtype[Any]) -> Array:
+    # Dask takes a shape and a dtype on trust, and kernels would read out of bounds.
+    array, shape = as_array("a chunk of x", chunk), tuple(piece.chunk_size for piece in pieces)
+    if array.shape != shape:
+        raise ValueError(
+            f"a chunk of x has shape {array.shape}, but x.chunks gives it {shape}; "
+            "declare the right chunks where x is made"
+        )
+    if not np.can_cast(array.dtype, dtype, "same_kind"):
+        raise TypeError(
+            f"a chunk of x has dtype {array.dtype}, but x.dtype is {dtype}; "
+            "declare the right dtype where x is made"
+        )
+    return array[tuple(piece.source for piece in pieces)].astype(dtype, copy=False)
+
+
+def _gather(cuts: tuple[_Cut, ...], chunks: Sequence[Any], dtype: np.dtype[Any]) -> Array:
+    """The inputs of a task as one array."""
+    places = list(itertools.product(*(cut.pieces for cut in cuts)))
+    parts = [_part_of(chunk, pieces, dtype) for chunk, pieces in zip(chunks, places, strict=True)]
+    if len(parts) == 1:
+        return parts[0]
+    shape = tuple(cut.size for cut in cuts)
+    block = allocate(shape, dtype, "the input of one task")
+    if any(map(is_masked, parts)):
+        block = np.ma.MaskedArray(block, np.zeros(shape, bool))
+    for part, pieces in zip(parts, places, strict=True):
+        block[tuple(piece.target for piece in pieces)] = part
+    return block
+
+
+def _pool_chunks(
+    pool: Pool, r: Reduction, dtype: np.dtype[Any], cuts: tuple[_Cut, ...], *chunks: Any
+) -> Array:
+    block = _gather(cuts, chunks, dtype)
+    return pool(block, Geometry.of(block.shape, [cut.windows for cut in cuts]), r)
+
+
+def pool_lazily(x: DaskArray, geometry: Geometry, r: Reduction, pool: Pool) -> DaskArray:
+    """The Dask array of what `pool` would give for the whole of `x`."""
+    axes = [_cut_axis(*axis) for axis in zip(geometry.windows, x.chunks, strict=True)]
+    token = tokenize(x.name, x.chunks, repr(r), *map(_fingerprint, geometry.windows))
+    name = f"{r.operation.name}_pool-{token}"
+
+    source, dtype, tasks = x.name, x.dtype, dict[Any, Any]()
+    reads = [[[piece.chunk for piece in cut.pieces] for cut in axis] for axis in axes]
+    for key, cuts, indices in zip(
+        itertools.product([name], *(range(len(axis)) for axis in axes)),
+        itertools.product(*axes),
+        itertools.product(*reads),
+        strict=True,
+    ):
+        # Bound here, or Dask would search the tuples for keys.
+        task = functools.partial(_pool_chunks, pool, r, dtype, cuts)
+        tasks[key] = (task, *itertools.product([source], *indices))
+
+    graph = HighLevelGraph.from_collections(name, tasks, dependencies=[x])  # type: ignore[list-item]
+    chunks = tuple(tuple(cut.outputs for cut in axis) for axis in axes)
+    return DaskArray(graph, name, chunks, meta=meta_from_array(x, dtype=r.dtype))

@@ -1,0 +1,93 @@
+"""From the arguments of fractional pooling to its cells."""
+
+from typing import Any, NamedTuple
+
+from .._check.layout import Layout, layout_of
+from .._check.reduction import Describe
+from .._check.sequences import (
+    Gaps,
+    cell_counts,
+    cell_geometry,
+    checked,
+    draw,
+    even_gaps,
+    ratios_of,
+    seeds_of,
+    spatial_ratios,
+)
+from .._check.values import flag, integers, remembered
+from .._check.windows import check_gradient
+from .._model.geometry import Geometry, Shape
+from .._model.windows import Ints
+from .._run.pooling import Pooling
+from .._run.prepared import prepared
+
+
+class Draw(NamedTuple):
+    """The caller's arguments that choose random cells, unchecked."""
+
+    pooling_ratio: Any
+    output_size: Any
+    pseudo_random: Any
+    deterministic: Any
+    seed: Any
+    seed2: Any
+
+
+class CellRule(NamedTuple):
+    layout: Layout
+    overlapping: bool
+
+    def __call__(self, shape: Shape, gaps: Gaps) -> Geometry:
+        return cell_geometry(shape, self.layout.spatial, self.overlapping, gaps)
+
+    def backward(self, grad_shape: Shape, given: tuple[Shape, Gaps]) -> Geometry:
+        geometry = self(*given)
+        check_gradient(geometry, grad_shape)
+        return geometry
+
+
+@remembered
+def cell_pooling(
+    shape: Shape, describe: Describe, dtype: Any, data_format: Any, overlapping: Any
+) -> tuple[Pooling, CellRule]:
+    """A forward call gives the `Gaps` of its cells, and a backward one the input's shape too."""
+    rule, r = (
+        CellRule(layout_of(shape, data_format), flag("overlapping", overlapping)),
+        describe(dtype),
+    )
+    return Pooling(rule.backward if r.operation.backward else rule, r), rule
+
+
+class _Grid(NamedTuple):
+    """The spatial sizes, and how they are to be cut."""
+
+    sizes: Shape
+    gaps: Gaps
+    nbytes: int = 0
+
+
+def _grid(layout: Layout, shape: Shape, ratios: Any, counts: Any) -> _Grid:
+    if counts is None:
+        outputs = cell_counts(layout, shape, spatial_ratios(layout, ratios))
+    else:
+        outputs = layout.spatial_sizes(layout.resized("output_size", shape, counts))
+    sizes = layout.spatial_sizes(shape)
+    return _Grid(sizes, even_gaps(sizes, outputs))
+
+
+def forward_cells(
+    layout: Layout, shape: Shape, given: Draw, sequences: Any
+) -> tuple[list[Ints], Gaps]:
+    """The boundaries are the caller's to keep."""
+    ratios, counts, pseudo_random, deterministic, seed, seed2 = given
+    seeds = seeds_of(seed, seed2, flag("deterministic", deterministic))
+    pseudo_random = flag("pseudo_random", pseudo_random)
+    if (ratios is None) + (counts is None) + (sequences is None) != 2:
+        raise ValueError("give exactly one of pooling_ratio, output_size and sequences")
+    if sequences is not None:
+        return checked(sequences, layout.spatial_sizes(shape))
+    ratios = None if ratios is None else ratios_of(ratios)
+    counts = None if counts is None else integers("output_size", counts, 0)
+    sizes, gaps, _ = prepared(_grid, layout, shape, ratios, counts)
+    return draw(sizes, gaps, pseudo_random, seeds), gaps

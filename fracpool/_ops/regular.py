@@ -1,0 +1,420 @@
+"""Pooling over evenly spaced windows."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal, overload
+
+from .._check import reduction
+from .._check.arrays import as_input
+from .._check.options import Divisor, PoolingConvention
+from .._check.values import flag, shape_of
+from .._model.geometry import Shape
+from .windows import regular_pooling, regular_rule, with_indices
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike
+    from typing_extensions import Unpack
+
+    from .._types import (
+        Array,
+        Convention,
+        DivisorLike,
+        Indices,
+        Lazy,
+        MeanOptions,
+        MissingOptions,
+        Padding,
+        Sizes,
+        SumOptions,
+        WindowOptions,
+    )
+
+
+@overload
+def max_pool(
+    x: Lazy,
+    ksize: Sizes,
+    strides: Sizes | None = None,
+    padding: Padding = "VALID",
+    **options: Unpack[MissingOptions],
+) -> Lazy: ...
+@overload
+def max_pool(
+    x: ArrayLike,
+    ksize: Sizes,
+    strides: Sizes | None = None,
+    padding: Padding = "VALID",
+    *,
+    return_indices: Literal[False] = False,
+    **options: Unpack[MissingOptions],
+) -> Array: ...
+@overload
+def max_pool(
+    x: ArrayLike,
+    ksize: Sizes,
+    strides: Sizes | None = None,
+    padding: Padding = "VALID",
+    *,
+    return_indices: Literal[True],
+    **options: Unpack[MissingOptions],
+) -> tuple[Array, Indices]: ...
+@overload
+def max_pool(
+    x: ArrayLike,
+    ksize: Sizes,
+    strides: Sizes | None = None,
+    padding: Padding = "VALID",
+    *,
+    return_indices: bool,
+    **options: Unpack[MissingOptions],
+) -> Array | tuple[Array, Indices]: ...
+def max_pool(
+    x: Any,
+    ksize: Sizes,
+    strides: Sizes | None = None,
+    padding: Padding = "VALID",
+    *,
+    dilation: Sizes = 1,
+    convention: Convention = PoolingConvention.VALID,
+    ceil_mode: bool = False,
+    data_format: str | None = None,
+    skip_nan: bool = False,
+    nodata: float | None = None,
+    return_indices: bool = False,
+    out: Array | None = None,
+) -> Any:
+    """Take the largest value in each window. Padding never wins; NaN always does.
+
+    Parameters
+    ----------
+    x : array_like
+        Bool, integers or floats. A masked array or a Dask array gives one back.
+    ksize : int or sequence of int
+        The window's size: one number, one per spatial axis, or one per axis of `x`,
+        which may then pool over channels too.
+    strides : int or sequence of int, optional
+        The distance between windows, given like `ksize`, which is the default.
+    padding : str, int or sequence, optional
+        "VALID", "SAME", "SAME_LOWER", one number, or a number or a (before, after)
+        pair per axis.
+    dilation : int or sequence of int, optional
+        The distance between a window's taps, given like `ksize`.
+    convention : PoolingConvention or str, optional
+        ``FULL`` keeps a last window that does not fit.
+    ceil_mode : bool, optional
+        Keep that window only if it starts before the trailing padding.
+    data_format : str, optional
+        A letter per axis: N and C are left alone, and D, H and W are pooled. The
+        default is "W", "HW", "NHWC" or "NDHWC" for 1, 2, 4 or 5 axes.
+    skip_nan : bool, optional
+        Leave NaN out. A window with nothing left gives NaN.
+    nodata : number, optional
+        Leave this value out. A window with nothing left gives it.
+    return_indices : bool, optional
+        Also return where the maxima lie.
+    out : ndarray, optional
+        Filled and returned. It has the result's shape and dtype, and does not overlap `x`.
+
+    Returns
+    -------
+    maxima : ndarray
+        In the dtype of `x`; its lowest value where a window holds only padding.
+    indices : ndarray of int64
+        If asked for: each winner's row-major position in its spatial plane, or -1.
+        The first of equal maxima wins, and so does the last NaN.
+
+    Examples
+    --------
+    >>> fp.max_pool([[1, 2, 3, 0], [5, 4, 1, 1]], 2, return_indices=True)
+    (array([[5, 3]]), array([[4, 2]]))
+    """
+    x = as_input(x)
+    window = ksize, strides, padding, dilation, convention, ceil_mode, data_format
+    pooling = regular_pooling(x.shape, window, reduction.maximum, x.dtype, skip_nan, nodata)
+    if return_indices is False or not flag("return_indices", return_indices):
+        return pooling.run(x, out)
+    return with_indices(pooling).run(x, out)
+
+
+@overload
+def min_pool(
+    x: Lazy,
+    ksize: Sizes,
+    strides: Sizes | None = None,
+    padding: Padding = "VALID",
+    **options: Unpack[MissingOptions],
+) -> Lazy: ...
+@overload
+def min_pool(
+    x: ArrayLike,
+    ksize: Sizes,
+    strides: Sizes | None = None,
+    padding: Padding = "VALID",
+    *,
+    return_indices: Literal[False] = False,
+    **options: Unpack[MissingOptions],
+) -> Array: ...
+@overload
+def min_pool(
+    x: ArrayLike,
+    ksize: Sizes,
+    strides: Sizes | None = None,
+    padding: Padding = "VALID",
+    *,
+    return_indices: Literal[True],
+    **options: Unpack[MissingOptions],
+) -> tuple[Array, Indices]: ...
+@overload
+def min_pool(
+    x: ArrayLike,
+    ksize: Sizes,
+    strides: Sizes | None = None,
+    padding: Padding = "VALID",
+    *,
+    return_indices: bool,
+    **options: Unpack[MissingOptions],
+) -> Array | tuple[Array, Indices]: ...
+def min_pool(
+    x: Any,
+    ksize: Sizes,
+    strides: Sizes | None = None,
+    padding: Padding = "VALID",
+    *,
+    dilation: Sizes = 1,
+    convention: Convention = PoolingConvention.VALID,
+    ceil_mode: bool = False,
+    data_format: str | None = None,
+    skip_nan: bool = False,
+    nodata: float | None = None,
+    return_indices: bool = False,
+    out: Array | None = None,
+) -> Any:
+    """Take the smallest value in each window: the mirror of `max_pool`, with its arguments.
+
+    Examples
+    --------
+    >>> fp.min_pool([3, 1, 4, 1, 5], 3, 1, "SAME")
+    array([1, 1, 1, 1, 1])
+    """
+    x = as_input(x)
+    window = ksize, strides, padding, dilation, convention, ceil_mode, data_format
+    pooling = regular_pooling(x.shape, window, reduction.minimum, x.dtype, skip_nan, nodata)
+    if return_indices is False or not flag("return_indices", return_indices):
+        return pooling.run(x, out)
+    return with_indices(pooling).run(x, out)
+
+
+@overload
+def avg_pool(
+    x: Lazy,
+    ksize: Sizes,
+    strides: Sizes | None = None,
+    padding: Padding = "VALID",
+    **options: Unpack[MeanOptions],
+) -> Lazy: ...
+@overload
+def avg_pool(
+    x: ArrayLike,
+    ksize: Sizes,
+    strides: Sizes | None = None,
+    padding: Padding = "VALID",
+    **options: Unpack[MeanOptions],
+) -> Array: ...
+def avg_pool(
+    x: Any,
+    ksize: Sizes,
+    strides: Sizes | None = None,
+    padding: Padding = "VALID",
+    *,
+    dilation: Sizes = 1,
+    convention: Convention = PoolingConvention.VALID,
+    ceil_mode: bool = False,
+    data_format: str | None = None,
+    skip_nan: bool = False,
+    nodata: float | None = None,
+    divisor: DivisorLike = Divisor.EXCLUDE_PADDING,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+) -> Any:
+    """Average each window. Missing elements leave the divisor too.
+
+    Parameters
+    ----------
+    x, skip_nan, nodata, out
+        As in `max_pool`.
+    ksize, strides, padding, dilation, convention, ceil_mode, data_format
+        The windows, as in `max_pool`.
+    divisor : Divisor, str or int, optional
+        Divide by the number of real elements, by the window's full size, or by this number.
+    dtype : dtype, optional
+        The result's dtype. An integer one gives the exact mean rounded half to even, or
+        a ValueError if it cannot hold that.
+
+    Returns
+    -------
+    ndarray
+        By default in the dtype of a float `x`, and otherwise float64.
+
+    Examples
+    --------
+    >>> image = np.array([[255, 254, 1, 2], [253, 253, 2, 2]], np.uint8)
+    >>> fp.avg_pool(image, 2)
+    array([[253.75,   1.75]])
+    >>> fp.avg_pool(image, 2, dtype=np.uint8)
+    array([[254,   2]], dtype=uint8)
+    """
+    x = as_input(x)
+    window = ksize, strides, padding, dilation, convention, ceil_mode, data_format
+    pooling = regular_pooling(
+        x.shape, window, reduction.mean, x.dtype, divisor, dtype, skip_nan, nodata
+    )
+    return pooling.run(x, out)
+
+
+@overload
+def sum_pool(
+    x: Lazy,
+    ksize: Sizes,
+    strides: Sizes | None = None,
+    padding: Padding = "VALID",
+    **options: Unpack[SumOptions],
+) -> Lazy: ...
+@overload
+def sum_pool(
+    x: ArrayLike,
+    ksize: Sizes,
+    strides: Sizes | None = None,
+    padding: Padding = "VALID",
+    **options: Unpack[SumOptions],
+) -> Array: ...
+def sum_pool(
+    x: Any,
+    ksize: Sizes,
+    strides: Sizes | None = None,
+    padding: Padding = "VALID",
+    *,
+    dilation: Sizes = 1,
+    convention: Convention = PoolingConvention.VALID,
+    ceil_mode: bool = False,
+    data_format: str | None = None,
+    skip_nan: bool = False,
+    nodata: float | None = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+) -> Any:
+    """Add up each window.
+
+    Parameters
+    ----------
+    x, skip_nan, nodata, out
+        As in `max_pool`.
+    ksize, strides, padding, dilation, convention, ceil_mode, data_format
+        The windows, as in `max_pool`.
+    dtype : dtype, optional
+        The result's dtype. A sum that an integer one cannot hold is a ValueError.
+
+    Returns
+    -------
+    ndarray
+        By default in the dtype that `numpy.sum` would give.
+
+    Examples
+    --------
+    >>> fp.sum_pool(np.array([200, 200, 1, 2], np.uint8), 2)
+    array([400,   3], dtype=uint64)
+    """
+    x = as_input(x)
+    window = ksize, strides, padding, dilation, convention, ceil_mode, data_format
+    pooling = regular_pooling(x.shape, window, reduction.total, x.dtype, dtype, skip_nan, nodata)
+    return pooling.run(x, out)
+
+
+@overload
+def lp_pool(
+    x: Lazy,
+    p: float,
+    ksize: Sizes,
+    strides: Sizes | None = None,
+    padding: Padding = "VALID",
+    **options: Unpack[WindowOptions],
+) -> Lazy: ...
+@overload
+def lp_pool(
+    x: ArrayLike,
+    p: float,
+    ksize: Sizes,
+    strides: Sizes | None = None,
+    padding: Padding = "VALID",
+    **options: Unpack[WindowOptions],
+) -> Array: ...
+def lp_pool(
+    x: Any,
+    p: float,
+    ksize: Sizes,
+    strides: Sizes | None = None,
+    padding: Padding = "VALID",
+    *,
+    dilation: Sizes = 1,
+    convention: Convention = PoolingConvention.VALID,
+    ceil_mode: bool = False,
+    data_format: str | None = None,
+    out: Array | None = None,
+) -> Any:
+    """Take the Lp norm of each window, ``sum(abs(x) ** p) ** (1 / p)``.
+
+    Parameters
+    ----------
+    x, out
+        As in `max_pool`.
+    p : float
+        Positive. Infinity gives the largest magnitude.
+    ksize, strides, padding, dilation, convention, ceil_mode, data_format
+        The windows, as in `max_pool`.
+
+    Returns
+    -------
+    ndarray
+        In the dtype of a float `x`, and otherwise float64.
+
+    Examples
+    --------
+    >>> fp.lp_pool([3.0, -4.0, 5.0, 12.0], 2, 2)
+    array([ 5., 13.])
+    """
+    x = as_input(x)
+    window = ksize, strides, padding, dilation, convention, ceil_mode, data_format
+    pooling = regular_pooling(x.shape, window, reduction.norm, x.dtype, p)
+    return pooling.run(x, out)
+
+
+def output_shape(
+    input_shape: Sizes,
+    ksize: Sizes,
+    strides: Sizes | None = None,
+    padding: Padding = "VALID",
+    *,
+    dilation: Sizes = 1,
+    convention: Convention = PoolingConvention.VALID,
+    ceil_mode: bool = False,
+    data_format: str | None = None,
+) -> Shape:
+    """Tell the shape that pooling would give, without pooling.
+
+    Parameters
+    ----------
+    input_shape : sequence of int
+    ksize, strides, padding, dilation, convention, ceil_mode, data_format
+        The windows, as in `max_pool`.
+
+    Returns
+    -------
+    tuple of int
+
+    Examples
+    --------
+    >>> fp.output_shape((8, 112, 112, 64), 3, 2, 1)
+    (8, 56, 56, 64)
+    """
+    shape = shape_of("input_shape", input_shape)
+    window = ksize, strides, padding, dilation, convention, ceil_mode, data_format
+    return regular_rule(shape, window)(shape).out_shape

@@ -1,0 +1,47 @@
+"""The checks of a call with evenly spaced windows, remembered by its options."""
+
+from functools import partial
+from typing import Any
+
+from .._check.reduction import Describe
+from .._check.values import remembered, typed_cache
+from .._check.windows import RegularRule, hashable_window, transposed_rule
+from .._model.geometry import Shape
+from .._run.pooling import Pooling
+
+# The caller's ksize, strides, padding, dilation, convention, ceil_mode and data_format, unchecked.
+Window = tuple[Any, ...]
+
+_rule = remembered(RegularRule)
+_PLAIN = frozenset([int, str, type(None)])  # what is not one of these may be a sequence
+
+
+def regular_rule(shape: Shape, window: Window) -> RegularRule:
+    return _rule(shape, *hashable_window(*window[:4]), *window[4:])
+
+
+def _checked(shape: Shape, describe: Describe, *arguments: Any) -> Pooling:
+    """The arguments are a `Window`, and then those of `describe`."""
+    rule, r = RegularRule(shape, *arguments[:7]), describe(*arguments[7:])
+    return Pooling(partial(transposed_rule, rule) if r.operation.backward else rule, r)
+
+
+_checked_before = typed_cache(lambda rank, *options: _checked((1,) * rank, *options))
+
+
+def regular_pooling(shape: Shape, window: Window, describe: Describe, *options: Any) -> Pooling:
+    """`remembered` would cost a tiny call a tenth of its time, so it is written out."""
+    plain = type(window[0]) is type(window[3]) is int
+    if not (plain and type(window[1]) in _PLAIN and type(window[2]) in _PLAIN):
+        window = hashable_window(*window[:4]) + window[4:]
+    try:
+        return _checked_before(len(shape), describe, *window, *options)
+    except (TypeError, ValueError):
+        pass  # perhaps only that an argument cannot be hashed: let the checks name it
+    return _checked(shape, describe, *window, *options)
+
+
+def with_indices(pooling: Pooling) -> Pooling:
+    assert isinstance(pooling.rule, RegularRule)
+    pooling.rule.check_indexable()
+    return pooling.with_indices

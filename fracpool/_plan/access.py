@@ -1,0 +1,117 @@
+"""How kernels reach arrays that are not contiguous."""
+
+import math
+from typing import Literal, NamedTuple
+
+from .._model.windows import Regular
+from ..kernels.runtime.jit import Code
+from ..kernels.shape.records import View
+from ..kernels.switches import switches
+from ..kernels.vector.records import words_in
+from ..kernels.views.gather import views
+from .choice import Choice
+from .fold import Folded
+from .strides import Strided, packed, view_record
+
+# A gathered tile may be this part of its array, within these bounds.
+GATHERED_SHARE, GATHERED_BYTES = 1 / 8, (256 << 10, 16 << 20)
+# About the longest strip.
+_STRIP_BYTES = 128 << 10
+
+VIEWS: Code = views()
+Reading = Literal[
+    "in place",
+    "read in place where pages allow",
+    "copied a tile at a time",
+    "copied a vector at a time",
+]
+
+
+class Arrays(NamedTuple):
+    """The arrays of a call, with their axes in the kernels' order."""
+
+    src: Strided
+    mask: Strided | None
+    dst: Strided
+
+    def joins(self, axis: int, later: int) -> bool:
+        return all(x.joins(axis, later) for x in self if x)
+
+    def folded(self, folded: Folded, backward: bool) -> "Arrays":
+        inputs = [*folded.outer, *(w.size for w in folded.pooled), folded.channels]
+        outputs = [*folded.outer, *(w.outputs for w in folded.pooled), folded.channels]
+        sources, results = (outputs, inputs) if backward else (inputs, outputs)
+
+        def fold(x: Strided, sizes: list[int]) -> Strided:
+            pairs = zip(folded.axes, sizes, strict=True)
+            return Strided(
+                sizes, [x.strides[axis] if n > 1 else 0 for axis, n in pairs], x.itemsize
+            )
+
+        mask = self.mask and fold(self.mask, sources)
+        return Arrays(fold(self.src, sources), mask, fold(self.dst, results))
+
+
+def _tile_bytes(src: Strided, folded: Folded, backward: bool) -> int:
+    """Roughly the most that one tile reads."""
+    extents = []
+    for w in folded.pooled:
+        if not backward:
+            extents.append(min(w.extent, w.size))
+        elif type(w) is Regular:
+            extents.append(min(w.extent // w.stride + 1, w.outputs))
+        else:
+            extents.append(w.outputs // w.size + 2)
+    *lines, taps = extents
+    pixel = min(folded.channels * src.itemsize, _STRIP_BYTES)
+    row = min(src.shape[-2] * pixel, max(_STRIP_BYTES, 2 * taps * pixel))
+    return row * math.prod(
+        min(2 * n, size) for n, size in zip(lines[::-1], src.shape[-3::-1], strict=False)
+    )
+
+
+def _is_followed(src: Strided, mask: Strided | None, choice: Choice) -> bool:
+    """Whether the kernel can follow the source's strides."""
+    run = 1 + choice.has_w + choice.route[0].family.takes_planes
+    if src.contiguous_from() > len(src.shape) - run or any(s % src.itemsize for s in src.strides):
+        return False
+    return mask is None or [s * src.itemsize for s in mask.strides] == src.strides
+
+
+def reading_of(arrays: Arrays, folded: Folded, choice: Choice) -> Reading:
+    src, mask, _ = arrays
+    if 0 in src.shape:
+        return "in place"
+    is_followed = _is_followed(src, mask, choice)
+    if is_followed and min(src.strides) >= 0 and not src.block():
+        return "in place"
+    least, most = GATHERED_BYTES
+    limit = min(max(math.prod(src.shape) * src.itemsize * GATHERED_SHARE, least), most)
+    if _tile_bytes(src, folded, choice.job.r.operation.backward) * switches.shrink > limit:
+        return "copied a vector at a time"
+    return (
+        "read in place where pages allow"
+        if is_followed and mask is None
+        else "copied a tile at a time"
+    )
+
+
+def needs_views(arrays: Arrays, reading: Reading) -> bool:
+    return reading != "in place" or bool(arrays.dst.contiguous_from())
+
+
+def views_record(arrays: Arrays, reading: Reading, kept: list[bytes], compiles: bool) -> bytes:
+    """A `kernels.shape.records.Views`. It points into what is added to `kept`."""
+    src, mask, dst = arrays
+    gather, fetch, put = VIEWS.addresses if compiles and needs_views(arrays, reading) else (1, 1, 1)
+    absent, is_staged = [0] * words_in(View), dst.contiguous_from()
+    return packed([
+        gather if reading in ("read in place where pages allow", "copied a tile at a time") else 0,
+        fetch if reading == "copied a vector at a time" else 0,
+        put if is_staged else 0,
+        "in place" in reading and 0 not in src.shape,
+        src.block(),
+        *view_record(src, kept),
+        *(view_record(mask, kept) if mask else absent),
+        *(view_record(dst, kept) if is_staged else absent),
+    ])  # fmt: skip

@@ -1,0 +1,28 @@
+"""The kernel families. A job goes to the first that suits it."""
+
+from .accumulate import Accumulate
+from .argmax import ArgmaxDirect, ArgmaxHorizontal, ArgmaxPermute
+from .broadcast import Broadcast
+from .deinterleave import Deinterleave
+from .direct import Direct
+from .family import Family
+from .horizontal import Horizontal
+from .permute import Permute
+from .prefix_suffix import PrefixSuffix
+from .shift import Shift
+from .stencil import Stencil
+
+FAMILIES: list[Family] = [
+    ArgmaxHorizontal(),
+    ArgmaxPermute(),
+    ArgmaxDirect(),
+    Broadcast(),
+    Stencil(),
+    Deinterleave(),
+    Shift(),
+    Horizontal(),
+    Permute(),
+    PrefixSuffix(),
+    Accumulate(),
+    Direct(),
+]

@@ -1,0 +1,36 @@
+"""Any short windows of narrow pixels: cells, adaptive windows, long strides and gradients."""
+
+from ...kernels.reduce.elements import size_of
+from ...kernels.reduce.reducer import Reducer
+from ...kernels.rows.permute import permute
+from ...kernels.runtime.jit import Code
+from ...kernels.target import VECTOR_BYTES
+from ..job import Job, Stage, most_taps
+from .family import Cutting, Family
+from .variants import FUSED_TAPS, UNROLLED_TAPS, stack_cutting, steps_axes
+
+# It pays a permute per tap.
+MOST_TAPS = 8
+# With more lines under a row, a first stage is quicker.
+FUSED_LINES = 4
+
+
+class Permute(Family):
+    name, lanes_along = "permute", "row"
+    has_general_form, has_ordered_form, permutes, merges_seamless = True, True, True, True
+
+    def suits(self, job: Job) -> bool:
+        return job.is_narrow and (job.last.longest <= MOST_TAPS or job.last.rough or job.general)
+
+    def works_alone(self, job: Job) -> bool:
+        unrolls = most_taps(job.axes) <= FUSED_TAPS and job.last.longest <= UNROLLED_TAPS
+        return job.general or not job.leading or (unrolls and most_taps(job.leading) <= FUSED_LINES)
+
+    def code(self, stage: Stage, r: Reducer) -> Code:
+        return permute(r, *steps_axes(stage, 3))
+
+    def lanes(self, stage: Stage, dtype: str) -> int:
+        return VECTOR_BYTES // max(size_of(dtype), 4)
+
+    def cutting(self, stage: Stage, r: Reducer, usual: Cutting) -> Cutting:
+        return stack_cutting(stage, r, usual)

@@ -1,0 +1,123 @@
+"""The parts of a variant, and the widths, that several families work out alike."""
+
+import math
+
+from ..._model.windows import ceil_div
+from ...kernels.loops.taps import Axis
+from ...kernels.reduce.elements import size_of
+from ...kernels.reduce.reducer import Reducer
+from ...kernels.rows.permute import Counts
+from ...kernels.switches import switches
+from ...kernels.target import VECTOR_BYTES, covering
+from ..job import Job, Stage, most_taps
+from ..outline import MANY_PLANES, Bounds
+from .family import Cutting
+
+# Windows up to this long get unrolled code; longer ones share kernels that loop.
+UNROLLED_TAPS = 7
+# The taps of unrolled code over two axes, which must fit in registers.
+FUSED_TAPS = 16
+# With more lines than this in flight, prefetches evict each other from the first cache.
+PREFETCHED_LINES = 4
+# A kernel per stride keeps only one lane in so many.
+LONGEST_STRIDE = 8
+# The registers in a vector: each state, and its companion, must stay in registers.
+# Only powers of two: LLVM carries other sizes across a branch lane by lane.
+WIDTHS = (4, 2, 1)
+# The code around a vector costs about as much as this many registers of work.
+LOOP_COST, UNROLLED_LOOP_COST = 2.0, 0.3
+# A stack's input and output should stay in the first cache while the next one's arrive.
+STACK_BYTES = 16 << 10
+
+
+def registers_for(windows: Bounds, length: int, dtype: str) -> int:
+    """The width that covers a run most cheaply."""
+    lanes = VECTOR_BYTES // size_of(dtype)
+    loop_cost = UNROLLED_LOOP_COST if windows.longest <= UNROLLED_TAPS else LOOP_COST
+    return min(WIDTHS, key=lambda width: ceil_div(length, width * lanes) * (width + loop_cost))
+
+
+def strided_row_lanes(stage: Stage, dtype: str) -> int:
+    """A vector of results takes `stride` times its registers of input."""
+    stride, row, lanes = stage.own.stride, stage.job.row, VECTOR_BYTES // size_of(dtype)
+    registers = min(registers_for(stage.own, row, dtype), max(WIDTHS[0] // stride, 1))
+    if stride > 1 and registers == 1:
+        lanes = min(lanes, covering(row))
+    return max(lanes * registers, covering(stage.run) if stride > 1 else 1)
+
+
+def is_stacked(job: Job) -> bool:
+    """Whether a family along rows should take each A window down several planes at once."""
+    has_rows = bool(job.leading) and not all(b.whole for b in job.leading)
+    return job.has_tiny_planes and has_rows and not merges_rows(job)
+
+
+def merges_rows(job: Job) -> bool:
+    """Whether each outermost window can be a plane. Runs of alike rows then span the planes."""
+    return job.outline.seamless and not (job.r.indices or job.r.operation.backward or job.general)
+
+
+def stack_cutting(stage: Stage, r: Reducer, usual: Cutting) -> Cutting:
+    if not (stage.first and is_stacked(stage.job)):
+        return usual
+    return Cutting(STACK_BYTES // switches.shrink // size_of(r.source), 0, 0, 1, MANY_PLANES)
+
+
+def is_listed(stage: Stage) -> bool:
+    """Whether the kernel finds its A taps in a list. A general one always does."""
+    return stage.first and (stage.job.general or len(stage.a) > 1)
+
+
+def looping_a(stage: Stage) -> Axis:
+    return Axis(bool(stage.a) or is_listed(stage), (), listed=is_listed(stage))
+
+
+def _unrolled(stage: Stage, axes: tuple[Bounds, ...], most: int, stacked: bool = False) -> Axis:
+    """Unroll the `most` longest counts of some axes taken as one: nearly all windows have them."""
+    longest = most_taps(axes)
+    if stage.job.general or longest > UNROLLED_TAPS:
+        return Axis(True, (), listed=len(axes) > 1)
+    shortest = max(math.prod(b.shortest for b in axes), longest + 1 - most, 1)
+    fresh = min(math.prod(b.spacing for b in axes), longest)
+    pace = axes[0].pace if len(axes) == 1 and not stacked else None
+    return Axis(
+        pooled=True,
+        unrolled=tuple(range(shortest, longest + 1)),
+        fresh=fresh if fresh <= PREFETCHED_LINES and stage.first and not stacked else 0,
+        paced=pace is not None,
+        stacked=stacked,
+        listed=len(axes) > 1,
+    )
+
+
+def rows_a(stage: Stage, most: int = 3) -> Axis:
+    """A, for a family along rows."""
+    if stage.job.general or most_taps(stage.a) > UNROLLED_TAPS:
+        return looping_a(stage)
+    if not stage.a:
+        return Axis()
+    axis = _unrolled(stage, stage.a, most, is_stacked(stage.job))
+    return axis._replace(repeats=axis.paced and stage.a[0].pace == 0)
+
+
+def runs_axes(stage: Stage) -> tuple[Axis, Axis]:
+    """A and B, for a family along the channels."""
+    most = 2 if stage.a and stage.own.longest > 1 else 3  # two axes multiply their forms
+    a_axis = _unrolled(stage, stage.a, most) if stage.a else Axis()
+    b_axis = _unrolled(stage, (stage.own,), most)
+    if not 0 < max(a_axis.unrolled, default=0) * max(b_axis.unrolled, default=0) <= FUSED_TAPS:
+        return looping_a(stage), Axis(True, ())
+    if not stage.a and stage.own.longest >= 4:
+        # Along one axis, two variants serve all the longer windows.
+        longest = stage.own.longest | 1
+        fresh = b_axis.fresh and (1 if b_axis.fresh == 1 else min(longest, PREFETCHED_LINES))
+        b_axis = b_axis._replace(unrolled=tuple(range(longest - 2, longest + 1)), fresh=fresh)
+    return a_axis, b_axis
+
+
+def steps_axes(stage: Stage, most: int) -> tuple[Axis, Counts]:
+    """A and W, for a family that takes a row in the steps of `permute`."""
+    axis, w = rows_a(stage, most), stage.own
+    if w.longest <= UNROLLED_TAPS and 0 < w.longest * max(axis.unrolled, default=0) <= FUSED_TAPS:
+        return axis, Counts(w.shortest, w.longest, w.dilation * stage.run == 1)
+    return looping_a(stage), Counts(0, 0, False)

@@ -1,0 +1,107 @@
+"""A kind of call, as the families look at it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from .._model.operations import Max, Norm, Reduction
+from ..kernels.loops.rows import STACKED_PLANE
+from ..kernels.reduce.elements import decoded, size_of
+from ..kernels.switches import switches
+from ..kernels.target import VECTOR_BYTES
+from .outline import UNIT_BOUNDS, Bounds, Outline
+
+# What stands for the length of a row that is not known to be short.
+LONG_ROW = 1 << 20
+
+
+def most_taps(axes: Iterable[Bounds]) -> int:
+    return math.prod([bounds.longest for bounds in axes])
+
+
+@dataclass(frozen=True)
+class Job:
+    """An array as (planes, *leading, last, channels)."""
+
+    r: Reduction
+    outline: Outline
+    axes: tuple[Bounds, ...]
+    channels: int
+    fetches: bool = False  # the source is a view whose windows are too large to gather
+    feeds: bool = False  # it is the part of a job that a first stage pools into scratch rows
+
+    @classmethod
+    def of(cls, outline: Outline, r: Reduction, fetches: bool) -> Job:
+        axes = outline.axes
+        # Which axes "SAME" or a ceiling pads depends on their sizes, so take all as padded.
+        if any(bounds.padded for bounds in axes):
+            uneven = any(bounds.uneven for bounds in axes if bounds.stride)
+            axes = tuple(replace(b.with_padding(), uneven=b.uneven or uneven) for b in axes)
+        if r.operation.backward:
+            axes = tuple(bounds.transposed() for bounds in axes)
+        return cls(r, outline, axes, outline.channels, fetches)
+
+    def front(self) -> Job:
+        """The leading axes, with all of a row for their channels."""
+        row = self.row * self.last.spacing
+        return replace(self, axes=self.leading or (UNIT_BOUNDS,), channels=row, feeds=True)
+
+    @property
+    def leading(self) -> tuple[Bounds, ...]:
+        return self.axes[:-1]
+
+    @property
+    def last(self) -> Bounds:
+        return self.axes[-1]
+
+    @property
+    def taps(self) -> int:
+        return most_taps(self.axes) if self.r.operation.backward else self.outline.taps
+
+    @property
+    def selects(self) -> bool:
+        """Whether each result is one of its taps."""
+        operation = self.r.operation
+        return isinstance(operation, Max) or operation == Norm(math.inf)
+
+    @property
+    def lanes(self) -> int:
+        """The most that a register can have."""
+        return VECTOR_BYTES // max(size_of(decoded(self.r.source)), 1 if self.selects else 2)
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether two pixels fit in the lanes of a permute, which are 32 bits or more."""
+        return 2 * self.channels * max(size_of(self.r.source), 4) <= VECTOR_BYTES
+
+    @cached_property
+    def general(self) -> bool:
+        """Whether it takes the kernel that is compiled for no windows in particular."""
+        halves = all(b.shortest == b.longest == 2 for b in self.axes)  # by far the commonest
+        return self.outline.small and not halves and not switches.family
+
+    @property
+    def has_tiny_planes(self) -> bool:
+        """Whether they have too few rows, and too short, to repay setting each up."""
+        return 0 < self.outline.plane <= STACKED_PLANE and not self.general
+
+    @property
+    def row(self) -> int:
+        """A bound on the elements in a row of the result."""
+        is_known = self.has_tiny_planes and not self.r.operation.backward
+        return self.outline.row if is_known else LONG_ROW
+
+
+class Stage(NamedTuple):
+    """What one kernel does of a job."""
+
+    job: Job
+    a: tuple[Bounds, ...]  # the axes that it pools in front of its own
+    own: Bounds  # B, or W
+    run: int  # the contiguous elements under each tap of that
+    first: bool  # it reads the caller's array, not scratch
+    last: bool  # it writes the caller's array

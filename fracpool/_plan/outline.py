@@ -1,0 +1,181 @@
+"""What kernels are chosen by: a folded call, less its sizes.
+
+Calls with one outline share their kernels, so nothing here may vary much with the size of an
+image. Batches of small planes get finer classes, since networks repeat their shapes.
+"""
+
+import bisect
+import functools
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from .._model.windows import Adaptive, Cells, Regular, Windows, ceil_div
+from ..kernels.switches import switches
+from ..kernels.target import covering
+from .fold import Folded, is_whole
+
+# Jobs this small take microseconds on any kernel, and a specialised one far longer to compile.
+SMALL_ELEMENTS, SMALL_TAPS = 1 << 12, 1 << 17
+# A batch has this many planes or more. An image has fewer, even with each channel counted as one.
+MANY_PLANES = 8
+# The most elements, inputs and outputs together, in a plane whose size matters to the choice.
+SMALL_PLANE = 1 << 13
+# Rows and pixels up to these lengths are known exactly, and longer ones to a power of two.
+EXACT_ROW, EXACT_CHANNELS = 16, 1 << 8
+# Longer axes are never a stage's B, whose windows are all listed.
+LISTED_WINDOWS = 1 << 16
+# Lengths that follow from the sizes are rounded up to one of these. They lie where some family
+# changes its width, or a sum its dtype.
+_LENGTHS = (*range(9), 16, 64, 112, 200, 768, 1 << 12, 1 << 14, 1 << 23, 1 << 31, 1 << 63)
+# On images, they are only short or long.
+_SHORT, _LONG = 4, 1 << 23
+
+
+@dataclass(frozen=True, eq=False)  # equal ones come from a cache, and are quick to hash
+class Bounds:
+    """What holds for the windows of an axis, whatever its size."""
+
+    shortest: int
+    longest: int
+    spacing: int  # the most inputs from one window to the next
+    depth: int  # the most windows that hold one input
+    stride: int = 0  # or 0 if they are not evenly spaced windows of a known length
+    dilation: int = 1
+    padded: bool = False
+    uneven: bool = False  # their divisors may differ
+    centre: int | None = None  # if each input has a window around it: the taps before it
+    whole: bool = False  # one window is the axis
+    rough: bool = False  # `longest` may be far too high
+    repeats: bool = False  # neighbours are often the very same
+    slides: bool = True  # taps are adjacent, and starts and stops never fall
+
+    @property
+    def overlap(self) -> float:
+        """About how many windows an input belongs to."""
+        return self.longest / self.stride if self.stride else self.depth
+
+    @property
+    def pace(self) -> int | None:
+        """How far a window lies from the one before it, if that is often the same."""
+        return self.stride or (0 if self.repeats else None)
+
+    def with_padding(self) -> "Bounds":
+        if not self.stride or self.longest == 1:
+            return self
+        return replace(self, padded=True, shortest=min(self.shortest, (self.longest + 1) // 2))
+
+    def transposed(self) -> "Bounds":
+        """Those of the windows that hold each input, which its gradient is a sum over."""
+        extent = (self.longest - 1) * self.dilation + 1
+        step = self.dilation // math.gcd(self.stride or 1, self.dilation)
+        longest = ceil_div(ceil_div(extent, self.stride), step) if self.stride else self.depth
+        return replace(
+            self,
+            shortest=0,
+            longest=longest,
+            spacing=1,
+            depth=self.longest,
+            stride=int(self.stride == 1),
+            dilation=step,
+            padded=True,
+            centre=None if self.centre is None else extent - 1 - self.centre,
+            rough=False,
+            repeats=self.whole or (self.stride or self.shortest) >= 2 * longest,
+        )
+
+
+_bounds = functools.lru_cache(maxsize=1 << 10)(Bounds)
+UNIT_BOUNDS = Bounds(1, 1, 1, 1)
+
+
+class Outline(NamedTuple):
+    axes: tuple[Bounds, ...]
+    channels: int
+    taps: int  # the most in a window
+    small: bool
+    long_axis: bool  # the last has too many windows to list
+    wide_positions: bool  # they take 64 bits
+    # For a batch of small planes, and otherwise 0:
+    plane: int  # the elements of its input and output together
+    row: int  # of its output
+    seamless: bool  # its outermost windows tile their axis
+
+
+def _length(count: int) -> int:
+    return _LENGTHS[bisect.bisect_left(_LENGTHS, count)]
+
+
+def _regular(w: Regular) -> Bounds:
+    size, outputs, taps, stride, dilation, before, counted_taps, counted_room = w
+    last = (outputs - 1) * stride
+    margin = max(before, last - before + (taps - 1) * dilation + 1 - size)
+    if margin <= 0:
+        shortest = taps
+    elif dilation > 1 or margin >= taps or not size:
+        shortest = 0
+    else:
+        shortest = (taps + 1) // 2 if 2 * margin <= taps <= size else 1
+    uneven = counted_room - last <= (counted_taps - 1) * dilation if counted_taps else margin > 0
+    centred = outputs == size and stride == dilation == 1 and 0 <= before < taps
+    depth, centre = -(-taps // stride), before if centred else None
+    return _bounds(
+        shortest, taps, stride, depth, stride, dilation, margin > 0, uneven, centre,
+        False, False, False, dilation == 1,
+    )  # fmt: skip
+
+
+def _sized(w: Windows, is_image: bool, longest_of_all: int) -> Bounds:
+    """For windows whose lengths follow from the size of their axis."""
+    if type(w) is Cells:
+        shortest, depth = w.least_gap, 1 + w.overlapping
+        spacing = max(w.most_gap, shortest + 1)  # or sizes that divide would make a class
+        longest = spacing + w.overlapping
+    elif type(w) is Adaptive:
+        shortest = spacing = ceil_div(w.whole_size, w.whole_outputs)
+        longest, depth = w.longest, _length(ceil_div(w.whole_outputs, w.whole_size) + 1)
+    else:
+        shortest, spacing, longest, depth = w.size, w.size, w.size, 1
+    whole, rough = type(w) is Regular, is_image and type(w) is not Cells
+    if rough:
+        longest = _SHORT if longest_of_all <= _SHORT else max(_length(longest), _LONG)
+        shortest, spacing = 1, longest
+    shortest, longest, spacing = min(shortest, 8), _length(longest), _length(spacing)
+    return _bounds(shortest, longest, spacing, depth, 0, 1, False, not whole, None, whole, rough)
+
+
+def outline_of(folded: Folded) -> Outline:
+    outer, pooled, channels, _ = folded
+    planes, inputs, outputs, taps, axes = math.prod(outer), 1, 1, 1, []
+    for w in pooled:
+        inputs, outputs = inputs * w.size, outputs * w.outputs
+    elements = planes * channels * max(inputs, outputs)
+    is_small = elements * switches.shrink <= SMALL_ELEMENTS
+    for w in pooled:
+        if type(w) is Regular and not (is_whole(w) and (w.size > 8 or outputs == 1)):
+            bounds = _regular(w)
+        else:
+            is_image = planes * channels < MANY_PLANES and len(pooled) > 1 and not is_small
+            bounds = _sized(w, is_image, max([w.longest for w in pooled]) if is_image else 0)
+        axes.append(bounds)
+        taps *= bounds.longest
+    if taps > _LONG and any(bounds.rough for bounds in axes):
+        taps = max(_length(math.prod([w.longest for w in pooled])), _LONG)
+
+    plane, row, seamless = (inputs + outputs) * channels, 0, False
+    if planes >= MANY_PLANES and plane <= SMALL_PLANE and inputs:
+        row, front = pooled[-1].outputs * channels, pooled[0]
+        plane, row = covering(plane), row if row <= EXACT_ROW else covering(row + 1) - 1
+        if type(front) is Regular and len(pooled) > 1 and not front.before:
+            seamless = front.extent <= front.stride and front.size == front.outputs * front.stride
+    return Outline._make((
+        tuple(axes),
+        channels if channels <= EXACT_CHANNELS else covering(channels),
+        taps,
+        is_small and planes * channels * outputs * taps <= SMALL_TAPS,
+        pooled[-1].outputs * switches.shrink > LISTED_WINDOWS,
+        inputs >= 2**31,
+        plane if row else 0,
+        row,
+        seamless,
+    ))  # fmt: skip

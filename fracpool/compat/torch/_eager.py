@@ -1,0 +1,53 @@
+"""The short way for a plain CPU tensor that needs no gradient: from options to a kernel."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..._check.values import flag, typed_cache
+from ..._run.pooling import Pooling
+from . import _kernels
+from ._layers import adaptive_layer, avg_layer, max_layer
+from ._modes import is_plain_eager
+from ._poolings import divisor_of
+
+_SIMPLE = frozenset([int, bool, type(None)])
+_FAMILIES = frozenset(["max_pool", "avg_pool", "adaptive_max_pool", "adaptive_avg_pool"])
+
+
+@typed_cache
+def _pooling(
+    family: str, rank: int, ndim: int, dtype: torch.dtype, *options: Any
+) -> Pooling | None:
+    """None where the result needs more work than the kernel's."""
+    kind, with_indices = family.removesuffix("_pool"), False
+    if kind.endswith("max"):
+        options, with_indices = options[:-1], flag("return_indices", options[-1])
+    if kind.startswith("adaptive"):
+        layer = adaptive_layer(kind, rank, *options)
+    else:
+        layer = (max_layer if kind == "max" else avg_layer)(rank, *options)
+    if divisor_of(layer) < 0 or (kind == "avg" and dtype is torch.int64):
+        return None
+    return _kernels.pooling_for((1,) * ndim, dtype, layer, with_indices)
+
+
+def pool(family: str, rank: int, x: Tensor, options: tuple[Any, ...]) -> Any:
+    """The result, or None if the call must go the long way. That also explains any error."""
+    if family not in _FAMILIES or (x.requires_grad and torch.is_grad_enabled()):
+        return None
+    for option in options:  # to a cache, (2.0, 2.0) would equal (2, 2)
+        if type(option) not in _SIMPLE and not (
+            type(option) is tuple
+            and _SIMPLE.issuperset(map(type, option))
+            and bool not in map(type, option)
+        ):
+            return None
+    if not is_plain_eager(x):
+        return None
+    try:
+        pooling = _pooling(family, rank, x.ndim, x.dtype, *options)
+    except (TypeError, ValueError):
+        return None
+    return pooling and _kernels.run(x, pooling, rank)

@@ -1,0 +1,193 @@
+"""Fold long windows along B at a cost per element that does not grow with them.
+
+The windows that straddle a pivot are each a suffix of what lies before it and a
+prefix of what follows (van Herk; Gil and Werman). Both are running states, and
+nothing is ever subtracted, so a NaN or a huge value stays in its own windows.
+Starts and stops must not fall from one window to the next, and taps are adjacent.
+
+States live in slots of scratch and advance a few rows at a time. Keeping them
+in registers would mean walking down columns, which thrashes the cache when the
+row length is a power of two.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+from ..loops.job import Job, give_stage, open_job, own_of_stage
+from ..loops.taps import Axis, Slices, fold_a, read_b
+from ..reduce.elements import size_of
+from ..reduce.operations import State
+from ..reduce.reducer import Reducer
+from ..reduce.signed_zero import ZeroWatch
+from ..reduce.slots import Slot, Slots
+from ..runtime.jit import kernel
+from ..runtime.records import Window
+from ..shape.records import Site
+from ..vector import (
+    Body,
+    Lanes,
+    Variable,
+    as_long_as,
+    ceil_div,
+    counting,
+    counting_down,
+    maximum,
+    minimum,
+    round_up,
+    when,
+)
+from ..vector.records import read, update
+
+# Rows folded in registers between visits to a slot; few enough for the prefetchers to follow.
+ROWS_PER_VISIT = 8
+
+# The slots before the suffixes. A running state is BASE + RECENT if the reducer has a brief
+# dtype, and BASE is then a rounded copy of SETTLED, which takes the room of two slots.
+SETTLED, BASE, EMPTY, RECENT, SUFFIXES = 0, 2, 3, 4, 5
+
+
+class Settings(NamedTuple):
+    longest_slot: Lanes
+    straddling: Lanes  # the most windows that hold one row
+
+
+class _Chunk:
+    """The part of each row that is carried through all of a slice's windows at a time."""
+
+    def __init__(
+        self, full: Reducer, a_axis: Axis, job: Job, slots: Slots, a: Window, origin: Lanes,
+        length: Lanes,
+    ) -> None:  # fmt: skip
+        self.full, self.r, self.settles = full, full.briefly(), bool(full.brief)
+        self.a_axis, self.job, self.slots, self.a = a_axis, job, slots, a
+        self.origin, self.length = origin, length
+        self.settled = Slot(full, job.tile.work, slots, SETTLED)
+
+    def slot(self, index: Lanes | int) -> Slot:
+        return Slot(self.r, self.job.tile.work, self.slots, index)
+
+    def states(self, first: Lanes, stop: Lanes, zeros: ZeroWatch) -> Iterator[tuple[Lanes, State]]:
+        """The state of rows [first, stop) at each vector."""
+        r, job, a_axis = self.r, self.job, self.a_axis
+
+        def one_row(at: Lanes, offset: Lanes) -> State:
+            return read_b(r, job._replace(src=job.src.unchecked()), at + offset, first)
+
+        def any_rows(at: Lanes, offset: Lanes) -> State:
+            return r.fold(first, stop, 1, partial(read_b, r, job, at + offset, ahead=False))
+
+        reach = self.origin + a_axis.last_offset(job, self.a) + first * job.b.stride + self.length
+        is_simple = (stop - first == 1) & ((reach + r.lanes <= job.tile.src_end) | (not r.first))
+        for applies, part in ((is_simple, one_row), (~is_simple, any_rows)):
+            with when(applies, likely=part is one_row):
+                for at in counting(0, self.length, r.lanes):
+                    state = fold_a(r, a_axis, job, self.a, partial(part, self.origin + at))
+                    if a_axis.pooled:  # then the pieces of a window do not meet in row-major order
+                        zeros.add(state)
+                    yield at, state
+
+    def with_base(self, at: Lanes, recent: State) -> State:
+        return self.r.combine(self.slot(BASE).recall(at), recent) if self.settles else recent
+
+    def restart(self) -> None:
+        if self.settles:
+            self.settled.clear(self.length)
+            self.slot(BASE).clear(self.length)
+
+    def settle(self, settled_at: Variable, edge: Lanes, running: Variable) -> None:
+        """Every few rows, move what RECENT holds into the wide sums."""
+        if not self.settles:
+            return
+        with when(abs(edge - settled_at.get()) >= ROWS_PER_VISIT, likely=None):
+            for at in counting(0, self.length, self.r.lanes):
+                state = self.full.combine(self.settled.recall(at), self.slot(RECENT).recall(at))
+                self.settled.keep(at, state)
+                self.slot(BASE).keep(at, tuple(member.to(self.r.accumulator) for member in state))
+            settled_at.set(edge)
+            running.set(EMPTY)
+
+    def keep_suffixes(self, first: Lanes, stop: Lanes, pivot: Lanes) -> None:
+        """Those of windows [first, stop), last first. Rows from `edge` on are in slot `later`."""
+        r, job = self.r, self.job
+        edge, settled_at, later, done = map(Variable, (pivot, pivot, EMPTY, stop))
+        self.restart()
+        with as_long_as(lambda: done.get() > first):
+            start, slot = job.b.window(done.get() - 1).first, done.get() - first + (SUFFIXES - 1)
+            reach = maximum(start, edge.get() - ROWS_PER_VISIT)
+            zeros = ZeroWatch(r._replace(watches_zeros=r.watches_zeros and self.a_axis.pooled))
+            for at, state in self.states(reach, edge.get(), zeros):
+                recent = r.combine(state, self.slot(later.get()).recall(at))
+                if self.settles:
+                    self.slot(RECENT).keep(at, recent)
+                self.slot(slot).keep(at, self.with_base(at, recent))
+            zeros.report(job.tile.doubt)
+            edge.set(reach)
+            later.set(RECENT if self.settles else slot)
+            done.set(done.get() - (reach <= start))
+            self.settle(settled_at, reach, later)
+
+    def add_prefixes(
+        self, first: Lanes, stop: Lanes, pivot: Lanes, row: Lanes, chunk: Lanes
+    ) -> None:
+        """And write the results. Rows from the pivot to `edge` are in slot `earlier`."""
+        r, job = self.r, self.job
+        edge, settled_at, earlier = map(Variable, (pivot, pivot, EMPTY))
+        self.restart()
+        for index in counting(first, stop):
+            b, suffix, zeros = (
+                job.b.window(index),
+                self.slot(index - first + SUFFIXES),
+                ZeroWatch(r),
+            )
+            to, divisor = row + index * job.stage.dst_pitch, self.a.divisor * b.divisor
+            for at, state in self.states(edge.get(), b.stop, zeros):
+                recent = r.combine(self.slot(earlier.get()).recall(at), state)
+                self.slot(RECENT).keep(at, recent)
+                whole = r.combine(suffix.recall(at), self.with_base(at, recent))
+                zeros.add(whole)
+                r.write(job.dst, to, chunk + at, whole, divisor)
+            zeros.report(job.tile.doubt)
+            edge.set(b.stop)
+            earlier.set(RECENT)
+            self.settle(settled_at, b.stop, earlier)
+
+    def fold(self, row: Lanes, chunk: Lanes) -> None:
+        b, first, stop = self.job.b, Variable(0), Variable(0)
+        with as_long_as(lambda: first.get() < b.entries):
+            pivot = b.window(first.get()).stop
+
+            def straddles() -> Lanes:
+                following = b.window(minimum(stop.get(), b.entries - 1))
+                return (stop.get() < b.entries) & (following.first < pivot)
+
+            stop.set(first.get() + 1)
+            with as_long_as(straddles):
+                stop.add(1)
+            self.keep_suffixes(first.get(), stop.get(), pivot)
+            self.add_prefixes(first.get(), stop.get(), pivot, row, chunk)
+            first.set(stop.get())
+
+
+@kernel
+def prefix_suffix(r: Reducer, a_axis: Axis) -> tuple[Body, Body]:
+    def run(stage: Lanes, tile: Lanes) -> None:
+        job, slots = open_job(r, stage, tile), own_of_stage(Slots, stage)
+        Slot(r.briefly(), job.tile.work, slots, EMPTY).clear(slots.length)
+        for plane, a, row in Slices(a_axis, job, job.b.entries):
+            # Last chunk first: it alone runs past its row, into the next row's first chunk.
+            for index in counting_down(ceil_div(job.tile.length, slots.length)):
+                start = index * slots.length
+                length = minimum(slots.length, job.tile.length - start)
+                _Chunk(r, a_axis, job, slots, a, plane + start, length).fold(row, start)
+
+    def shape(site_address: Lanes) -> None:
+        site = read(Site, site_address)
+        longest, straddling = read(Settings, site.settings)
+        length = round_up(minimum(longest, site.run), r.lanes)
+        give_stage(site.stage, Slots(length))
+        slots = minimum(straddling, site.windows) + SUFFIXES
+        size = slots * length * (r.members * size_of(r.briefly().accumulator))
+        update(Site, site_address, work_bytes=maximum(site.work_bytes, size))
+
+    return run, shape

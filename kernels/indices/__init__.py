@@ -1,0 +1,1 @@
+"""Kernels that find the winners' positions, or send values to given ones."""

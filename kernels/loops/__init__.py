@@ -1,0 +1,1 @@
+"""The loop nests that kernel families share."""

@@ -1,0 +1,84 @@
+"""The loop nest of the kernels whose lanes run along what lies under one tap.
+
+Short windows go to unrolled code, with their offsets in registers and no checks
+on their loads, whole runs of alike windows at a time. Looping code takes the
+rest: long windows, and those whose last vector would run past an array's end.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from ..reduce.reducer import Reducer
+from ..reduce.signed_zero import ZeroWatch
+from ..runtime.records import Window
+from ..vector import Lanes, Variable, as_long_as, constant, counting, minimum, opaque, when, word
+from .job import Job
+from .taps import Axis, Line, Slices, lines_of, most_that_fit
+
+
+class Run(NamedTuple):
+    """A window whose taps are contiguous runs of `job.tile.length` elements."""
+
+    lines: list[Line]
+    columns: list[Lanes]  # its B taps
+    fresh_columns: int
+    row: Lanes  # where its results go
+    divisor: Lanes
+    zeros: ZeroWatch
+
+    def places(self, job: Job, at: Lanes) -> list[Lanes]:
+        """Where a vector of each tap lies in its line."""
+        # Opaque, or LLVM steps a pointer for each load and prefetch, and runs out of registers.
+        return [opaque(column * job.b.stride + at) for column in self.columns]
+
+
+def over_runs(
+    r: Reducer,
+    a_axis: Axis,
+    b_axis: Axis,
+    job: Job,
+    looping: Callable[[Lanes, Lanes, Window, Window], None],
+    unrolled: Callable[[Run], None] | None = None,
+) -> None:
+    """Visit every pair of an A window and a B window. `looping` gets (plane, row, a, b)."""
+    tile, pitch, index = job.tile, job.stage.dst_pitch, Variable(0)
+
+    def take_unrolled(visit: Callable[[Run], None], plane: Lanes, row: Lanes, a: Window) -> None:
+        """Advance `index` to the first B window that needs the loops."""
+        going, zeros = Variable(constant(True, bool)), ZeroWatch(r)
+        reach = (tile.length + (r.lanes - 1)) & -r.lanes
+        src_room = tile.src_end - plane - a_axis.last_offset(job, a) - reach
+        dst_room = tile.dst_end - row - reach
+
+        def fits(b: Window, later: Lanes) -> Lanes:
+            reads = (b.stop - job.b.step + later * job.b.pace) * job.b.stride <= src_room
+            writes = (index.get() + later) * pitch <= dst_room
+            return (reads | (not r.first)) & (writes | (not r.last))
+
+        for height in a_axis.counts(a, job.a.step, going.get()):
+            lines = lines_of(r, a_axis, job, plane, a, height)
+            with as_long_as(lambda: going.get() & (index.get() < job.b.entries)):
+                start, b = index.get(), job.b.window(index.get())
+                count = word(fits(b, word(0)))
+                if b_axis.paced:
+                    count = most_that_fit(minimum(b.alike, job.b.entries - start), partial(fits, b))
+                going.set(False)
+                for width in b_axis.counts(b, job.b.step, count > 0):
+                    for later in counting(0, count):
+                        left = b.first + later * job.b.pace if b_axis.paced else b.first
+                        columns = [left + job.b.step * tap for tap in range(width)]
+                        to = row + (start + later) * pitch
+                        visit(Run(lines, columns, b_axis.fresh, to, a.divisor * b.divisor, zeros))
+                    index.set(start + count)
+                    going.set(True)
+        zeros.report(tile.doubt)
+
+    for plane, a, row in Slices(a_axis, job, job.b.entries):
+        index.set(0)
+        with as_long_as(lambda: index.get() < job.b.entries):
+            if unrolled:
+                take_unrolled(unrolled, plane, row, a)
+            with when(index.get() < job.b.entries, likely=None):
+                looping(plane, row + index.get() * pitch, a, job.b.window(index.get()))
+                index.add(1)

@@ -1,0 +1,1 @@
+"""What is computed in a window, apart from the loops that visit it."""

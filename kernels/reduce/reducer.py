@@ -1,0 +1,253 @@
+"""An operation on vectors of given dtypes, and a kernel's only ways to memory."""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from ..runtime.records import Operands
+from ..target import CACHE_LINE, PREFETCH_BYTES
+from ..vector import (
+    Lanes,
+    Variables,
+    constant,
+    counting,
+    load,
+    minimum,
+    opaque,
+    prefetch,
+    select,
+    store,
+)
+from ..views.copy import fetched
+from .elements import decode, decoded, encode, size_of, stored
+from .operations import Operation, State
+
+BRIEF_TAPS = 16
+
+
+class Missing(NamedTuple):
+    """Which elements are left out."""
+
+    nan: bool = False
+    nodata: bool = False
+    masked: bool = False
+
+
+class Source(NamedTuple):
+    """The caller's array and its mask, or a scratch plane for each member of a state."""
+
+    arrays: tuple[Lanes, ...]
+    end: Lanes | None  # None once reads are known to stay inside
+    operands: Operands
+    views: Lanes | None = None  # if set, addresses are those of a contiguous array at 0
+
+    def unchecked(self) -> "Source":
+        return self._replace(end=None)
+
+
+class Target(NamedTuple):
+    """The result and its mask or positions, or a scratch plane for each member of a state."""
+
+    arrays: tuple[Lanes, ...]
+    end: Lanes | None
+    operands: Operands
+    divisors: Lanes | None = None  # per element of a row
+    weights: Lanes | None = None
+
+    def unchecked(self) -> "Target":
+        return self._replace(end=None)
+
+
+class Reducer(NamedTuple):
+    """One stage's arithmetic. The kernels decide only which vectors meet.
+
+    With missing data, a state has one more member than its operation's: the elements present.
+    """
+
+    operation: Operation
+    source: str
+    accumulator: str
+    sink: str
+    lanes: int
+    first: bool = True  # reads the caller's array, not scratch
+    last: bool = True  # writes the caller's array
+    brief: str = ""  # a narrower dtype that is accurate enough for BRIEF_TAPS taps at a time
+    companion: str = "uint8"  # what the second output holds: a mask, or positions
+    missing: Missing = Missing()
+    swapped: bool = False  # the source has the other byte order
+    fetches: bool = False  # it is a view that is copied a vector at a time
+    weighted: bool = False  # taps are multiplied by a weight from a table
+    weighs_columns: bool = False  # and by a weight for their place in the row
+    lanewise: bool = False  # divisors vary along the row
+    ordered: bool = False  # taps must meet in row-major order
+    watches_zeros: bool = False  # they do not, which matters if +0.0 ties with -0.0
+
+    @property
+    def counts(self) -> bool:
+        return any(self.missing)
+
+    @property
+    def members(self) -> int:
+        return len(self.operation.identity) + self.counts
+
+    def briefly(self) -> "Reducer":
+        """The same, with states in the brief dtype if there is one."""
+        return self._replace(accumulator=self.brief or self.accumulator, brief="")
+
+    def with_lanes(self, lanes: int) -> "Reducer":
+        return self._replace(lanes=lanes)
+
+    def identity(self) -> State:
+        starts = self.operation.identity + (0,) * self.counts
+        return tuple(constant(number, self.accumulator, self.lanes) for number in starts)
+
+    def combine(self, earlier: State, later: State) -> State:
+        dtype = self.accumulator if self.brief else earlier[0].dtype
+        old, new = (tuple(member.to(dtype) for member in state) for state in (earlier, later))
+        if not self.counts:
+            return self.operation.combine(old, new)
+        present = old[-1] | new[-1] if self.operation.selects else old[-1] + new[-1]
+        return (*self.operation.combine(old[:-1], new[:-1]), present)
+
+    def merge(self, states: Iterable[State]) -> State:
+        """Combine several states, given in order."""
+        if not self.operation.selects:
+            return functools.reduce(self.combine, states)
+        # From the end, because x86's maximum can take only its earlier operand from memory.
+        return functools.reduce(lambda later, s: self.combine(s, later), reversed(list(states)))
+
+    def fold(
+        self, start: Lanes | int, stop: Lanes, step: Lanes | int, part: Callable[[Lanes], State]
+    ) -> State:
+        """Combine ``part(index)`` over a range that is known only at run time."""
+        state = Variables(self.identity())
+        if not self.brief:
+            for index in counting(start, stop, step):
+                state.set(self.combine(state.get(), part(index)))
+            return state.get()
+        narrow, span = self.briefly(), step * BRIEF_TAPS
+        for index in counting(start, stop, span):
+            piece = narrow.fold(index, minimum(index + span, stop), step, part)
+            state.set(self.combine(state.get(), piece))
+        return state.get()
+
+    def only(self, keep: Lanes, state: State) -> State:
+        """Blank the lanes that lie outside their window."""
+        return tuple(select(keep, a, b) for a, b in zip(state, self.identity(), strict=True))
+
+    def weight(self, weights: Lanes, index: Lanes) -> Lanes | None:
+        return load(weights, index, self.briefly().accumulator) if self.weighted else None
+
+    def weigh(self, state: State, weight: Lanes | None) -> State:
+        return state if weight is None else (state[0] * weight,)
+
+    def weigh_columns(self, weights: Lanes | None, state: State, at: Lanes) -> State:
+        """Apply the weights of the elements from `at` on in their row."""
+        if weights is None or not self.weighs_columns:
+            return state
+        return (state[0] * load(weights, at, self.briefly().accumulator, state[0].count),)
+
+    def read(self, src: Source, at: Lanes) -> State:
+        """A vector of taps. It may run past a row, but never past the caller's array."""
+        dtype = self.brief or self.accumulator
+        if not self.first:
+            return tuple(load(plane, at, self.source, self.lanes).to(dtype) for plane in src.arrays)
+        raw = self._load(src, 0, at, stored(self.source))
+        taps = decode(raw.byteswap() if self.swapped else raw, self.source)
+        state = self.operation.lift(taps.to(dtype), src.operands)
+        if self.counts:
+            return self.only(self._present(src, at, taps), (*state, constant(1, dtype)))
+        return state
+
+    def _load(self, src: Source, array: int, at: Lanes, dtype: str) -> Lanes:
+        if src.views is None:
+            return load(src.arrays[array], at, dtype, self.lanes, src.end)
+        return fetched(
+            src.views, array, src.arrays[array] // size_of(dtype) + at, dtype, self.lanes
+        )
+
+    def read_ahead(self, src: Source, at: Lanes, streams: int = 1) -> None:
+        """Prefetch the input that lies a little beyond a `read` at the same place."""
+        if self.first and not self.fetches:
+            # Many streams share what may be in flight.
+            distance = PREFETCH_BYTES if streams <= 2 else PREFETCH_BYTES // 2
+            _prefetch(src.arrays[0], at, self.source, self.lanes, distance)
+
+    def _present(self, src: Source, at: Lanes, taps: Lanes) -> Lanes:
+        present = constant(True, bool, self.lanes)
+        if self.missing.nan:
+            present &= ~taps.isnan()
+        if self.missing.nodata:
+            present &= taps != _from_bits(src.operands.nodata, decoded(self.source))
+        if self.missing.masked:
+            present &= self._load(src, 1, at, "uint8") == 0
+        return present
+
+    def write(self, dst: Target, row: Lanes | int, at: Lanes, state: State, divisor: Lanes) -> None:
+        """Store results at `row + at`.
+
+        A vector may run past its row. Rows are written in order, so the next one
+        overwrites the excess, and the tile's last row is cut at `dst.end`.
+        """
+        to = at + row
+        if not self.last:
+            weighed = self.weigh_columns(dst.weights, state, at)
+            for plane, member in zip(dst.arrays, weighed, strict=True):
+                store(plane, to, member.to(self.sink))
+            return
+        if state[0].count * size_of(self.sink) >= CACHE_LINE:
+            _prefetch(dst.arrays[0], to, self.sink, state[0].count, PREFETCH_BYTES // 2)
+        own = state[: len(self.operation.identity)]
+        results = self.operation.finish(own, self._divisor(dst, at, state, divisor), dst.operands)
+        self.deliver(dst, to, results, state[-1])
+        if self.missing.masked:
+            store(dst.arrays[1], to, (state[-1] == 0).to("uint8"), dst.end)
+
+    def deliver(self, dst: Target, to: Lanes, values: Lanes, present: Lanes) -> None:
+        results = encode(values, self.sink)
+        if self.counts:
+            fill = _from_bits(dst.operands.fill, stored(self.sink))
+            results = select(present != 0, results, fill)
+        store(dst.arrays[0], to, results, dst.end)
+
+    def _divisor(self, dst: Target, at: Lanes, state: State, shared: Lanes) -> Lanes:
+        """What a mean divides by. LLVM drops all this for an operation that does not ask."""
+        dtype, operands = self.operation.quotient, dst.operands
+        divisor = shared.to(dtype)
+        if self.lanewise and dst.divisors is not None:
+            divisor *= load(dst.divisors, at, dtype, state[0].count)
+        if self.counts:
+            divisor = divisor * operands.per_real + operands.per_window
+            divisor += state[-1].to(dtype) * operands.per_present
+        return divisor
+
+    def moved(self, src: Source, offset: Lanes) -> Source:
+        """The source from `offset` on, for reads known to stay inside it."""
+        size = size_of(self.source)
+        sizes = (size, 1) if self.first else (size,) * self.members
+        # Opaque, or LLVM adds the offset again at every load to save itself a register.
+        arrays = (opaque(a + offset * s) for a, s in zip(src.arrays, sizes, strict=False))
+        return src._replace(arrays=tuple(arrays), end=None)
+
+    def aimed(self, dst: Target, offset: Lanes) -> Target:
+        """The target from `offset` on."""
+        size, (values, *others) = size_of(self.sink), dst.arrays
+        later = (a + offset * (size_of(self.companion) if self.last else size) for a in others)
+        end = None if dst.end is None else opaque(dst.end - offset)
+        return dst._replace(arrays=(opaque(values + offset * size), *later), end=end)
+
+
+def taken(state: State, places: Iterable[int], lanes: int) -> State:
+    """The lanes at some places, the last of them repeated to fill a vector."""
+    order = list(places)
+    return tuple(member.take(order + order[-1:] * (lanes - len(order))) for member in state)
+
+
+def _from_bits(bits: Lanes, dtype: str) -> Lanes:
+    return bits.to(f"u{size_of(dtype)}").view(dtype)
+
+
+def _prefetch(array: Lanes, at: Lanes, dtype: str, lanes: int, distance: int) -> None:
+    size = size_of(dtype)
+    for line in range(0, lanes * size, CACHE_LINE):
+        prefetch(array + at * size + (distance + line))

@@ -1,0 +1,1 @@
+"""Families whose lanes run along a row of results, for pixels too narrow to fill them."""

@@ -1,0 +1,145 @@
+"""Fold short, evenly spaced windows of narrow pixels straight from the input.
+
+A step loads each line of its windows once and folds the lines together.
+Constant shuffles then part the taps along the row.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from ..loops.job import Job, give_stage, open_job, own_of_stage
+from ..loops.rows import Row, RowKernel, Rows
+from ..loops.taps import Axis, fold_a
+from ..reduce.elements import size_of
+from ..reduce.operations import State
+from ..reduce.reducer import Reducer, Target, taken
+from ..reduce.signed_zero import ZeroWatch
+from ..runtime.jit import kernel
+from ..runtime.records import Strip, Window
+from ..shape.arena import listed_strips, take
+from ..shape.records import Site
+from ..target import VECTOR_BYTES, covering
+from ..vector import (
+    Body,
+    Lanes,
+    Variables,
+    clip,
+    constant,
+    counting,
+    load,
+    opaque,
+    store,
+    when,
+)
+from ..vector.records import Address, read, update
+
+# Applies a function to the vector read from each line, and folds the results.
+OverLines = Callable[[Callable[[State], State]], State]
+
+
+class Pattern(NamedTuple):
+    """What `deinterleave` is compiled to expect of the windows along a row."""
+
+    taps: int
+    stride: int
+    channels: int
+    pixels: int  # the windows in a step
+    padded: bool
+
+    @property
+    def span(self) -> int:
+        """The elements under the windows of a step."""
+        return ((self.pixels - 1) * self.stride + self.taps) * self.channels
+
+
+class Edges(NamedTuple):
+    """A vector of 0, one of -1 and one of 0. Loads across its two steps mask a row's padding."""
+
+    marks: Address
+
+
+def _parted(r: Reducer, pattern: Pattern, row: State) -> State:
+    """The states of the windows at the start of a row."""
+    taps, stride, channels, pixels, _ = pattern
+    if taps > 2 and taps % 2 == 0 == stride % 2:
+        # Neighbours first: LLVM has a cheap shuffle for every other pixel, but not every fourth.
+        half = r.with_lanes(row[0].count // 2)
+        pairs = _parted(
+            half, pattern._replace(taps=2, stride=2, pixels=half.lanes // channels), row
+        )
+        return _parted(r, pattern._replace(taps=taps // 2, stride=stride // 2), pairs)
+    firsts = [pixel * stride * channels + i for pixel in range(pixels) for i in range(channels)]
+    return r.merge(
+        taken(row, (at + tap * channels for at in firsts), r.lanes) for tap in range(taps)
+    )
+
+
+@kernel
+def deinterleave(r: Reducer, a_axis: Axis, pattern: Pattern) -> tuple[Body, Body]:
+    results, register = pattern.pixels * pattern.channels, VECTOR_BYTES // size_of(r.accumulator)
+    # LLVM drops the registers of this vector that lie beyond the span.
+    wide, mark = r.with_lanes(max(covering(pattern.span), r.lanes)), f"i{size_of(r.accumulator)}"
+    registers = [
+        range(at, min(at + register, wide.lanes)) for at in range(0, pattern.span, register)
+    ]
+
+    def fold(
+        job: Job, edges: Edges, start: Lanes, over_lines: OverLines, zeros: ZeroWatch
+    ) -> State:
+        def along(row: State) -> State:
+            if not pattern.padded:
+                return _parted(r, pattern, row)
+            kept, length, lanes = Variables(row), job.strip.src_length, wide.lanes
+            with when((start < 0) | (start + pattern.span > length) | a_axis.stacked):
+                begun = load(edges.marks, clip(start, -lanes, 0) + lanes, mark, lanes)
+                unended = load(
+                    edges.marks, clip(start - length, -lanes, 0) + 2 * lanes, mark, lanes
+                )
+                kept.set(wide.only((begun & unended) < 0, row))
+            return _parted(r, pattern, kept.get())
+
+        if r.ordered:
+            return over_lines(along)
+        columns = over_lines(lambda line: line)
+        zeros.add(*(taken(columns, places, register) for places in registers))
+        return along(columns)
+
+    def unrolled(job: Job, edges: Edges, rows: Rows) -> None:
+        def over_lines(row: Row, start: Lanes, each: Callable[[State], State]) -> State:
+            return r.merge([each(wide.read(source, start + row.offset)) for source in row.sources])
+
+        for row, at in rows.visit(partial(counting, 0, job.strip.dst_length, results)):
+            start = opaque(at * pattern.stride - (job.strip.lead if pattern.padded else 0))
+            rows.read_ahead(r.with_lanes(results * pattern.stride), row, start)
+            state = fold(job, edges, start, partial(over_lines, row, start), rows.zeros)
+            r.write(row.target, 0, at, state, row.divisor)
+
+    def looping(job: Job, edges: Edges, dst: Target, plane: Lanes, row: Lanes, a: Window) -> None:
+        def over_lines(at: Lanes, each: Callable[[State], State]) -> State:
+            folder = r if r.ordered else wide
+            return fold_a(folder, a_axis, job, a, lambda line: each(wide.read(job.src, at + line)))
+
+        zeros = ZeroWatch(r)
+        for at in counting(0, job.strip.dst_length, results):
+            start = at * pattern.stride - job.strip.lead
+            state = fold(job, edges, start, partial(over_lines, plane + start), zeros)
+            r.write(dst, row, at, state, a.divisor)
+        zeros.report(job.tile.doubt)
+
+    def run(stage: Lanes, tile: Lanes) -> None:
+        job, edges = open_job(r, stage, tile), own_of_stage(Edges, stage)
+        RowKernel(r, a_axis, job, partial(looping, job, edges), partial(unrolled, job, edges)).run()
+
+    def shape(site_address: Lanes) -> None:
+        site = read(Site, site_address)
+        for address, strip in listed_strips(site.strips):
+            last_step = (strip.dst_length - 1) // results * (results * pattern.stride) - strip.lead
+            update(Strip, address, reach=last_step + wide.lanes)
+        if pattern.padded:
+            marks = take(site.arena, 3 * wide.lanes * size_of(mark))
+            for index, value in enumerate((0, -1, 0)):
+                store(marks, index * wide.lanes, constant(value, mark, wide.lanes))
+            give_stage(site.stage, Edges(marks))
+
+    return run, shape

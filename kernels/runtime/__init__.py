@@ -1,0 +1,1 @@
+"""Compile kernels, and run a plan's tiles through them."""

@@ -1,0 +1,121 @@
+"""The disk cache of compiled kernels.
+
+Numba's own cache keeps an index that concurrent writers corrupt, and notices
+changes to one source file only. Here every entry is one checksummed file named
+after all that shaped it. Whatever goes wrong is a miss.
+"""
+
+import contextlib
+import functools
+import hashlib
+import os
+import pickle
+import sys
+import tempfile
+import uuid
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import numba
+import numpy as np
+from numba.core import compiler, config, serialize
+from numba.core.registry import cpu_target
+
+from ..target import VECTOR_BYTES
+
+_ROOT = Path(__file__).resolve().parents[1]
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def _sources_digest() -> str:
+    try:
+        sources = b"".join(path.read_bytes() for path in sorted(_ROOT.rglob("*.py")))
+    except OSError:
+        return ""
+    return digest(sources)[:16] if sources else ""
+
+
+# Read on import: after an upgrade, a running process must not file its old code as the new.
+_SOURCES = _sources_digest()
+
+
+@functools.cache
+def folders() -> tuple[Path, ...]:
+    """Where entries are looked for. New ones go to the first that takes them."""
+    if not _SOURCES:  # a frozen program: an upgrade could not be told from the same version
+        return ()
+    name = f"fracpool-{_SOURCES}"
+    if config.CACHE_DIR:
+        return (Path(config.CACHE_DIR, name),)
+    user = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    roots = [_ROOT / "__pycache__", Path(user, "fracpool")]
+    return tuple(root / name for root in roots if root.is_absolute())
+
+
+def writable_folder() -> Path | None:
+    """The folder that takes new entries, found by trying."""
+    for folder in folders():
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+            return folder
+    return None
+
+
+def _write(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_suffix(f".{uuid.uuid4().hex}")
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _paths(key: str) -> list[Path]:
+    versions = sys.implementation.cache_tag, *(m.__version__ for m in (np, numba, llvmlite))
+    machine = cpu_target.target_context.codegen().magic_tuple(), VECTOR_BYTES
+    options = config.BOUNDSCHECK, int(config.OPT), config.DEBUGINFO_DEFAULT
+    name = digest(repr((key, versions, machine, options)).encode())
+    return [folder / f"{name}.bin" for folder in folders()]
+
+
+def fetch(key: str) -> Any:
+    """What was stored under a key, or None."""
+    for path in _paths(key):
+        with contextlib.suppress(Exception):
+            content = path.read_bytes()
+            checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+            if hashlib.sha256(payload).digest() == checksum:
+                return pickle.loads(payload)
+    return None
+
+
+def keep(key: str, value: Any) -> None:
+    payload = serialize.dumps(value)
+    for path in _paths(key):
+        with contextlib.suppress(OSError):
+            _write(path, hashlib.sha256(payload).digest() + payload)
+            return
+
+
+class DispatcherCache:
+    """Stands in for the `_cache` of a Numba dispatcher that has one signature."""
+
+    cache_path = None
+
+    def __init__(self, key: str) -> None:
+        self._key = key
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # No `context.refresh()`: it costs most of a warm start, and only compiling needs it.
+        stored = fetch(self._key)
+        return stored and compiler.CompileResult._rebuild(context, *stored)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        keep(self._key, result._reduce())

@@ -1,0 +1,168 @@
+"""The ways in from Python: on the calling thread, on Numba's pool, or for a short errand.
+
+A plan is the address of a record whose first word is its walker, a C function
+of (plan, call, first task, stop task, worker).
+
+Memory comes as a *handle*: the `id` of a NumPy array, which is far quicker to get
+than its address, or else an address with its sign flipped, or 0 for none. One compiled
+signature so serves every dtype and rank, and tensors too. The caller keeps it alive.
+"""
+
+import math
+import sys
+from functools import partial
+
+import numba
+
+from ..target import CACHE_LINE
+from ..vector import (
+    Lanes,
+    Variable,
+    add_shared,
+    as_long_as,
+    call,
+    constant,
+    counting,
+    load,
+    load_shared,
+    maximum,
+    minimum,
+    select,
+    stack_words,
+    store,
+    traced,
+    when,
+    word,
+)
+from ..vector.records import on_stack, read, update
+from .jit import entry
+from .records import Call
+
+# NumPy's ABI puts an array's data pointer right after the object header.
+_DATA_FIELD = object.__basicsize__ // 8
+# The content of a bytes object lies this far beyond its `id`.
+BYTES_HEADER = sys.getsizeof(b"") - 1
+
+# Numba's own per-thread setting, by its C names: the Python wrappers cannot be cached.
+_get_num_threads = numba.types.ExternalFunction("get_num_threads", numba.intp())
+_set_num_threads = numba.types.ExternalFunction("set_num_threads", numba.void(numba.intc))
+
+
+def address_of(handle: Lanes) -> Lanes:
+    address = Variable(-handle)
+    with when(handle > 0, likely=True):
+        address.set(load(handle, _DATA_FIELD))
+    return address.get()
+
+
+def _open_call(*handles: Lanes) -> Lanes:
+    src, src2, dst, dst2, scratch = map(address_of, handles)
+    alarm = stack_words(1)
+    store(alarm, 0, word(0))
+    aligned = (scratch + (CACHE_LINE - 1)) & -CACHE_LINE
+    return on_stack(Call(src, src2, dst, dst2, aligned, alarm, word(0), word(0)))
+
+
+_open, _call, _load = traced(_open_call), traced(call), traced(load)
+
+
+@traced
+def _alarm(arrays: Lanes) -> Lanes:
+    return load_shared(read(Call, arrays).alarm)
+
+
+@entry((numba.int64,) * 6)
+def invoke(function: int, a: int, b: int, c: int, d: int, e: int) -> int:
+    """Call a kernel that takes up to five words, and is too quick to give up the GIL for."""
+    return _call(function, a, b, c, d, e)
+
+
+@entry((numba.int64,) * 8, nogil=True)
+def run_serial(
+    plan: int, lo: int, hi: int, scratch: int, src: int, src2: int, dst: int, dst2: int
+) -> int:
+    """Run tasks [lo, hi) and return the alarm word."""
+    arrays = _open(src, src2, dst, dst2, scratch)
+    _call(_load(plan), plan, arrays, lo, hi, 0)
+    return _alarm(arrays)
+
+
+# The board starts with a cache line of words: `clock_gettime` and its clock, or zeros, and
+# two floats about the last launch: its seconds, and those that one thread would have taken.
+LINE_WORDS = CACHE_LINE // 8
+CLOCK, CLOCK_ID, ELAPSED, SERIAL_ESTIMATE = range(4)
+# Then each worker has a line, its slot: its share's next task and stop, and its own estimate.
+_NEXT, _STOP, _ESTIMATE = range(3)
+# A worker claims this part of what is left of a share, but at least the second part of all of it.
+CLAIM, SMALLEST_CLAIM = 3, 16
+
+
+def _seconds(slots: Lanes) -> Lanes:
+    clock, clock_id = (load(slots - CACHE_LINE, field) for field in (CLOCK, CLOCK_ID))
+    time = stack_words(2)
+    store(time, 0, constant(0, "int64", 2))
+    with when(clock != 0, likely=True):
+        call(clock, clock_id, time)
+    return load(time, 1).to("float64") * 1e-9 + load(time, 0)
+
+
+@traced
+def _deal(slots: Lanes, lo: Lanes, hi: Lanes, workers: Lanes) -> None:
+    store(slots - CACHE_LINE, ELAPSED, _seconds(slots))
+    for worker in counting(0, workers):
+        slot = slots + worker * CACHE_LINE
+        store(slot, _NEXT, lo + (hi - lo) * worker // workers)
+        store(slot, _STOP, lo + (hi - lo) * (worker + 1) // workers)
+
+
+@traced
+def _work(
+    plan: Lanes, arrays: Lanes, slots: Lanes, tasks: Lanes, worker: Lanes, workers: Lanes
+) -> None:
+    """Take one's own share, which the last call left in this core's cache, then help the others."""
+    started, done, own = _seconds(slots), Variable(0), on_stack(read(Call, arrays))
+    for turn in counting(worker, worker + workers):
+        slot = slots + select(turn < workers, turn, turn - workers) * CACHE_LINE
+        stop = load(slot, _STOP)
+        with as_long_as(partial(_has_tasks, slot, stop)):
+            least = tasks // (workers * SMALLEST_CLAIM) + 1
+            claim = maximum((stop - load_shared(slot)) // CLAIM, least)
+            first = add_shared(slot, claim)
+            with when(first < stop, likely=True):
+                last = minimum(first + claim, stop)
+                update(Call, own, resumed=done.get())
+                call(load(plan), plan, own, first, last, worker)
+                done.add(last - first)
+    taken = _seconds(slots) - started
+    estimate = select(done.get() > 0, taken * tasks / done.get(), math.inf)
+    store(slots + worker * CACHE_LINE, _ESTIMATE, estimate)
+
+
+def _has_tasks(slot: Lanes, stop: Lanes) -> Lanes:
+    return load_shared(slot) < stop
+
+
+@traced
+def _file_report(slots: Lanes, workers: Lanes) -> None:
+    best, board = Variable(constant(math.inf, "float64")), slots - CACHE_LINE
+    for worker in counting(0, workers):
+        best.set(minimum(load(slots + worker * CACHE_LINE, _ESTIMATE, "float64"), best.get()))
+    store(board, ELAPSED, _seconds(slots) - load(board, ELAPSED, "float64"))
+    store(board, SERIAL_ESTIMATE, best.get())
+
+
+@entry((numba.int64,) * 11, parallel=True, nogil=True)
+def run_parallel(
+    plan: int, lo: int, hi: int, scratch: int, src: int, src2: int, dst: int, dst2: int,
+    threads: int, workers: int, board: int,
+) -> int:  # fmt: skip
+    """As `run_serial`, and tell on the board how long it took."""
+    arrays, slots = _open(src, src2, dst, dst2, scratch), board + CACHE_LINE
+    _deal(slots, lo, hi, workers)
+    hosts_threads = _get_num_threads()
+    _set_num_threads(threads)
+    for worker in numba.prange(workers):
+        _work(plan, arrays, slots, hi - lo, numba.int64(worker), workers)
+    _set_num_threads(hosts_threads)
+    _file_report(slots, workers)
+    return _alarm(arrays)

@@ -1,0 +1,127 @@
+"""The records that kernels are called with. Offsets, strides and lengths count elements."""
+
+from typing import NamedTuple
+
+from ..vector import Lanes
+from ..vector.records import Address, Real
+
+# The bits of the alarm word. The first three ask for a kernel that is not compiled yet.
+NEEDS_ORDERED, NEEDS_GUARDED, NEEDS_SIGNS, SAW_BAD_INDEX = 0x1, 0x2, 0x4, 0x8
+# Above the bits, `scatter` counts the sources that no task sent.
+UNSENT = 0x10
+
+# The words that a stage, and each shape of strip, keep for their family's own record.
+OWN_WORDS = 6
+
+
+class Call(NamedTuple):
+    """The arrays of one call."""
+
+    src: Address
+    src2: Address  # a mask, or indices
+    dst: Address
+    dst2: Address
+    scratch: Address
+    alarm: Address
+    resumed: Lanes  # this worker has already run some tasks of the call
+    patience: Lanes  # the tiles that it will take carefully after its next retry
+
+
+class Window(NamedTuple):
+    """A table entry: the taps are first, first + step, ... below stop."""
+
+    first: Lanes
+    stop: Lanes
+    divisor: Real
+    alike: Lanes  # this many windows from here on differ only by moving at the axis's pace
+
+
+class Tap(NamedTuple):
+    """A tap of several axes that are taken as one."""
+
+    offset: Lanes  # in the caller's array
+    gathered_offset: Lanes  # in a tile that was copied to scratch
+    number: Lanes  # row-major over those axes
+    weight: Real
+
+
+class Operands(NamedTuple):
+    """The numbers that an operation takes at run time."""
+
+    nodata: Lanes  # the bits of a missing element
+    fill: Lanes  # and of a result that has no elements
+    exponent: Real
+    root: Real
+    gain: Real  # a power of two that keeps the sum of a window in range
+    reciprocal: Real  # of the divisor that all windows share
+    halvings: Lanes  # its logarithm
+    per_present: Real  # with missing data, the divisor is linear in two counts
+    per_real: Real
+    per_window: Real
+
+
+class Strides(NamedTuple):
+    """How a stage's source is laid out."""
+
+    plane: Lanes
+    a: Lanes
+    b: Lanes
+    taps: Address  # the first `Tap`'s offset of the kind that applies
+
+
+class Stage(NamedTuple):
+    """What one stage needs for every tile. Its family's own record follows it."""
+
+    a_table: Address  # of windows, or of just their divisors if A is not pooled
+    a_period: Lanes  # its entries
+    a_taps: Address
+    a_step: Lanes
+    a_pace: Lanes
+    a_weights: Address
+    b_step: Lanes
+    b_pace: Lanes
+    b_size: Lanes
+    w_step: Lanes  # between the taps of a window along a row
+    channels: Lanes
+    dst_pitch: Lanes  # between the rows, or the pixels, that it writes
+    operands: Operands
+
+
+class Strip(NamedTuple):
+    """The shape of a range of every row. Its family's own record follows it."""
+
+    src_length: Lanes
+    dst_length: Lanes
+    windows: Address  # along W, counted from the strip's first pixel
+    window_count: Lanes
+    lead: Lanes  # the padding before and after evenly spaced windows
+    trail: Lanes
+    reach: Lanes  # how much of a line the first stage may read
+    divisors: Address  # per result
+    weights: Address  # per source element, or per pixel if channels fill the lanes
+    next: Address  # another shape of strip, or 0
+
+
+class Tile(NamedTuple):
+    """One stage's share of one task."""
+
+    src: Address
+    src2: Address  # a mask, or the second member of states in scratch
+    src_at: Lanes
+    src_end: Lanes
+    strides: Strides
+    dst: Address
+    dst2: Address
+    dst_at: Lanes
+    dst_end: Lanes
+    slices: Lanes  # A windows, or rows
+    phase: Lanes  # the entry of a_table that the first of them uses
+    b_table: Address
+    b_count: Lanes
+    b_weights: Address
+    length: Lanes  # the contiguous run under each tap
+    strip: Address
+    first_pixel: Lanes  # of the strip
+    work: Address  # the family's own scratch
+    fetch: Address  # a `views.copy.Fetch`
+    doubt: Address  # a word to set if a tie of zeros may have gone the wrong way

@@ -1,0 +1,80 @@
+"""Let the CPU notice NaN and overflow.
+
+A maximum that keeps NaN takes three instructions and a plain one takes one, but
+x86 sets a status flag when the plain one meets a NaN, and another when a sum
+overflows. So tiles take a fast path, and the rare one that set a flag is repeated.
+"""
+
+import functools
+import math
+
+from ..switches import switches
+from ..target import IS_X86
+from ..vector import (
+    Body,
+    Lanes,
+    constant,
+    float_status,
+    opaque,
+    select,
+    set_float_status,
+    when,
+    word,
+)
+from .jit import kernel
+from .launch import invoke
+
+SAW_NAN, SAW_OVERFLOW = 0x1, 0x8  # as in x86's MXCSR
+_ALL_MASKED = 0x1F80
+
+
+class Watch:
+    """Clears the watched flags. Until `stop`, no float exception traps."""
+
+    def __init__(self, watched: Lanes) -> None:
+        self._watched = watched
+        if IS_X86:
+            self._before = float_status()
+            self._clear = (self._before & ~watched) | _ALL_MASKED
+            with when(self._before != self._clear):
+                set_float_status(self._clear)
+
+    def raised(self) -> Lanes:
+        """The watched flags that were set since the last look."""
+        if not IS_X86:
+            return word(0)
+        raised = word(float_status() & self._watched)
+        with when(raised != 0):
+            set_float_status(self._clear)
+        return raised
+
+    def stop(self) -> None:
+        if IS_X86:
+            with when(float_status() != self._before):
+                set_float_status(self._before)
+
+
+@kernel
+def probe() -> Body:
+    def provoke() -> Lanes:
+        watch = Watch(word(SAW_NAN | SAW_OVERFLOW))
+        # Opaque on the way in and out, which pins the arithmetic between the looks at the status.
+        numbers = (constant(number, "float64").bits() for number in (math.nan, 1.5e308))
+        nan, huge = (opaque(bits).view("float64") for bits in numbers)
+        opaque(select(nan > huge, nan, huge).bits())
+        opaque((huge + huge).bits())
+        raised = watch.raised()
+        watch.stop()
+        return raised
+
+    return provoke
+
+
+@functools.cache
+def _flags_are_kept() -> bool:
+    return invoke()(probe().address, 0, 0, 0, 0, 0) == SAW_NAN | SAW_OVERFLOW
+
+
+def flags_work() -> bool:
+    """False on other CPUs, and under emulators that do not keep the flags."""
+    return IS_X86 and bool(switches.flags) and _flags_are_kept()

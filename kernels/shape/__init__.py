@@ -1,0 +1,1 @@
+"""Cut a call of known sizes into tiles, and fill its tables. This is compiled too."""

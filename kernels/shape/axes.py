@@ -1,0 +1,96 @@
+"""The axes of a problem, and which part each plays."""
+
+from collections.abc import Iterator
+
+from ..runtime.launch import address_of
+from ..vector import (
+    Lanes,
+    Variable,
+    counting,
+    counting_down,
+    load,
+    opaque,
+    select,
+    store,
+    when,
+    word,
+)
+from ..vector.records import bytes_in, read, write
+from .arena import take
+from .records import Extent, Problem, Recipe, Views
+from .windows import AXIS_BYTES, CELLS, Cells
+
+
+class Axes:
+    """The extents of a schedule. Positions count from the outermost axis."""
+
+    def __init__(self, extents: Lanes, count: Lanes, recipe: Recipe) -> None:
+        self.extents, self.count = extents, count
+        self.row = count - 1 - recipe.has_w
+        self.b = self.row - recipe.has_b  # or the row's, if there is no B
+        self.a = self.b - recipe.a_axes  # the first of them
+        self.plane = self.a - 1
+
+    def address(self, position: Lanes) -> Lanes:
+        return self.extents + position * bytes_in(Extent)
+
+    def __getitem__(self, position: Lanes) -> Extent:
+        return read(Extent, self.address(position))
+
+    def between(self, start: Lanes | int, stop: Lanes) -> Iterator[Extent]:
+        return (self[position] for position in counting(start, stop))
+
+    def sizes(self, start: Lanes | int, stop: Lanes) -> tuple[Lanes, Lanes]:
+        """The inputs and the outputs of some axes taken as one."""
+        inputs, outputs = Variable(1), Variable(1)
+        for extent in self.between(start, stop):
+            inputs.set(inputs.get() * extent.inputs)
+            outputs.set(outputs.get() * extent.outputs)
+        return inputs.get(), outputs.get()
+
+
+def read_axes(arena: Lanes, problem_address: Lanes, recipe: Recipe, cells: Lanes) -> Axes:
+    """`cells` holds a handle for each array of boundaries. At first, a tile is one row."""
+    problem = read(Problem, problem_address)
+    axes = Axes(take(arena, problem.axes * bytes_in(Extent)), problem.axes, recipe)
+    # The plan keeps its own copy of the windows, which the walker's helpers read.
+    records = take(arena, problem.axes * AXIS_BYTES)
+    for at in counting(0, problem.axes * (AXIS_BYTES // 8)):
+        store(records, opaque(at), load(problem_address + bytes_in(Problem), at))
+    dense, rows, phases = Variable(1), Variable(1), Variable(1)
+    for position in counting_down(axes.count):
+        windows = records + position * AXIS_BYTES
+        (kind, size, count), _, slot = read(Cells, windows)
+        is_backward = recipe.backward != 0
+        inputs, outputs = select(is_backward, count, size), select(is_backward, size, count)
+        boundaries, first, stop, stride = map(Variable, (word(0), word(0), outputs, dense.get()))
+        with when(kind == CELLS):
+            boundaries.set(address_of(load(cells, slot)))
+        with when(problem.piece != 0):
+            first.set(load(problem.piece, 2 * position))
+            stop.set(load(problem.piece, 2 * position + 1))
+        with when(problem.views != 0):
+            views = read(Views, problem.views)
+            with when(views.in_place != 0):
+                stride.set(load(views.src.strides, position) // recipe.source_bytes)
+        is_a, covered = (position >= axes.a) & (position < axes.b), stop.get() - first.get()
+        extent = Extent(
+            windows=windows,
+            boundaries=boundaries.get(),
+            backward=recipe.backward,
+            inputs=inputs,
+            outputs=outputs,
+            first=first.get(),
+            count=covered,
+            stride=stride.get(),
+            gathered_stride=word(0),
+            chunk=word(1),
+            tiles=covered,
+            rows=rows.get(),
+            phases=select(is_a, phases.get(), 0),
+        )
+        write(axes.extents, extent, position)
+        dense.set(dense.get() * inputs)
+        rows.set(rows.get() * select(position < axes.row, outputs, 1))
+        phases.set(phases.get() * select(is_a, covered, 1))
+    return axes

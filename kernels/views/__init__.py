@@ -1,0 +1,1 @@
+"""Move tiles between strided arrays and scratch."""

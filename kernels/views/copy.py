@@ -1,0 +1,184 @@
+"""Copy between a view with any strides and contiguous memory. No byte of a gap is ever written."""
+
+from typing import NamedTuple
+
+from ..shape.records import Schedule, View, Views
+from ..target import PREFETCH_BYTES, VECTOR_BYTES
+from ..vector import (
+    Lanes,
+    Variable,
+    as_long_as,
+    call,
+    constant,
+    counting,
+    counting_down,
+    joined,
+    load,
+    maximum,
+    minimum,
+    opaque,
+    prefetch,
+    routine,
+    select,
+    stack_words,
+    store,
+    when,
+    word,
+)
+from ..vector.records import Address, address_in, read
+
+SHUFFLE_BYTES = 16
+# The modes of `move_row`. The first two read the view.
+SOME_CHANNELS, WHOLE_PIXELS, TO_VIEW = range(3)
+
+
+class Fetch(NamedTuple):
+    """What a kernel needs to read a view a vector at a time."""
+
+    function: Address
+    schedule: Address
+    src: Address
+    mask: Address
+
+
+def fetched(fetch_address: Lanes, array: int, at: Lanes, dtype: str, lanes: int) -> Lanes:
+    """Elements of the source (0) or its mask (1), as if it were contiguous."""
+    zeros = constant(0, dtype, lanes)
+    buffer = stack_words(lanes * zeros.dtype.itemsize // 8 + SHUFFLE_BYTES // 8 + 1)
+    store(buffer, 0, zeros)
+    call(read(Fetch, fetch_address).function, fetch_address, array, at, lanes, buffer)
+    return load(buffer, 0, dtype, lanes)
+
+
+@routine
+def _copy_bytes(target: Lanes, source: Lanes, size: Lanes) -> None:
+    """Each width copies its last piece overlapping the one before, so none runs past the end."""
+    upper = None
+    for width in (2 * VECTOR_BYTES, *(VECTOR_BYTES >> n for n in range(VECTOR_BYTES.bit_length()))):
+        with when(size >= width if upper is None else (size >= width) & (size < upper)):
+            for at in counting(0, size - width, width) if upper is None else [word(0)]:
+                prefetch(source + at + PREFETCH_BYTES)
+                store(target, opaque(at), load(source, at, "uint8", width))
+            store(target, size - width, load(source, size - width, "uint8", width))
+        upper = width
+
+
+@routine
+def _copy_elements(
+    target: Lanes, target_step: Lanes, source: Lanes, source_step: Lanes, count: Lanes, size: Lanes
+) -> None:
+    for itemsize in (1, 2, 4, 8):
+        with when(size == itemsize):
+            for at in counting(0, count):
+                store(
+                    target + at * target_step, 0, load(source + at * source_step, 0, f"u{itemsize}")
+                )
+
+
+class Pixels(NamedTuple):
+    """Part of a row, on one side of a copy. Strides are in bytes."""
+
+    address: Lanes
+    pixel_stride: Lanes
+    channel_stride: Lanes
+
+
+def _copy_pixels(to: Pixels, source: Pixels, pixels: Lanes, channels: Lanes, size: Lanes) -> None:
+    pixel = channels * size
+    are_packed = (channels == 1) | ((to.channel_stride == size) & (source.channel_stride == size))
+    is_run = are_packed & (to.pixel_stride == pixel) & (source.pixel_stride == pixel)
+    by_pixels = ~is_run & ((pixel >= SHUFFLE_BYTES) & are_packed | (channels > pixels))
+    with when(is_run):
+        _copy_bytes(to.address, source.address, pixels * pixel)
+    for index in counting(0, select(by_pixels, pixels, 0)):
+        there, here = (side.address + index * side.pixel_stride for side in (to, source))
+        with when(are_packed):
+            _copy_bytes(there, here, pixel)
+        with when(~are_packed):
+            _copy_elements(there, to.channel_stride, here, source.channel_stride, channels, size)
+    for index in counting(0, select(~is_run & ~by_pixels, channels, 0)):
+        there, here = (side.address + index * side.channel_stride for side in (to, source))
+        _copy_elements(there, to.pixel_stride, here, source.pixel_stride, pixels, size)
+
+
+def _shuffle(view: View, target: Lanes, source: Pixels, pixels: Lanes, pixel: Lanes) -> Lanes:
+    """Gather narrow pixels a shuffle at a time, and return how many.
+
+    The last few are left, so that no load leaves the row and no store its copy.
+    """
+    halves = (half.splat(1).view("uint8") for half in (view.shuffle_low, view.shuffle_high))
+    positions, step = joined(*halves), maximum(view.step_pixels, 1)
+    spare = (pixel + (SHUFFLE_BYTES - 1)) // pixel + step
+    steps = select(view.step_pixels > 0, maximum(pixels - spare, 0) // step, 0)
+    here, there = Variable(source.address + view.step_start), Variable(target)
+    forward, ahead = step * source.pixel_stride, select(source.pixel_stride > 0, word(1), -1)
+    for _ in counting(0, steps):
+        prefetch(here.get() + ahead * PREFETCH_BYTES)
+        store(there.get(), 0, load(here.get(), 0, "uint8", SHUFFLE_BYTES).permute(positions))
+        here.add(forward)
+        there.add(step * pixel)
+    return steps * step
+
+
+@routine
+def move_row(
+    view_address: Lanes, start: Lanes, buffer: Lanes, pixels: Lanes, channels: Lanes, mode: Lanes
+) -> None:
+    """Copy some channels of some pixels, from `start` on in a view, to or from a buffer."""
+    view = read(View, view_address)
+    size, strides = view.element_bytes, (load(view.strides, view.axes - n) for n in (2, 1))
+    strided, done = Pixels(start, *strides), Variable(0)
+    with when((mode == WHOLE_PIXELS) & (pixels > view.step_pixels)):
+        done.set(_shuffle(view, buffer, strided, pixels, channels * size))
+    strided = strided._replace(address=start + done.get() * strided.pixel_stride)
+    packed = Pixels(buffer + done.get() * channels * size, channels * size, size)
+    to, source = (
+        Pixels(*(select(mode == TO_VIEW, a, b) for a, b in zip(*sides, strict=True)))
+        for sides in ((strided, packed), (packed, strided))
+    )
+    _copy_pixels(to, source, pixels - done.get(), channels, size)
+
+
+@routine
+def move_range(
+    view_address: Lanes, array: Lanes, start: Lanes, count: Lanes, buffer: Lanes, writes: Lanes
+) -> None:
+    """Copy the elements of a view that would lie in a range if it were contiguous."""
+    view, done = read(View, view_address), Variable(0)
+    axes, sizes = view.axes, view.sizes
+    width, channels = load(sizes, axes - 2), load(sizes, axes - 1)
+    with as_long_as(lambda: done.get() < count):
+        at, left = start + done.get(), count - done.get()
+        address, rest, channel, column = Variable(array), Variable(at), Variable(0), Variable(0)
+        for axis in counting_down(axes):
+            size, index = load(sizes, axis), Variable(rest.get())
+            rest.set(select(size == 1, index.get(), 0))
+            with when((size > 1) & (index.get() >= size)):
+                rest.set(index.get() // size)
+            index.add(-(rest.get() * size))
+            address.add(index.get() * load(view.strides, axis))
+            channel.set(select(axis == axes - 1, index.get(), channel.get()))
+            column.set(select(axis == axes - 2, index.get(), column.get()))
+        is_whole = (channel.get() == 0) & (left >= channels)
+        pixels = select(is_whole, minimum(left // channels, width - column.get()), 1)
+        taken = minimum(left, channels - channel.get())
+        mode = select(writes != 0, word(TO_VIEW), is_whole)
+        part = buffer + done.get() * view.element_bytes
+        move_row(view_address, address.get(), part, pixels, taken, mode)
+        done.add(pixels * taken)
+
+
+def fetch(fetch_address: Lanes, array: Lanes, at: Lanes, count: Lanes, buffer: Lanes) -> None:
+    """What `fetched` calls. Elements beyond either end of the array are left as they are."""
+    _, schedule, src, mask = read(Fetch, fetch_address)
+    plan, is_mask = read(Schedule, schedule), array != 0
+    view = select(is_mask, *(address_in(Views, plan.views, name) for name in ("mask", "src")))
+    first, stop = maximum(at, 0), minimum(at + count, plan.src_size)
+    part = buffer + (first - at) * read(View, view).element_bytes
+    move_range(view, select(is_mask, mask, src), first, stop - first, part, 0)
+
+
+def put(schedule: Lanes, dst: Lanes, at: Lanes, count: Lanes, buffer: Lanes) -> None:
+    """Copy a tile's results to a view."""
+    view = address_in(Views, read(Schedule, schedule).views, "dst")
+    move_range(view, dst, at, count, buffer, 1)

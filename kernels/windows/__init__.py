@@ -1,0 +1,1 @@
+"""Families whose lanes run along the window itself."""
