@@ -265,18 +265,15 @@ def test_skip_nan_ragged_mean():
 
 def test_fractional_seeded_boundaries():
     # Equal seeds give the row boundaries that TensorFlow gives.
-    result = np.asarray(
-        fp.fractional_avg_pool(
-            np.zeros((1, 13, 11, 1)),
-            [1, 1.6, 1.4, 1],
-            pseudo_random=True,
-            overlapping=False,
-            deterministic=True,
-            seed=11,
-            seed2=29,
-        )[1],
-        "i8",
-    )
+    result = fp.fractional_avg_pool(
+        np.zeros((1, 13, 11, 1)),
+        [1, 1.6, 1.4, 1],
+        pseudo_random=True,
+        overlapping=False,
+        deterministic=True,
+        seed=11,
+        seed2=29,
+    )[1]
     check(result, np.array([0, 2, 4, 5, 7, 9, 10, 12, 13], "i8"))
 
 

@@ -7,7 +7,8 @@ from planned import facts_of
 
 import fracpool as fp
 from fracpool._plan.scatter import Sending
-from fracpool._run.scatter import send
+from fracpool._plan.strides import Strided
+from fracpool._run.scatter import Sender
 from fracpool.kernels.switches import switched
 
 
@@ -64,8 +65,9 @@ def test_indices_from_pooling_let_threads_share_a_plane(rng):
     x = rng.standard_normal((1, 70, 23, 5), "float32")
     grad, indices = fp.max_pool(x, 3, 1, 1, return_indices=True)
     arrays = grad, indices, np.empty_like(x)
-    job = Sending("float32", "int64", adds=True), grad.shape, x.shape, range(1, 3)
-    assert not send(*job, tuple(a.strides for a in arrays), tuple(map(id, arrays)), threads=4)
+    layouts = tuple(Strided(a.shape, a.strides, a.itemsize) for a in arrays)
+    sender = Sender(Sending("float32", "int64", adds=True), layouts, range(1, 3), threads=4)
+    assert sender.launch(*map(id, arrays), 0) == 0
     with switched(threads=4):  # shuffled ones are sent again by one thread, but just this once
         fp.max_pool_grad_from_indices(x.shape, grad, rng.permuted(indices, axis=1))
         assert facts_of(fp.max_pool_grad_from_indices, x.shape, grad, indices)["tiles"] == "4"

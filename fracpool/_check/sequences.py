@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._model.geometry import Geometry, Shape
+from .._model.geometry import Boundaries, Geometry, Shape
 from .._model.windows import Cells, Ints, Windows
 from ..kernels.runtime.launch import invoke
 from ..kernels.shape.sequences import cell_lengths, fill_sequence
@@ -84,23 +84,27 @@ def even_gaps(sizes: Shape, outputs: Shape) -> Gaps:
 
 def draw(sizes: Shape, gaps: Gaps, pseudo_random: bool, seeds: tuple[int, int]) -> list[Ints]:
     sequences, block, fill = [], 0, fill_sequence()
-    for size, (cells, _, _) in zip(sizes, gaps, strict=True):
-        sequences.append(sequence := np.empty(cells + 1, _INT64))
-        block = fill(sequence, size, pseudo_random, *seeds, block)
+    for size, gap in zip(sizes, gaps, strict=False):
+        sequences.append(sequence := np.empty(gap[0] + 1, _INT64))
+        block = fill(sequence, size, pseudo_random, seeds[0], seeds[1], block)
     return sequences
 
 
-def _as_boundaries(given: Any) -> Ints:
+def pack(sequences: list[Ints]) -> Boundaries:
+    return tuple(map(np.ndarray.tobytes, sequences))
+
+
+def _packed(given: Any) -> bytes:
     """A copy, since kernels trust the boundaries and another thread might change the caller's."""
     sequence = given if type(given) is np.ndarray else np.asarray(as_array("sequences", given))
     if sequence.ndim != 1 or sequence.size < 2:
         raise ValueError(f"sequences must each list at least 2 boundaries, got {shown(given)}")
-    if sequence.dtype.kind not in "iu":
+    if sequence.dtype is not _INT64 and sequence.dtype.kind not in "iu":
         raise TypeError(f"sequences must hold integers, not {sequence.dtype}")
-    return sequence.astype(_INT64)
+    return (sequence if sequence.dtype is _INT64 else sequence.astype(_INT64)).tobytes()
 
 
-def checked(sequences: Any, sizes: Sequence[int]) -> tuple[list[Ints], Gaps]:
+def checked(sequences: Any, sizes: Sequence[int]) -> tuple[Boundaries, Gaps]:
     if type(sequences) is not tuple:
         if not is_sequence(sequences):
             raise TypeError(
@@ -112,20 +116,24 @@ def checked(sequences: Any, sizes: Sequence[int]) -> tuple[list[Ints], Gaps]:
             f"sequences must hold one array for each of the {len(sizes)} spatial axes, "
             f"got {len(sequences)}: {shown(sequences)}"
         )
-    results, gaps = [], []
-    for given, size in zip(sequences, sizes, strict=True):
-        results.append(sequence := _as_boundaries(given))
-        least, most = divmod(
-            invoke()(_CELL_LENGTHS.address, id(sequence), len(sequence), size, 0, 0), 2**32
-        )
+    all_packed, gaps, call, measure = [], [], invoke(), _CELL_LENGTHS.address
+    for given, size in zip(sequences, sizes, strict=False):
+        all_packed.append(packed := _packed(given))
+        least, most = divmod(call(measure, id(packed), len(packed) // 8, size, 0, 0), 2**32)
         if not least:
             raise ValueError(f"sequences must rise strictly within [0, {size}], got {shown(given)}")
-        gaps.append((len(sequence) - 1, least, most if most < 2**31 - 1 else size))
-    return results, tuple(gaps)
+        gaps.append((len(packed) // 8 - 1, least, most if most < 2**31 - 1 else size))
+    return tuple(all_packed), tuple(gaps)
+
+
+def unpacked(boundaries: Boundaries) -> list[Ints]:
+    """Arrays for the caller to keep."""
+    return [np.frombuffer(packed, _INT64).copy() for packed in boundaries]
 
 
 def cell_geometry(shape: Shape, spatial: Shape, overlapping: bool, gaps: Gaps) -> Geometry:
-    out_shape, windows = list(shape), list[Windows | None]([None]) * len(shape)
+    out_shape = list(shape)
+    windows: list[Windows | None] = [None] * len(shape)
     for slot, (axis, (cells, least, most)) in enumerate(zip(spatial, gaps, strict=True)):
         out_shape[axis], windows[axis] = (
             cells,

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .._model.geometry import Geometry, Shape
-from .._model.windows import Adaptive, Regular, Windows, ceil_div
+from .._model.windows import Adaptive, Regular, Windows, ceil_div, make
 from .layout import Layout, layout_of
 from .options import PoolingConvention
 from .values import entries, flag, integer, integers, is_sequence, member, shown
@@ -52,16 +52,6 @@ def hashable_window(
     )
 
 
-class _AxisRule(NamedTuple):
-    axis: int
-    taps: int
-    stride: int
-    dilation: int
-    extent: int
-    before: int
-    after: int
-
-
 class RegularRule:
     """Evenly spaced windows, whose first four options are a `hashable_window`.
 
@@ -91,7 +81,8 @@ class RegularRule:
                 f"(before, after) pair per axis; got {shown(padding)}"
             )
         self._same, self._odd_before = name.startswith("SAME"), name == "SAME_LOWER"
-        self._ksize, self._padding, self._axes = ksize, padding, list[_AxisRule]()
+        self._ksize, self._padding = ksize, padding
+        self._axes: list[Shape] = []  # plain tuples, which are the quickest to unpack
         all_pads = _pads_per_axis(layout, 0 if name else padding)
         for axis, (letter, taps, stride, step, pads) in enumerate(
             zip(layout.letters, all_taps, all_strides, all_dilations, all_pads, strict=True)
@@ -104,7 +95,7 @@ class RegularRule:
                     f"alone; got ksize {all_taps}, strides {all_strides} and padding {shown(padding)}"
                 )
             step = step if taps > 1 else 1
-            self._axes.append(_AxisRule(axis, taps, stride, step, (taps - 1) * step + 1, *pads))
+            self._axes.append((axis, taps, stride, step, (taps - 1) * step + 1, *pads))
 
     def check_indexable(self) -> None:
         if len(self._axes) > len(self.layout.spatial):
@@ -114,7 +105,8 @@ class RegularRule:
             )
 
     def __call__(self, shape: Shape, _: None = None) -> Geometry:
-        out_shape, windows = list(shape), list[Windows | None]([None]) * len(shape)
+        out_shape = list(shape)
+        windows: list[Windows | None] = [None] * len(shape)
         for axis, taps, stride, step, extent, before, after in self._axes:
             size = shape[axis]
             if self._same:
@@ -128,10 +120,10 @@ class RegularRule:
                     outputs -= 1
             if outputs < 1:
                 raise ValueError(self._misfit(shape, axis, step))
-            counted = (taps, size + pads) if self._counts_padding else (0, 0)
+            counted, room = (taps, size + pads) if self._counts_padding else (0, 0)
             out_shape[axis] = outputs
-            windows[axis] = Regular._make((size, outputs, taps, stride, step, before, *counted))
-        return Geometry._make((shape, tuple(out_shape), tuple(windows)))
+            windows[axis] = make(Regular, (size, outputs, taps, stride, step, before, counted, room))
+        return make(Geometry, (shape, tuple(out_shape), tuple(windows)))
 
     def _misfit(self, shape: Shape, axis: int, step: int) -> str:
         letters, dilated = self.layout.letters, f" at dilation {step}" if step > 1 else ""
@@ -143,9 +135,9 @@ class RegularRule:
 
 
 def adaptive_geometry(shape: Shape, out_shape: Shape, spatial: Shape) -> Geometry:
-    windows = list[Windows | None]([None]) * len(shape)
+    windows: list[Windows | None] = [None] * len(shape)
     # Only if all axes divide, which hardly ever happens by chance to images of any size.
-    are_even = not any([shape[axis] % out_shape[axis] for axis in spatial])
+    are_even = not sum([shape[axis] % out_shape[axis] for axis in spatial])
     for axis in spatial:
         size, outputs = shape[axis], out_shape[axis]
         taps = ceil_div(size, outputs)

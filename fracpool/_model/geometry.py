@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .windows import Cells, Ints, Regular, Windows
+import numpy as np
+
+from .windows import Cells, Regular, Windows
 
 Shape = tuple[int, ...]
-Boundaries = Sequence[Ints]  # of cells, one array for each slot
+# Those of a call's cells: the bytes of an int64 array for each slot.
+Boundaries = tuple[bytes, ...]
 
 
 class Geometry(NamedTuple):
@@ -33,14 +37,22 @@ class Geometry(NamedTuple):
 
     @property
     def most_taps(self) -> int:
-        return math.prod([max(w.longest, 1) for w in self.windows if w])
+        taps = 1
+        for w in self.windows:
+            taps *= (w and w.longest) or 1
+        return taps
 
     def transposed(self, order: Shape) -> Geometry:
-        return Geometry(*[tuple([field[axis] for axis in order]) for field in self])  # type: ignore[arg-type]
+        if len(order) == 1:
+            return self
+        moved = operator.itemgetter(*order)
+        return Geometry(moved(self.shape), moved(self.out_shape), moved(self.windows))
 
     def with_boundaries(self, boundaries: Boundaries) -> Geometry:
         windows = (
-            w._replace(boundaries=boundaries[w.slot]) if type(w) is Cells else w
+            w._replace(boundaries=np.frombuffer(boundaries[w.slot], np.int64))
+            if type(w) is Cells
+            else w
             for w in self.windows
         )
         return self._replace(windows=tuple(windows))
@@ -49,5 +61,5 @@ class Geometry(NamedTuple):
         """Undo `with_boundaries`, which gives a geometry that can be a key."""
         cells = sorted((w for w in self.windows if type(w) is Cells), key=lambda w: w.slot)
         windows = (w._replace(boundaries=None) if type(w) is Cells else w for w in self.windows)
-        boundaries = [w.boundaries for w in cells if w.boundaries is not None]
-        return self._replace(windows=tuple(windows)), boundaries
+        packed = tuple(w.boundaries.tobytes() for w in cells if w.boundaries is not None)
+        return self._replace(windows=tuple(windows)), packed

@@ -14,6 +14,9 @@ from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
 
+# ``make(Regular, fields)`` takes a third of the time of the constructor, which new shapes notice.
+make = tuple.__new__
+
 
 def ceil_div(a: int, b: int) -> int:
     return -(-a // b)

@@ -11,27 +11,18 @@ from .._check.sequences import (
     checked,
     draw,
     even_gaps,
+    pack,
     ratios_of,
     seeds_of,
     spatial_ratios,
+    unpacked,
 )
 from .._check.values import flag, integers, remembered
 from .._check.windows import check_gradient
-from .._model.geometry import Geometry, Shape
+from .._model.geometry import Boundaries, Geometry, Shape
 from .._model.windows import Ints
 from .._run.pooling import Pooling
 from .._run.prepared import prepared
-
-
-class Draw(NamedTuple):
-    """The caller's arguments that choose random cells, unchecked."""
-
-    pooling_ratio: Any
-    output_size: Any
-    pseudo_random: Any
-    deterministic: Any
-    seed: Any
-    seed2: Any
 
 
 class CellRule(NamedTuple):
@@ -77,17 +68,19 @@ def _grid(layout: Layout, shape: Shape, ratios: Any, counts: Any) -> _Grid:
 
 
 def forward_cells(
-    layout: Layout, shape: Shape, given: Draw, sequences: Any
-) -> tuple[list[Ints], Gaps]:
-    """The boundaries are the caller's to keep."""
-    ratios, counts, pseudo_random, deterministic, seed, seed2 = given
+    layout: Layout, shape: Shape, pooling_ratio: Any, output_size: Any, sequences: Any,
+    pseudo_random: Any, deterministic: Any, seed: Any, seed2: Any,
+) -> tuple[list[Ints], Boundaries, Gaps]:  # fmt: skip
+    """The arrays are the caller's to keep."""
     seeds = seeds_of(seed, seed2, flag("deterministic", deterministic))
     pseudo_random = flag("pseudo_random", pseudo_random)
-    if (ratios is None) + (counts is None) + (sequences is None) != 2:
+    if (pooling_ratio is None) + (output_size is None) + (sequences is None) != 2:
         raise ValueError("give exactly one of pooling_ratio, output_size and sequences")
     if sequences is not None:
-        return checked(sequences, layout.spatial_sizes(shape))
-    ratios = None if ratios is None else ratios_of(ratios)
-    counts = None if counts is None else integers("output_size", counts, 0)
+        boundaries, gaps = checked(sequences, layout.spatial_sizes(shape))
+        return unpacked(boundaries), boundaries, gaps
+    ratios = None if pooling_ratio is None else ratios_of(pooling_ratio)
+    counts = None if output_size is None else integers("output_size", output_size, 0)
     sizes, gaps, _ = prepared(_grid, layout, shape, ratios, counts)
-    return draw(sizes, gaps, pseudo_random, seeds), gaps
+    drawn = draw(sizes, gaps, pseudo_random, seeds)
+    return drawn, pack(drawn), gaps

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._check.values import shown
-from .._run.prepared import Report, reports
+from .._run.prepared import Report, Reports, reports
 
 
 def _lines(report: Report, times: int) -> list[str]:
@@ -25,7 +25,7 @@ class Explanation:
     """The plan of a call. Its text is for people, and may change in any release."""
 
     def __init__(self, entries: list[Report | str]) -> None:
-        self._entries, lines = entries, list[str]()
+        lines: list[str] = []
         for index, entry in enumerate(entries):
             if entry not in entries[:index]:
                 lines += [entry] if isinstance(entry, str) else _lines(entry, entries.count(entry))
@@ -61,10 +61,9 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     """
     if not callable(function):
         raise TypeError(f"function must be one of fracpool's functions, got {shown(function)}")
-    entries: list[Report | str] = []
-    token = reports.set(entries)
+    token = reports.set(listener := Reports())
     try:
         function(*args, **kwargs)
     finally:
         reports.reset(token)
-    return Explanation(entries)
+    return Explanation(listener.entries)

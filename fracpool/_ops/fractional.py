@@ -9,7 +9,7 @@ from .._check.reduction import maximum, mean, mean_gradient
 from .._check.sequences import checked, draw, even_gaps, seeds_of
 from .._check.values import flag, integers, shape_of
 from .._run.winners import send_to_winners
-from .cells import Draw, cell_pooling, forward_cells
+from .cells import cell_pooling, forward_cells
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -79,10 +79,10 @@ def fractional_avg_pool(
     (array([13.66666667,  8.66666667]), array([0, 2, 4]))
     """
     x = as_input(x)
-    draw = Draw(pooling_ratio, output_size, pseudo_random, deterministic, seed, seed2)
+    choice = pooling_ratio, output_size, sequences, pseudo_random, deterministic, seed, seed2
     pooling, rule = cell_pooling(x.shape, mean, x.dtype, data_format, overlapping)
-    boundaries, gaps = forward_cells(rule.layout, x.shape, draw, sequences)
-    return pooling.run(x, out, gaps, boundaries), *boundaries
+    arrays, boundaries, gaps = forward_cells(rule.layout, x.shape, *choice)
+    return pooling.run(x, out, gaps, boundaries), *arrays
 
 
 @overload
@@ -122,10 +122,10 @@ def fractional_max_pool(
     (array([0, 2, 3, 5, 7, 9]), array([ 0,  1,  3,  4,  6,  8, 10]))
     """
     x = as_input(x)
-    draw = Draw(pooling_ratio, output_size, pseudo_random, deterministic, seed, seed2)
+    choice = pooling_ratio, output_size, sequences, pseudo_random, deterministic, seed, seed2
     pooling, rule = cell_pooling(x.shape, maximum, x.dtype, data_format, overlapping)
-    boundaries, gaps = forward_cells(rule.layout, x.shape, draw, sequences)
-    return pooling.run(x, out, gaps, boundaries), *boundaries
+    arrays, boundaries, gaps = forward_cells(rule.layout, x.shape, *choice)
+    return pooling.run(x, out, gaps, boundaries), *arrays
 
 
 def fractional_avg_pool_grad(
@@ -207,7 +207,7 @@ def fractional_max_pool_grad(
     array = as_array("x", x)
     _, rule = cell_pooling(array.shape, maximum, array.dtype, data_format, overlapping)
     boundaries, gaps = checked(sequences, rule.layout.spatial_sizes(array.shape))
-    return send_to_winners(array, grad, rule(array.shape, gaps), out, boundaries)
+    return send_to_winners(array, grad, rule, out, gaps, boundaries)
 
 
 def pooling_sequences(

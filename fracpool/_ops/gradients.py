@@ -50,7 +50,7 @@ def max_pool_grad(
     """
     array = as_array("x", x)
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format
-    return send_to_winners(array, grad, regular_rule(array.shape, window)(array.shape), out)
+    return send_to_winners(array, grad, regular_rule(array.shape, window), out)
 
 
 def max_pool_grad_from_indices(

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Literal, overload
 
+from numpy import ndarray
+
 from .._check import reduction
 from .._check.arrays import as_input
 from .._check.options import Divisor, PoolingConvention
@@ -128,7 +130,7 @@ def max_pool(
     >>> fp.max_pool([[1, 2, 3, 0], [5, 4, 1, 1]], 2, return_indices=True)
     (array([[5, 3]]), array([[4, 2]]))
     """
-    x = as_input(x)
+    x = x if type(x) is ndarray else as_input(x)
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format
     pooling = regular_pooling(x.shape, window, reduction.maximum, x.dtype, skip_nan, nodata)
     if return_indices is False or not flag("return_indices", return_indices):
@@ -196,7 +198,7 @@ def min_pool(
     >>> fp.min_pool([3, 1, 4, 1, 5], 3, 1, "SAME")
     array([1, 1, 1, 1, 1])
     """
-    x = as_input(x)
+    x = x if type(x) is ndarray else as_input(x)
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format
     pooling = regular_pooling(x.shape, window, reduction.minimum, x.dtype, skip_nan, nodata)
     if return_indices is False or not flag("return_indices", return_indices):
@@ -263,7 +265,7 @@ def avg_pool(
     >>> fp.avg_pool(image, 2, dtype=np.uint8)
     array([[254,   2]], dtype=uint8)
     """
-    x = as_input(x)
+    x = x if type(x) is ndarray else as_input(x)
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format
     pooling = regular_pooling(
         x.shape, window, reduction.mean, x.dtype, divisor, dtype, skip_nan, nodata
@@ -323,7 +325,7 @@ def sum_pool(
     >>> fp.sum_pool(np.array([200, 200, 1, 2], np.uint8), 2)
     array([400,   3], dtype=uint64)
     """
-    x = as_input(x)
+    x = x if type(x) is ndarray else as_input(x)
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format
     pooling = regular_pooling(x.shape, window, reduction.total, x.dtype, dtype, skip_nan, nodata)
     return pooling.run(x, out)
@@ -381,7 +383,7 @@ def lp_pool(
     >>> fp.lp_pool([3.0, -4.0, 5.0, 12.0], 2, 2)
     array([ 5., 13.])
     """
-    x = as_input(x)
+    x = x if type(x) is ndarray else as_input(x)
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format
     pooling = regular_pooling(x.shape, window, reduction.norm, x.dtype, p)
     return pooling.run(x, out)

@@ -35,7 +35,7 @@ def regular_pooling(shape: Shape, window: Window, describe: Describe, *options: 
     if not (plain and type(window[1]) in _PLAIN and type(window[2]) in _PLAIN):
         window = hashable_window(*window[:4]) + window[4:]
     try:
-        return _checked_before(len(shape), describe, *window, *options)
+        return _checked_before(*(len(shape), describe) + window + options)  # noqa: RUF005
     except (TypeError, ValueError):
         pass  # perhaps only that an argument cannot be hashed: let the checks name it
     return _checked(shape, describe, *window, *options)

@@ -1,7 +1,8 @@
 """How kernels reach arrays that are not contiguous."""
 
+import enum
 import math
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from .._model.windows import Regular
 from ..kernels.runtime.jit import Code
@@ -19,12 +20,14 @@ GATHERED_SHARE, GATHERED_BYTES = 1 / 8, (256 << 10, 16 << 20)
 _STRIP_BYTES = 128 << 10
 
 VIEWS: Code = views()
-Reading = Literal[
-    "in place",
-    "read in place where pages allow",
-    "copied a tile at a time",
-    "copied a vector at a time",
-]
+_NO_VIEW = [0] * words_in(View)
+
+
+class Reading(enum.Enum):
+    IN_PLACE = "read in place"
+    WHERE_SAFE = "read in place where its pages allow, and otherwise copied a tile at a time"
+    GATHERED = "copied a tile at a time"
+    FETCHED = "copied a vector at a time"
 
 
 class Arrays(NamedTuple):
@@ -78,40 +81,44 @@ def _is_followed(src: Strided, mask: Strided | None, choice: Choice) -> bool:
     return mask is None or [s * src.itemsize for s in mask.strides] == src.strides
 
 
-def reading_of(arrays: Arrays, folded: Folded, choice: Choice) -> Reading:
+def _reading(arrays: Arrays, folded: Folded, choice: Choice, block: int) -> Reading:
     src, mask, _ = arrays
-    if 0 in src.shape:
-        return "in place"
     is_followed = _is_followed(src, mask, choice)
-    if is_followed and min(src.strides) >= 0 and not src.block():
-        return "in place"
+    if 0 in src.shape or (is_followed and not block and min(src.strides) >= 0):
+        return Reading.IN_PLACE
     least, most = GATHERED_BYTES
     limit = min(max(math.prod(src.shape) * src.itemsize * GATHERED_SHARE, least), most)
     if _tile_bytes(src, folded, choice.job.r.operation.backward) * switches.shrink > limit:
-        return "copied a vector at a time"
-    return (
-        "read in place where pages allow"
-        if is_followed and mask is None
-        else "copied a tile at a time"
-    )
+        return Reading.FETCHED
+    return Reading.WHERE_SAFE if is_followed and mask is None else Reading.GATHERED
 
 
-def needs_views(arrays: Arrays, reading: Reading) -> bool:
-    return reading != "in place" or bool(arrays.dst.contiguous_from())
+class Access(NamedTuple):
+    reading: Reading
+    is_staged: bool  # the result goes through scratch
+    record: bytes  # a `kernels.shape.records.Views`
+    tables: list[bytes]  # what that points into
+
+    @property
+    def copies(self) -> bool:
+        return self.reading is not Reading.IN_PLACE or self.is_staged
 
 
-def views_record(arrays: Arrays, reading: Reading, kept: list[bytes], compiles: bool) -> bytes:
-    """A `kernels.shape.records.Views`. It points into what is added to `kept`."""
-    src, mask, dst = arrays
-    gather, fetch, put = VIEWS.addresses if compiles and needs_views(arrays, reading) else (1, 1, 1)
-    absent, is_staged = [0] * words_in(View), dst.contiguous_from()
-    return packed([
-        gather if reading in ("read in place where pages allow", "copied a tile at a time") else 0,
-        fetch if reading == "copied a vector at a time" else 0,
+def access_to(arrays: Arrays, folded: Folded, choice: Choice, compiles: bool) -> Access:
+    src, mask, dst = arrays = arrays.folded(folded, choice.job.r.operation.backward)
+    block, is_staged = src.block(), bool(dst.contiguous_from())
+    tables: list[bytes] = []
+    reading = _reading(arrays, folded, choice, block)
+    copies = reading is not Reading.IN_PLACE or is_staged
+    gather, fetch, put = VIEWS.addresses if compiles and copies else (1, 1, 1)
+    words = [
+        gather if reading in (Reading.WHERE_SAFE, Reading.GATHERED) else 0,
+        fetch if reading is Reading.FETCHED else 0,
         put if is_staged else 0,
-        "in place" in reading and 0 not in src.shape,
-        src.block(),
-        *view_record(src, kept),
-        *(view_record(mask, kept) if mask else absent),
-        *(view_record(dst, kept) if is_staged else absent),
-    ])  # fmt: skip
+        reading in (Reading.IN_PLACE, Reading.WHERE_SAFE) and 0 not in src.shape,
+        block,
+        *view_record(src, tables),
+        *(view_record(mask, tables) if mask else _NO_VIEW),
+        *(view_record(dst, tables) if is_staged else _NO_VIEW),
+    ]
+    return Access(reading, is_staged, packed(words), tables)

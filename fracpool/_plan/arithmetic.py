@@ -1,5 +1,6 @@
 """The arithmetic of each stage: accumulators that are wide enough, and no wider."""
 
+import functools
 import math
 from typing import Literal, NamedTuple
 
@@ -30,6 +31,7 @@ def _magnitude(dtype: str) -> float:
     return max(map(abs, limits(dtype)))
 
 
+@functools.lru_cache(maxsize=1 << 10)
 def may_wrap(r: model.Reduction, taps: int) -> bool:
     """Whether the dtypes leave open that an integer result is wrong. Kernels take no such job."""
     if not isinstance(r.operation, (model.Sum, model.Mean)) or is_float(r.sink) or r.is_bounded:

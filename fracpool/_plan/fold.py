@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from .._model.geometry import Geometry
 from .._model.operations import Reduction
-from .._model.windows import Regular, Windows
+from .._model.windows import Regular, Windows, make
 from ..kernels.reduce.elements import decoded, size_of
 from ..kernels.target import VECTOR_BYTES
 
@@ -31,30 +31,41 @@ def is_whole(w: Windows) -> bool:
     return w.taps == w.size and (w.dilation, w.before) == (1, 0) and w.counted_taps in (0, w.taps)
 
 
+def _reduced(w: Regular, r: Reduction) -> Regular | None:
+    """Without the taps that no window has, and None if that leaves the axis alone."""
+    w = w.trimmed() if w.taps > 1 else w
+    is_idle = w.taps == 1 and w.outputs == w.size and not w.before and w.counted_taps < 2
+    # An axis that is dropped no longer counts in the winners' positions.
+    return None if is_idle and (w.size == 1 or (w.stride == 1 and not r.indices)) else w
+
+
 def fold(geometry: Geometry, r: Reduction, joins: Joins | None = None) -> Folded:
     """Without `joins`, all the arrays are contiguous."""
-    outer, pooled, axes, run, last = list[int](), list[Windows](), list[int](), 1, -1
-    for axis, w in enumerate(geometry.windows):
-        size = geometry.shape[axis]
-        if type(w) is Regular:
-            if w.taps * w.dilation > size:
-                w = w.trimmed()
-            is_idle = w.taps == 1 and w.outputs == size and not w.before and w.counted_taps < 2
-            if is_idle and (size == 1 or (w.stride == 1 and not r.indices)):
-                w = None
-        if w is None and size == 1:
-            continue
-        if w is None and (run == 1 or joins is None or joins(last, axis)):
-            run, last = run * size, axis
-            continue
+    outer: list[int] = []
+    pooled: list[Windows] = []
+    axes: list[int] = []
+    # `run` is the product of the axes that were left alone since the last pooled one.
+    run, last, axis, shape = 1, -1, -1, geometry.shape
+    for w in geometry.windows:
+        axis += 1
+        if type(w) is Regular and (w.taps == 1 or w.taps * w.dilation > w.size):
+            w = _reduced(w, r)
+        if w is None:
+            if (size := shape[axis]) == 1:
+                continue
+            if run == 1 or joins is None or joins(last, axis):
+                run, last = run * size, axis
+                continue
         if not pooled and (run > 1 or not outer):
             outer.append(run)
             axes.append(last)
         elif run > 1:
             pooled.append(Regular(run, run))
             axes.append(last)
-        run, last = (1, -1) if w else (size, axis)
-        if w:
+        if w is None:
+            run, last = size, axis
+        else:
+            run, last = 1, -1
             pooled.append(w)
             axes.append(axis)
     if not pooled:
@@ -62,7 +73,7 @@ def fold(geometry: Geometry, r: Reduction, joins: Joins | None = None) -> Folded
     if pooled[-1].outputs == 1 and len(pooled) > 1:
         _merge_whole_axes(pooled, axes, run, r, joins)
     axes.append(last)
-    return Folded._make((outer, pooled, run, axes))
+    return make(Folded, (outer, pooled, run, axes))
 
 
 def _merge_whole_axes(

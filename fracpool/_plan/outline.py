@@ -10,7 +10,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from .._model.windows import Adaptive, Cells, Regular, Windows, ceil_div
+from .._model.windows import Adaptive, Cells, Regular, Windows, ceil_div, make
 from ..kernels.switches import switches
 from ..kernels.target import covering
 from .fold import Folded, is_whole
@@ -27,7 +27,7 @@ EXACT_ROW, EXACT_CHANNELS = 16, 1 << 8
 LISTED_WINDOWS = 1 << 16
 # Lengths that follow from the sizes are rounded up to one of these. They lie where some family
 # changes its width, or a sum its dtype.
-_LENGTHS = (*range(9), 16, 64, 112, 200, 768, 1 << 12, 1 << 14, 1 << 23, 1 << 31, 1 << 63)
+_LENGTHS = (*range(10), 16, 64, 112, 200, 768, 1 << 12, 1 << 14, 1 << 23, 1 << 31, 1 << 63)
 # On images, they are only short or long.
 _SHORT, _LONG = 4, 1 << 23
 
@@ -106,10 +106,17 @@ def _length(count: int) -> int:
     return _LENGTHS[bisect.bisect_left(_LENGTHS, count)]
 
 
+@functools.lru_cache(maxsize=1 << 10)
+def _evenly_spaced(taps: int, stride: int, dilation: int, shortest: int, uneven: bool, centre: int | None) -> Bounds:
+    depth, padded = ceil_div(taps, stride), shortest < taps
+    return Bounds(shortest, taps, stride, depth, stride, dilation, padded, uneven, centre, slides=dilation == 1)
+
+
 def _regular(w: Regular) -> Bounds:
     size, outputs, taps, stride, dilation, before, counted_taps, counted_room = w
     last = (outputs - 1) * stride
-    margin = max(before, last - before + (taps - 1) * dilation + 1 - size)
+    after = last - before + (taps - 1) * dilation + 1 - size
+    margin = before if before > after else after
     if margin <= 0:
         shortest = taps
     elif dilation > 1 or margin >= taps or not size:
@@ -117,12 +124,8 @@ def _regular(w: Regular) -> Bounds:
     else:
         shortest = (taps + 1) // 2 if 2 * margin <= taps <= size else 1
     uneven = counted_room - last <= (counted_taps - 1) * dilation if counted_taps else margin > 0
-    centred = outputs == size and stride == dilation == 1 and 0 <= before < taps
-    depth, centre = -(-taps // stride), before if centred else None
-    return _bounds(
-        shortest, taps, stride, depth, stride, dilation, margin > 0, uneven, centre,
-        False, False, False, dilation == 1,
-    )  # fmt: skip
+    is_centred = outputs == size and stride == dilation == 1 and 0 <= before < taps
+    return _evenly_spaced(taps, stride, dilation, shortest, uneven, before if is_centred else None)
 
 
 def _sized(w: Windows, is_image: bool, longest_of_all: int) -> Bounds:
@@ -148,11 +151,12 @@ def outline_of(folded: Folded) -> Outline:
     outer, pooled, channels, _ = folded
     planes, inputs, outputs, taps, axes = math.prod(outer), 1, 1, 1, []
     for w in pooled:
-        inputs, outputs = inputs * w.size, outputs * w.outputs
-    elements = planes * channels * max(inputs, outputs)
+        inputs *= w.size
+        outputs *= w.outputs
+    elements = planes * channels * (inputs if inputs > outputs else outputs)
     is_small = elements * switches.shrink <= SMALL_ELEMENTS
     for w in pooled:
-        if type(w) is Regular and not (is_whole(w) and (w.size > 8 or outputs == 1)):
+        if type(w) is Regular and not (w.outputs == 1 and is_whole(w) and (w.size > 8 or outputs == 1)):
             bounds = _regular(w)
         else:
             is_image = planes * channels < MANY_PLANES and len(pooled) > 1 and not is_small
@@ -168,7 +172,7 @@ def outline_of(folded: Folded) -> Outline:
         plane, row = covering(plane), row if row <= EXACT_ROW else covering(row + 1) - 1
         if type(front) is Regular and len(pooled) > 1 and not front.before:
             seamless = front.extent <= front.stride and front.size == front.outputs * front.stride
-    return Outline._make((
+    return make(Outline, (
         tuple(axes),
         channels if channels <= EXACT_CHANNELS else covering(channels),
         taps,

@@ -1,7 +1,8 @@
 """What a launch needs."""
 
 import struct
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from numpy.typing import NDArray
 
@@ -9,7 +10,8 @@ from numpy.typing import NDArray
 _HEADER = struct.Struct("8x3q")
 
 
-class Plan(NamedTuple):
+@dataclass(slots=True)
+class Plan:
     """A job that is ready to run on any arrays of its shapes and strides."""
 
     address: int  # of a record whose first word is the kernel that walks the tasks
@@ -20,4 +22,5 @@ class Plan(NamedTuple):
 
 
 def plan_in(memory: NDArray[Any], address: int) -> Plan:
-    return Plan._make((address, *_HEADER.unpack_from(memory.data), memory))
+    tasks, work, scratch_bytes = _HEADER.unpack_from(memory)  # type: ignore[arg-type]
+    return Plan(address, tasks, work, scratch_bytes, memory)

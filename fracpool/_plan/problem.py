@@ -4,18 +4,18 @@ import itertools
 import math
 import struct
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from .._model.geometry import Boundaries, Geometry
+from .._model.geometry import Geometry
 from .._model.operations import Mean, Reduction
 from .._model.windows import Adaptive, Regular, Windows, ceil_div
 from ..kernels.runtime.launch import invoke
 from ..kernels.shape.schedule import shaper
 from ..kernels.shape.windows import ADAPTIVE, CELLS, REGULAR
 from ..kernels.switches import switches
-from .access import Arrays, Reading, reading_of, views_record
+from .access import Access, Arrays, Reading, access_to
 from .choice import Choice, choose
 from .fold import Folded, fold
 from .outline import outline_of
@@ -51,33 +51,31 @@ def _axis_record(w: Windows) -> bytes:
     return _pack_axis(CELLS, *w[:4], 0, 0, 0, 0, 0, 0)
 
 
-class Problem(NamedTuple):
-    """A choice of kernels, and the sizes and strides of one call."""
+@dataclass(slots=True, eq=False)
+class Problem:
+    """A choice of kernels, and the sizes and strides of one call. It is never changed."""
 
     choice: Choice
     folded: Folded
     records: bytes  # of the axes
-    arrays: Arrays | None  # None if all are contiguous
-    reading: Reading
-    views: list[bytes]  # their record last, after what it points into
+    access: Access | None  # None if all arrays are contiguous
 
     def shaped(
-        self, boundaries: Boundaries = (), piece: bytes = b"", recipe: int = 0
+        self, cells: tuple[bytes, ...] = (), piece: bytes = b"", recipe: int = 0
     ) -> Plan | None:
-        """The plan, or None if it needs `pieces`. The problem must outlive it."""
+        """The plan, or None if it needs `pieces`. The problem and the cells must outlive it."""
         _, pooled, _, axes = self.folded
-        views = address_of(self.views[-1]) if self.views else 0
-        header = _pack_problem(
-            recipe or self.choice.recipe, len(axes), views, (piece and address_of(piece)) or 0
+        views = address_of(self.access.record) if self.access else 0
+        header = recipe or self.choice.recipe, len(axes), views, address_of(piece) if piece else 0
+        problem, ids = (
+            _pack_problem(*header) + self.records,
+            packed([*map(id, cells)]) if cells else b"",
         )
-        problem, cells = (
-            header + self.records,
-            packed([*map(id, boundaries)]) if boundaries else b"",
-        )
-        size = _LEAST_BYTES + _WINDOW_BYTES * min(pooled[0].outputs + pooled[-1].outputs, 1 << 12)
+        windows = pooled[0].outputs + pooled[-1].outputs
+        size = _LEAST_BYTES + _WINDOW_BYTES * (windows if windows < 1 << 12 else 1 << 12)
         while piece or size * switches.shrink <= TABLE_BYTES:
             memory = np.empty(size, _BYTE)
-            if address := invoke()(SHAPER.address, id(problem), id(cells), id(memory), size, 0):
+            if address := invoke()(SHAPER.address, id(problem), id(ids), id(memory), size, 0):
                 return plan_in(memory, address)
             size *= 4
         return None
@@ -113,24 +111,21 @@ def problem_of(
     geometry: Geometry, r: Reduction, arrays: Arrays | None = None, compiles: bool = True
 ) -> Problem:
     """Without `arrays`, all are contiguous."""
-    folded, views = fold(geometry, r, arrays.joins if arrays else None), list[bytes]()
+    folded, access = fold(geometry, r, arrays.joins if arrays else None), None
     includes_padding = isinstance(r.operation, Mean) and r.operation.includes_padding
     outline, window_size = outline_of(folded), geometry.window_size if includes_padding else 0
-    reading: Reading = "in place"
     if arrays:
-        outline = outline._replace(seamless=False)
-    choice = choose(outline, r, window_size, False)
-    if arrays:
-        arrays = arrays.folded(folded, r.operation.backward)
-        reading = reading_of(arrays, folded, choice)
-        if reading == "copied a vector at a time":
+        outline = outline._replace(seamless=False) if outline.seamless else outline
+        choice = choose(outline, r, window_size, False)
+        access = access_to(arrays, folded, choice, compiles)
+        if access.reading is Reading.FETCHED:
             choice = choose(outline, r, window_size, True)
-        views.append(views_record(arrays, reading, views, compiles))
-    elif choice.merges_rows:
-        folded = _with_rows_as_planes(folded)
-    records = [
-        *map(_unpooled, folded.outer),
-        *map(_axis_record, folded.pooled),
-        _unpooled(folded.channels),
-    ]
-    return Problem._make((choice, folded, b"".join(records), arrays, reading, views))
+    else:
+        choice = choose(outline, r, window_size, False)
+        folded = _with_rows_as_planes(folded) if choice.merges_rows else folded
+    records = b""
+    for size in folded.outer:
+        records += _unpooled(size)
+    for w in folded.pooled:
+        records += _axis_record(w)
+    return Problem(choice, folded, records + _unpooled(folded.channels), access)

@@ -67,9 +67,9 @@ def _rows_of(shape: Shape) -> int:
     return next((size for size in shape if size != 1), 1)
 
 
-def _view(x: Strided | None, kept: list[bytes]) -> int:
+def _view(x: Strided, kept: list[bytes]) -> int:
     """The address of its record, or 0 if it is contiguous."""
-    if x is None or not x.contiguous_from():
+    if not x.contiguous_from():
         return 0
     if len(x.shape) == 1 or (x.shape[-1] > NARROW_CHANNELS and x.strides[-1] != x.itemsize):
         x = Strided([*x.shape, 1], [*x.strides, 0], x.itemsize)  # its last axis is one of pixels
@@ -78,10 +78,10 @@ def _view(x: Strided | None, kept: list[bytes]) -> int:
 
 
 def plan_scatter(
-    job: Sending, source: Shape, target: Shape, axes: range, threads: int,
-    arrays: tuple[Strided | None, ...] = (None, None, None),
-) -> Scattering:  # fmt: skip
-    """Positions count over `axes`. `arrays` are the values, the indices and the result."""
+    job: Sending, arrays: tuple[Strided, ...], axes: range, threads: int
+) -> Scattering:
+    """`arrays` are the values, the indices and the result. Positions count over `axes`."""
+    source, target = tuple(arrays[0].shape), tuple(arrays[2].shape)
     first, stop, size = axes.start, axes.stop, size_of(job.dtype)
     planes, channels = math.prod(source[:first]), math.prod(source[stop:])
     sources, targets = math.prod(source[first:]), math.prod(target[first:])
@@ -90,7 +90,11 @@ def plan_scatter(
     )
     groups = tasks = ceil_div(planes, together)
     rows = dst_rows = 1  # a task is one group, which counts as one row
-    if planes < FEW_PLANES * threads and planes % threads and sources > GROUPED_SOURCES:
+    kept: list[bytes] = []
+    views = [_view(x, kept) for x in arrays]
+    # Sharing may have to be undone, and the kernel cannot clear a view again.
+    is_uneven = planes < FEW_PLANES * threads and planes % threads and not views[2]
+    if is_uneven and sources > GROUPED_SOURCES:
         bands = min(threads, planes * _rows_of(source[first:stop]) // BAND_ROWS)
         if bands > 1:
             tasks, rows, dst_rows = (
@@ -101,8 +105,6 @@ def plan_scatter(
 
     offset = "uint32" if together * targets * switches.shrink**4 < NARROW_OFFSETS else "uint64"
     period = round_up(BATCH, max(together * sources, 1) if together > 1 else channels)
-    kept = list[bytes]()
-    views = [_view(x, kept) for x in arrays]
     forms = Forms(any(views[:2]), bool(views[2]), job.swapped_values, job.swapped_indices)
     dtype = job.dtype if job.adds else f"uint{8 * size}"
     words = [

@@ -17,8 +17,8 @@ class Strided(NamedTuple):
     itemsize: int
 
     def transposed(self, order: Shape) -> "Strided":
-        shape, strides = ([field[axis] for axis in order] for field in (self.shape, self.strides))
-        return Strided(shape, strides, self.itemsize)
+        shape, strides, itemsize = self
+        return Strided([shape[axis] for axis in order], [strides[axis] for axis in order], itemsize)
 
     def contiguous_from(self) -> int:
         """The first axis from which on the array is contiguous: 0 if all of it is."""
@@ -44,6 +44,17 @@ class Strided(NamedTuple):
     def span(self) -> int:
         lengths = (abs(step) * (size - 1) for size, step in zip(*self[:2], strict=True))
         return self.itemsize + sum(lengths)
+
+
+def are_contiguous(shape: Shape, strides: Shape, run: int) -> bool:
+    """The common case of `Strided.contiguous_from`, kept quick. `run` is the size of an element."""
+    axis = len(shape)
+    while axis:
+        axis -= 1
+        if strides[axis] != run and shape[axis] != 1:
+            return False
+        run *= shape[axis]
+    return True
 
 
 def keeping_together(order: Shape, together: Shape) -> Shape:

@@ -1,76 +1,107 @@
 """A pooling call that is prepared for arrays of given shapes and strides."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from .._check.memory import SURELY_FITS, check_fits
 from .._model.geometry import Boundaries, Geometry, Shape
 from .._model.operations import Reduction
-from .._model.windows import Cells
-from .._plan.access import VIEWS, Arrays, needs_views
+from .._model.windows import Cells, make
+from .._plan.access import VIEWS, Arrays, Reading
 from .._plan.arithmetic import may_wrap
 from .._plan.plan import Plan
 from .._plan.problem import Problem, problem_of
-from .._plan.strides import Strided, dense_strides, keeping_together, memory_orders, undoing
+from .._plan.strides import (
+    Strided,
+    are_contiguous,
+    dense_strides,
+    keeping_together,
+    memory_orders,
+    undoing,
+)
 from ..kernels.reduce.elements import size_of
 from ..kernels.switches import switches
-from .prepared import KEPT_PLAN_BYTES, Launch, Report, reports
+from .prepared import Launch, Report, explaining, prepared, report
 from .threads import launcher, workers_for
 
 
-class Call(NamedTuple):
-    launch: Launch | None  # or None if it must be shaped when it runs
-    memory_shape: Shape  # that of the result, with its axes in their order in memory
-    undo: Shape  # the transposition from there to `shape`, unless that is the plain one
-    is_routine: bool  # the kernels can do it, and the result is sure to fit in memory
-    shape: Shape
+class _Shaped(NamedTuple):
+    launch: Launch | None  # or None if it needs pieces
+    plan: Plan | None  # kept alive for `launch`, like the cells
+    cells: Boundaries
+    nbytes: int
+
+
+def _shaped(problem: Problem, cells: Boundaries) -> _Shaped:
+    plan = problem.shaped(cells)
+    size = (len(plan.memory) if plan else 0) + sum(map(len, cells))
+    return make(_Shaped, (plan and launcher(plan), plan, cells, size))
+
+
+@dataclass(slots=True)
+class Call:
+    """It is never changed once `prepare` has returned it."""
+
     geometry: Geometry
-    problem: Problem | None  # or None if there is nothing to launch, or the result may wrap
-    plan: Plan | None  # kept alive for `launch`
+    shape: Shape  # of the result
+    memory_shape: Shape  # the same, with the axes in their order in memory
+    undo: Shape  # the transposition from there to `shape`, unless that is the plain one
+    dtype: np.dtype[Any]
+    has_indices: bool
+    is_routine: bool  # the kernels can do it, and the result is sure to fit in memory
+    problem: Problem | None = None  # or None if the result is empty, or may wrap
+    launch: Launch | None = None  # or None if it must be shaped when it runs
+    plan: Plan | None = None  # kept alive for `launch`
+    nbytes: int = 0
 
-    @property
-    def nbytes(self) -> int:
-        return self.plan.memory.nbytes if self.plan else 0
-
-    def run(self, boundaries: Boundaries, src: int, src2: int, dst: int, dst2: int) -> None:
+    def run(self, cells: Boundaries, src: int, src2: int, dst: int, dst2: int) -> None:
         """Fill the result. The arrays come as handles."""
-        problem = self.problem
+        problem, launch = self.problem, self.launch
         if problem is None:
             return
-        if self.launch:
-            while alarm := self.launch(src, src2, dst, dst2):
-                problem.choice.link(alarm)
-        elif (listed := reports.get()) is not None:
-            listed.append(_report(problem, boundaries))
-        else:
-            whole = problem.shaped(boundaries)
-            for piece in [b""] if whole else problem.pieces():
-                plan = whole or problem.shaped(boundaries, piece)
-                assert plan
-                while alarm := launcher(plan)(src, src2, dst, dst2):
-                    problem.choice.link(alarm)
+        if launch is None:
+            if explaining():
+                return report(_report(problem, cells))
+            shaped: _Shaped = prepared(_shaped, problem, cells)
+            launch = shaped.launch or partial(_launch_in_pieces, problem, cells)
+        while alarm := launch(src, src2, dst, dst2):
+            problem.choice.link(alarm)
 
 
-def _report(problem: Problem, boundaries: Boundaries) -> Report:
-    choice, notes, pieces = problem.choice, [], 1
-    plan = problem.shaped(boundaries, recipe=choice.draft())
+def _launch_in_pieces(problem: Problem, cells: Boundaries, *handles: int) -> int:
+    for piece in problem.pieces():
+        plan = problem.shaped(cells, piece)
+        assert plan
+        if alarm := launcher(plan)(*handles):
+            return alarm
+    return 0
+
+
+def _report(problem: Problem, cells: Boundaries) -> Report:
+    choice, access, notes, pieces = problem.choice, problem.access, [], 1
+    plan = problem.shaped(cells, recipe=choice.draft())
     if plan is None:
         first, *others = problem.pieces()
-        plan, pieces = problem.shaped(boundaries, first, choice.draft()), 1 + len(others)
-        notes.append(f"its tables are made in {pieces} pieces")
+        plan, pieces = problem.shaped(cells, first, choice.draft()), 1 + len(others)
     assert plan
-    if problem.reading != "in place":
-        notes.append(f"the input is a view, and is {problem.reading}")
-    if problem.arrays and problem.arrays.dst.contiguous_from():
+    if access and access.reading is not Reading.IN_PLACE:
+        notes.append(f"the input is a view, and is {access.reading.value}")
+    if access and access.is_staged:
         notes.append("the result is not contiguous, and is copied out of scratch a tile at a time")
-    has_views = problem.arrays and needs_views(problem.arrays, problem.reading)
-    codes = choice.codes + [VIEWS] * bool(has_views)
-    return Report(codes, plan.tasks * pieces, workers_for(plan), plan.scratch_bytes, notes)
+    codes = [*choice.codes, VIEWS] if access and access.copies else choice.codes
+    return Report(codes, plan.tasks * pieces, workers_for(plan.tasks, plan.work), plan.scratch_bytes, notes)
 
 
-def _are_apart(geometry: Geometry) -> bool:
-    pooled = geometry.pooled_axes
-    return pooled[-1] - pooled[0] >= len(pooled)
+class Layouts(NamedTuple):
+    """What is given of a call's arrays, beside the strides of its source."""
+
+    mask_strides: Shape | None = None
+    out_strides: Shape | None = None
+    order: Shape = ()  # in which the kernels are to take the axes, and the results to lie
 
 
 def _orders(x: Strided, geometry: Geometry, r: Reduction) -> tuple[Shape, Shape]:
@@ -89,53 +120,47 @@ def _orders(x: Strided, geometry: Geometry, r: Reduction) -> tuple[Shape, Shape]
     return order, order
 
 
-def prepare(
-    geometry: Geometry, r: Reduction, strides: Shape,
-    mask_strides: Shape | None = None, out_strides: Shape | None = None, order: Shape = (),
-) -> Call:  # fmt: skip
-    """Without `out_strides`, the call tells how to lay out its result: in `order`, if given."""
-    backward, itemsize = r.operation.backward, size_of(r.source)
-    source, shape = geometry[1::-1] if backward else geometry[:2]
-    x, memory_shape, undo, moved, arrays = (
-        Strided(source, strides, itemsize),
-        shape,
-        (),
-        geometry,
-        None,
-    )
-    if order and not x.transposed(order).contiguous_from():
-        moved = geometry.transposed(order) if undoing(order) else geometry
-    elif (
-        x.contiguous_from()
-        or mask_strides
-        or out_strides
-        or order
-        or (r.indices and _are_apart(geometry))
+def _arranged(
+    call: Call, x: Strided, r: Reduction, given: Layouts
+) -> tuple[Geometry, Arrays | None]:
+    """Lay the call's result out. Give its geometry and any views, in the kernels' order."""
+    geometry, shape, size = call.geometry, call.shape, r.dtype.itemsize
+    order, result_order = (given.order,) * 2 if given.order else _orders(x, geometry, r)
+    call.undo, src = undoing(result_order), x.transposed(order)
+    if call.undo:
+        call.memory_shape = tuple([shape[axis] for axis in result_order])
+    moved = geometry.transposed(order) if undoing(order) else geometry
+    if order == result_order and not (
+        src.contiguous_from() or given.mask_strides or given.out_strides
     ):
-        if x.span() < math.prod(source) * itemsize:
-            check_fits(source, itemsize, f"{r.operation.operand} without its broadcasting")
-        order, result_order = (order, order) if order else _orders(x, geometry, r)
-        memory_shape, undo = tuple([shape[axis] for axis in result_order]), undoing(result_order)
-        size = r.dtype.itemsize
-        result = Strided(shape, out_strides or dense_strides(shape, result_order, size), size)
-        mask = Strided(source, mask_strides, 1).transposed(order) if mask_strides else None
-        moved, arrays = (
-            geometry.transposed(order),
-            Arrays(x.transposed(order), mask, result.transposed(order)),
-        )
-        if not any([array.contiguous_from() for array in arrays if array]):
-            arrays = None
+        return moved, None
+    if x.span() < math.prod(x.shape) * x.itemsize:
+        check_fits(tuple(x.shape), x.itemsize, f"{r.operation.operand} without its broadcasting")
+    result = Strided(shape, given.out_strides or dense_strides(shape, result_order, size), size)
+    mask = Strided(x.shape, given.mask_strides, 1).transposed(order) if given.mask_strides else None
+    arrays = Arrays(src, mask, result.transposed(order))
+    return moved, arrays if any(array.contiguous_from() for array in arrays if array) else None
 
-    elements, problem, plan, launch = math.prod(shape), None, None, None
-    is_routine, runs = elements * 8 <= (switches.memory or SURELY_FITS), reports.get() is None
-    if r.dtype.kind in "biu" and elements and may_wrap(r, geometry.most_taps):
-        is_routine = False
-    elif elements:
-        problem = problem_of(moved, r, arrays, runs)
-        if is_routine and runs and Cells not in map(type, problem.folded.pooled):
-            plan = problem.shaped()
-    if plan and plan.memory.nbytes <= KEPT_PLAN_BYTES:
-        launch = launcher(plan)
-    return Call._make(
-        (launch, memory_shape, undo, is_routine, shape, geometry, problem, launch and plan)
-    )
+
+def prepare(geometry: Geometry, r: Reduction, strides: Shape, given: Layouts | None = None) -> Call:
+    """Without the strides of an `out`, the call tells how to lay out its result."""
+    source, shape, _ = geometry
+    if r.operation.backward:
+        source, shape = shape, source
+    elements, itemsize, arrays = math.prod(shape), size_of(r.source), None
+    wraps = r.dtype.kind in "biu" and elements > 0 and may_wrap(r, geometry.most_taps)
+    is_routine = not wraps and elements * 8 <= (switches.memory or SURELY_FITS)
+    call = Call(geometry, shape, shape, (), r.dtype, bool(r.indices), is_routine)
+    if given or r.indices or not are_contiguous(source, strides, itemsize):
+        geometry, arrays = _arranged(
+            call, Strided(source, strides, itemsize), r, given or Layouts()
+        )
+    if wraps or not elements:
+        return call
+    runs = not explaining()
+    call.problem = problem_of(geometry, r, arrays, runs)
+    if is_routine and runs and Cells not in map(type, geometry.windows):
+        plan = call.problem.shaped()
+        if plan:
+            call.launch, call.plan, call.nbytes = launcher(plan), plan, len(plan.memory)
+    return call

@@ -17,7 +17,7 @@ from .._model.geometry import Geometry
 from .._model.operations import Mean, Reduction
 from .._plan.strides import Strided, memory_orders, undoing
 from ..kernels.reduce.elements import decoded, is_float, limits
-from .prepared import note, reports
+from .prepared import explaining, report
 from .slabs import slabs
 
 # Pools an array over a geometry.
@@ -79,7 +79,7 @@ def _rounded_quotient(sums: Array, divisors: Any) -> Array:
 
 
 def reduce_exactly(x: Array, geometry: Geometry, r: Reduction, out: Any, pool: Pool) -> Array:
-    note(f"{r.dtype} may be too narrow, so wider sums are made and checked, a slab at a time")
+    report(f"{r.dtype} may be too narrow, so wider sums are made and checked, a slab at a time")
     order = memory_orders(Strided(x.shape, x.strides, x.itemsize))[1]
     moved, undo = geometry.transposed(order), undoing(order) or order
     result = allocate(moved.out_shape, r.dtype)  # not `out`, which a refusal must leave alone
@@ -88,7 +88,7 @@ def reduce_exactly(x: Array, geometry: Geometry, r: Reduction, out: Any, pool: P
         empty = _fill(x.transpose(order)[source], part, r, result[target], pool)
         if mask is not None:
             mask[target] = empty
-    if out is not None and reports.get() is None:
+    if out is not None and not explaining():
         np.asarray(out)[...] = result.transpose(undo)
     return with_mask(result.transpose(undo), None if mask is None else mask.transpose(undo), out)
 
@@ -101,7 +101,7 @@ def _fill(x: Array, geometry: Geometry, r: Reduction, result: Array, pool: Pool)
     if absent is not None:
         data, present = np.where(absent, data.dtype.type(0), data), sums(~absent)
     totals = sums(data)
-    if reports.get() is not None:
+    if explaining():
         return None
     mean = r.operation if isinstance(r.operation, Mean) else None
     if totals.size and (mean or totals.dtype.kind == "f"):

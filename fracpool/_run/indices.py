@@ -1,7 +1,7 @@
 """Send values to the indices that the caller gives: a maximum's gradient, and unpooling."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,10 +13,19 @@ from .._check.values import remembered
 from .._containers.masks import Array, split_mask
 from .._model.geometry import Shape
 from .._model.operations import Sum, native
-from .scatter import converted, send_arrays, summable
-from .spreading import deliver, order_for, sums_for
+from .._plan.scatter import Sending
+from .._plan.strides import Strided
+from .prepared import prepared
+from .scatter import Sender, converted, sharing_threads, summable
+from .spreading import Sums, strides_to_sum_in
 
 _INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
+
+
+class _Call(NamedTuple):
+    sums: Sums
+    sender: Sender | None  # or None if the result is empty
+    nbytes: int
 
 
 class _Unpooling:
@@ -38,8 +47,15 @@ class _Unpooling:
         self.others = [axis for axis in range(len(pooled)) if axis not in self.spatial]
         self.dtype = Sum().result_dtype(dtype) if adds else native(dtype)
         self.working = summable(self.dtype) if adds else self.dtype
-        self.element = dtype_name(self.name, self.working)
         self.index = _INT32 if native(index) == _INT32 else _INT64
+        self.job = Sending(
+            dtype_name(self.name, self.working),
+            self.index.name,
+            adds,
+            swapped_values=not dtype.isnative and native(dtype) == self.working,
+            swapped_indices=not index.isnative and native(index) == self.index,
+        )
+        self.is_unsigned = native(index) == np.uint64  # and so may pass for -1
 
     def _check_shapes(self, shape: Shape, pooled: Shape, indexed: Shape) -> None:
         if indexed != pooled:
@@ -64,26 +80,47 @@ class _Unpooling:
         data, mask = split_mask(indices)
         if out is not None:
             check_out(out, shape, self.dtype, **{self.name: values, "indices": data})
-        unsigned = data.dtype.kind == "u" and data.itemsize == 8  # may pass for -1
         # The kernel checks them too, but only after it has begun to write.
-        if out is not None or unsigned or 0 in shape:
+        if out is not None or self.is_unsigned or 0 in shape:
             self._check_range(data if mask is None else data[~mask], shape)
-        return data if mask is None else np.where(mask, -1, data.astype(np.int64))
+        if mask is None:
+            return data
+        dtype = self.index.newbyteorder() if self.job.swapped_indices else self.index
+        return np.where(mask, -1, data.astype(self.index)).astype(dtype, copy=False)
+
+    def _prepare(
+        self, shape: Shape, pooled: Shape, indexed: Shape, strides: Shape, index_strides: Shape,
+        out_strides: Shape | None, threads: int,
+    ) -> _Call:  # fmt: skip
+        self._check_shapes(shape, pooled, indexed)
+        values = Strided(pooled, strides, self.working.itemsize)
+        sums = Sums.following(values, self.spatial, shape, self.working, out_strides)
+        if 0 in shape:
+            return _Call(sums, None, 0)
+        indices, first = (
+            Strided(pooled, index_strides, self.index.itemsize),
+            sums.order.index(self.spatial[0]),
+        )
+        arrays = values.transposed(sums.order), indices.transposed(sums.order), sums.array
+        sender = Sender(self.job, arrays, range(first, first + len(self.spatial)), threads)
+        return _Call(sums, sender, sender.nbytes)
 
     def run(self, values: Array, indices: Array, shape: Shape, out: Any) -> Array:
-        self._check_shapes(shape, values.shape, indices.shape)
-        indices, order = (
-            self._unmasked(values, indices, shape, out),
-            order_for(values, self.spatial),
+        if out is not None or type(indices) is not np.ndarray or self.is_unsigned or 0 in shape:
+            self._check_shapes(shape, values.shape, indices.shape)
+            indices = self._unmasked(values, indices, shape, out)
+        values, where = (
+            converted(self.name, values, self.working),
+            converted("indices", indices, self.index),
         )
-        sums, first = sums_for(out, shape, self.working, order), order.index(self.spatial[0])
-        if sums.size:
-            moved = converted(self.name, values, self.working).transpose(order)
-            where = converted("indices", indices, self.index).transpose(order)
-            axes = range(first, first + len(self.spatial))
-            if not send_arrays(moved, where, sums, axes, self.element, self.adds):
-                self._check_range(indices, shape)
-        return deliver(sums, self.dtype, order, out)
+        sums, sender, _ = prepared(
+            _Unpooling._prepare, self, shape, values.shape, where.shape, values.strides, where.strides,
+            strides_to_sum_in(out, self.working), sharing_threads(),
+        )  # fmt: skip
+        result = sums.start(out)
+        if sender and not sender.send(id(values), id(where), id(result)):
+            self._check_range(indices, shape)
+        return sums.deliver(result, self.dtype, out)
 
 
 _unpooling = remembered(_Unpooling)

@@ -17,7 +17,7 @@ from ..kernels.reduce.operations import Extreme
 from ..kernels.reduce.reducer import Reducer
 from ..kernels.runtime.jit import Code
 from ..kernels.target import CACHE_LINE, VECTOR_BYTES
-from .prepared import Report, reports
+from .prepared import Report, explaining, report
 from .threads import launcher, workers_for
 
 # The windows that networks use, and so worth a kernel each.
@@ -110,8 +110,8 @@ def planewise_max(planes: Planes, samples: Array, src: int, maxima: int, indices
         [0, *header, images, channels, *unit, *sizes, *unit, *outputs, *unit, *taps], np.int64
     )
     plan = Plan(record.ctypes.data, *header, record)
-    if (listed := reports.get()) is not None:
-        listed.append(Report([code], plan.tasks, workers_for(plan), scratch, []))
+    if explaining():
+        report(Report([code], plan.tasks, workers_for(plan.tasks, plan.work), scratch, []))
         return
     record[0], table = code.address, _starts(planes, samples, position)
     launcher(plan)(src, id(table), maxima, indices)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy import empty, ndarray  # by name, which a tiny call notices
+from numpy import empty, may_share_memory, ndarray  # by name, which a tiny call notices
 
 from .._check.memory import allocate
 from .._check.out import check_out, check_out_mask
@@ -14,17 +14,27 @@ from .._check.values import REMEMBERED
 from .._containers.masks import Array, is_masked, split_mask, with_mask
 from .._model.geometry import Boundaries, Geometry, Shape
 from .._model.operations import Reduction
-from .call import Call, prepare
+from .call import Call, Layouts, prepare
 from .exact import reduce_exactly
-from .prepared import prepared, reports
+from .prepared import explaining, prepare_anew, prepared, remembered_call
 from .threads import on_this_thread
 
 # From the shape of the array at hand, and whatever else a call gives, to its windows.
 Rule = Callable[[Shape, Any], Geometry]
 
+_INT64 = np.dtype(np.int64)
 
-def _prepare(pooling: "Pooling", shape: Shape, given: Any, *strides: Any) -> Call:
-    return prepare(pooling.rule(shape, given), pooling.reduction, *strides)
+
+def _prepare(pooling: "Pooling", shape: Shape, given: Any, strides: Shape, *layouts: Any) -> Call:
+    geometry = pooling.rule(shape, given)
+    return prepare(geometry, pooling.reduction, strides, Layouts(*layouts) if layouts else None)
+
+
+def _is_ready(out: Any, x: Array, call: Call) -> bool:
+    """Whether `out` is just what would be allocated."""
+    if type(out) is not ndarray or out.shape != call.shape or out.dtype != call.dtype:
+        return False
+    return out.flags.carray and not (call.undo or call.has_indices or may_share_memory(x, out))
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,32 +52,41 @@ class Pooling:
         r = self.reduction
         return replace(self, reduction=r._replace(missing=r.missing._replace(masked=True)))
 
-    def run(self, x: Any, out: Any = None, given: Any = None, boundaries: Boundaries = ()) -> Any:
+    def run(
+        self, x: Any, out: Any = None, given: Any = None, boundaries: Boundaries = ()
+    ) -> Any:
         """Pool `x`, a result of `as_input`, or spread it back if it is a gradient."""
-        if type(x) is ndarray and out is None:
-            call: Call = prepared(_prepare, self, x.shape, given, x.strides)
-            if call.is_routine and not self.reduction.indices:
-                result = empty(call.memory_shape, self.reduction.dtype)
-                if not call.launch or call.launch(id(x), 0, id(result), 0):
-                    call.run(boundaries, id(x), 0, id(result), 0)
-                return result.transpose(call.undo) if call.undo else result
-        elif not isinstance(x, ndarray):
-            return self._run_lazily(x, out, self.rule(x.shape, given).with_boundaries(boundaries))
-        elif is_masked(x):
-            return self._masked._run_fully(x, out, given, boundaries)
-        return self._run_fully(x, out, given, boundaries)
+        if type(x) is not ndarray:
+            if not isinstance(x, ndarray):
+                return self._run_lazily(
+                    x, out, self.rule(x.shape, given).with_boundaries(boundaries)
+                )
+            return (self._masked if is_masked(x) else self)._run_fully(x, out, given, boundaries)
+        key = _prepare, self, x.shape, given, x.strides
+        call: Call = (None if explaining() else remembered_call(key)) or prepare_anew(key)
+        if not (call.is_routine and (out is None or _is_ready(out, x, call))):
+            return self._run_fully(x, out, given, boundaries)
+        # The rest is `_run_fully`, less what such a call does not need. Tiny calls notice each step.
+        result = empty(call.memory_shape, call.dtype) if out is None else out
+        if call.has_indices:
+            indices = empty(call.memory_shape, _INT64)
+            call.run(boundaries, id(x), 0, id(result), id(indices))
+            return (
+                (result.transpose(call.undo), indices.transpose(call.undo))
+                if call.undo
+                else (result, indices)
+            )
+        if call.launch is None or call.launch(id(x), 0, id(result), 0):
+            call.run(boundaries, id(x), 0, id(result), 0)
+        return result.transpose(call.undo) if call.undo else result
 
     def _run_fully(self, x: Array, out: Any, given: Any, boundaries: Boundaries) -> Any:
         r, (data, mask) = self.reduction, split_mask(x)
-        key = (
-            _prepare,
-            self,
-            data.shape,
-            given,
-            data.strides,
-            *([] if mask is None else [mask.strides]),
+        key, mask_strides = (
+            (_prepare, self, data.shape, given, data.strides),
+            None if mask is None else mask.strides,
         )
-        call: Call = prepared(*key)
+        call: Call = prepared(*key, mask_strides) if mask_strides else prepared(*key)
         if out is not None:
             check_out(out, call.shape, r.dtype, **{r.operation.operand: data})
             check_out_mask(out, x)
@@ -81,10 +100,10 @@ class Pooling:
         second = new(r.indices or bool) if r.indices or mask is not None else None
         result = new(r.dtype) if out is None else np.asarray(out)
         if out is not None and (call.undo or not result.flags.c_contiguous):
-            call = prepared(*key[:5], None if mask is None else mask.strides, result.strides)
+            call = prepared(*key, mask_strides, result.strides)
         handles = (0 if array is None else id(array) for array in (data, mask, result, second))
         call.run(boundaries, *handles)
-        if not result.dtype.isnative and reports.get() is None:
+        if not result.dtype.isnative and not explaining():
             result.byteswap(inplace=True)
         if second is None or not r.indices:
             return with_mask(result, second, out)

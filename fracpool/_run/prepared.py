@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from ..kernels.runtime.jit import Code
 from ..kernels.switches import on_change
 
-# The cache holds this much, and a call counts as at least the second. When full, it starts afresh.
-CACHE_BYTES, LEAST_BYTES = 16 << 20, 32 << 10
-# Plans over this size are shaped again on every call.
-KEPT_PLAN_BYTES = 4 << 20
+# The cache holds this much, and starts afresh when it is full. A call counts as its tables, and
+# as the second for all else.
+CACHE_BYTES, CALL_BYTES = 32 << 20, 4 << 10
+SEEN_CALLS = 1 << 12
 
 # Takes the handles of a source, its mask or indices, a result, and its mask or indices.
 # Returns the alarm word. `kernels.runtime.launch` tells what a handle is.
@@ -27,14 +27,21 @@ class Report(NamedTuple):
     notes: list[str]
 
 
+class Reports:
+    """What a call would do: its launches, and in words what is done outside the kernels."""
+
+    def __init__(self) -> None:
+        self.entries: list[Report | str] = []
+
+
 # While `explain` runs a function, calls are prepared afresh, and report here instead of running.
-reports: ContextVar[list[Report | str] | None] = ContextVar("reports", default=None)
+reports: ContextVar[Reports | None] = ContextVar("reports", default=None)
+explaining = reports.get
 
 
-def note(text: str) -> None:
-    """Tell `explain` of something that is done outside the kernels."""
-    if (listed := reports.get()) is not None:
-        listed.append(text)
+def report(entry: Report | str) -> None:
+    if listener := explaining():
+        listener.entries.append(entry)
 
 
 class _Cache(dict[Hashable, Any]):
@@ -46,7 +53,9 @@ class _Cache(dict[Hashable, Any]):
 
 
 _calls = _Cache()
+_seen: set[int] = set()
 on_change.append(_calls.clear)
+remembered_call = _calls.get
 
 
 def prepared(*key: Any) -> Any:
@@ -54,13 +63,22 @@ def prepared(*key: Any) -> Any:
 
     What it returns has `nbytes`, and is never changed.
     """
-    call = _calls.get(key)
-    if reports.get() is not None:
+    if explaining():
         return key[0](*key[1:])
-    if call is None:
-        call = key[0](*key[1:])
-        size = max(call.nbytes, LEAST_BYTES)
-        if _calls.nbytes + size > CACHE_BYTES:
+    call = _calls.get(key)
+    return prepare_anew(key) if call is None else call
+
+
+def prepare_anew(key: tuple[Any, ...]) -> Any:
+    call = key[0](*key[1:])
+    # Only a call that comes twice is kept. Shapes and cells that never recur would otherwise push
+    # out those that do, and keep the allocator and the garbage collector busy.
+    if (digest := hash(key)) not in _seen:
+        if len(_seen) >= SEEN_CALLS:
+            _seen.clear()
+        _seen.add(digest)
+    elif call.nbytes <= CACHE_BYTES // 4 and not explaining():
+        if _calls.nbytes + call.nbytes + CALL_BYTES > CACHE_BYTES:
             _calls.clear()
-        _calls[key], _calls.nbytes = call, _calls.nbytes + size
+        _calls[key], _calls.nbytes = call, _calls.nbytes + call.nbytes + CALL_BYTES
     return call

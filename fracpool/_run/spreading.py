@@ -1,40 +1,69 @@
-"""What the gradients of a maximum share: a result that is summed where its source lies."""
+"""What the gradients of a maximum share: a result that is summed in the order of their source."""
 
-import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._check.memory import allocate
+from .._check.memory import SURELY_FITS, allocate
 from .._containers.masks import Array, with_mask
 from .._model.geometry import Shape
-from .._plan.strides import Strided, keeping_together, memory_orders, undoing
-from .prepared import reports
+from .._plan.strides import Strided, dense_strides, keeping_together, memory_orders, undoing
+from ..kernels.switches import switches
+from .prepared import explaining
 from .scatter import converted
 
 
-@functools.lru_cache(maxsize=256)
-def _order(shape: Shape, strides: Shape, itemsize: int, together: Shape) -> Shape:
-    return keeping_together(memory_orders(Strided(shape, strides, itemsize))[1], together)
+def strides_to_sum_in(out: Any, working: np.dtype[Any]) -> Shape | None:
+    """Those of `out`, if there is one and it has the dtype that sums are made in."""
+    return out.strides if out is not None and out.itemsize == working.itemsize else None
 
 
-def order_for(x: Array, together: Shape) -> Shape:
-    """The order of the axes for a result that follows `x`, and keeps some axes adjacent."""
-    if x.flags.c_contiguous and together[-1] - together[0] < len(together):
-        return tuple(range(x.ndim))
-    return _order(x.shape, x.strides, x.itemsize, together)
+class Sums(NamedTuple):
+    """Where a call's result is summed."""
 
+    order: Shape  # in which the kernels take the axes
+    array: Strided  # as transposed by that
+    dtype: np.dtype[Any]
+    is_in_out: bool
 
-def sums_for(out: Any, shape: Shape, dtype: np.dtype[Any], order: Shape) -> Array:
-    """Where to sum a result of `shape`, as transposed by `order`: in `out`, if that has the dtype."""
-    if out is not None and out.itemsize == dtype.itemsize:
-        return np.asarray(out).transpose(order)
-    return allocate(tuple([shape[axis] for axis in order]), dtype)
+    @classmethod
+    def following(
+        cls,
+        x: Strided,
+        together: Shape,
+        shape: Shape,
+        dtype: np.dtype[Any],
+        out_strides: Shape | None,
+    ) -> "Sums":
+        order = keeping_together(memory_orders(x)[1], together)
+        strides = out_strides or dense_strides(shape, order, dtype.itemsize)
+        return cls(
+            order,
+            Strided(shape, strides, dtype.itemsize).transposed(order),
+            dtype,
+            bool(out_strides),
+        )
 
+    def start(self, out: Any) -> Array:
+        """The array to hand to the kernel."""
+        if not self.is_in_out:
+            shape = self.array.shape
+            fits = self.array.strides[0] * shape[0] <= (switches.memory or SURELY_FITS)
+            return np.empty(shape, self.dtype) if fits else allocate(tuple(shape), self.dtype)
+        sums = np.asarray(out)
+        if (
+            self.array.contiguous_from() and not explaining()
+        ):  # the kernel clears only what is contiguous
+            sums[...] = 0
+        return sums
 
-def deliver(sums: Array, dtype: np.dtype[Any], order: Shape, out: Any) -> Array:
-    result = converted("the result", sums, dtype)
-    result = result.transpose(undo) if (undo := undoing(order)) else result
-    if out is not None and out.itemsize != sums.itemsize and reports.get() is None:
-        np.asarray(out)[...] = result
-    return with_mask(result, None, out)
+    def deliver(self, sums: Array, dtype: np.dtype[Any], out: Any) -> Array:
+        if self.is_in_out:
+            if not sums.dtype.isnative and not explaining():
+                sums.byteswap(inplace=True)
+            return with_mask(sums, None, out)
+        result = converted("the result", sums, dtype)
+        result = result.transpose(undo) if (undo := undoing(self.order)) else result
+        if out is not None and not explaining():
+            np.asarray(out)[...] = result
+        return with_mask(result, None, out)

@@ -141,7 +141,7 @@ class _Pool:
         try:
             if self.driver is None and not self.start():
                 return _run_here(plan, lo, hi, *handles)
-            address, _, work, scratch_bytes, _ = plan
+            address, work, scratch_bytes = plan.address, plan.work, plan.scratch_bytes
             workers, scratch = (
                 min(threads, hi - lo, work * switches.shrink**3 // BYTES_PER_WORKER),
                 self.scratch,
@@ -261,11 +261,9 @@ def _run_in_parts(plan: Plan, *handles: int) -> int:
     return 0
 
 
-def workers_for(plan: Plan) -> int:
+def workers_for(tasks: int, work: int) -> int:
     """How many threads a launch would use now."""
-    return max(
-        min(threads_at_hand(), plan.tasks, plan.work * switches.shrink**3 // BYTES_PER_WORKER), 1
-    )
+    return max(min(threads_at_hand(), tasks, work * switches.shrink**3 // BYTES_PER_WORKER), 1)
 
 
 def launcher(plan: Plan) -> Launch:

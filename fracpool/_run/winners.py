@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,17 +12,43 @@ from .._check.out import check_out
 from .._check.reduction import dtype_name, maximum
 from .._check.windows import check_gradient
 from .._containers.masks import Array, split_mask
-from .._model.geometry import Boundaries, Geometry
+from .._model.geometry import Boundaries, Geometry, Shape
 from .._model.operations import Reduction, Sum
+from .._plan.scatter import Sending
+from .._plan.strides import Strided, dense_strides
+from ..kernels.reduce.elements import size_of
 from ..kernels.reduce.reducer import Missing
-from .call import Call, prepare
+from .call import Call, Layouts, prepare
+from .pooling import Rule
 from .prepared import prepared
-from .scatter import converted, send_arrays, summable
-from .spreading import deliver, order_for, sums_for
-from .threads import threads_at_hand
+from .scatter import Sender, converted, sharing_threads, summable
+from .spreading import Sums, strides_to_sum_in
 
 # Winners per thread between finding them and using them: they should still be in its cache.
 SLAB_WINNERS = 1 << 16
+
+
+class _Slab(NamedTuple):
+    """Some of the planes."""
+
+    find: Call
+    sender: Sender
+
+
+class _Call(NamedTuple):
+    sums: Sums
+    slabs: list[_Slab]  # one for each, or none if the result is empty
+    pitches: list[int]  # the bytes from one slab to the next in each array
+    winners: int  # in a slab
+    index_dtype: str
+    nbytes: int
+
+
+@functools.cache
+def _dtypes(grad: np.dtype[Any]) -> tuple[np.dtype[Any], np.dtype[Any]]:
+    """That of the result, and that of its sums."""
+    dtype = Sum().result_dtype(grad)
+    return dtype, summable(dtype)
 
 
 @functools.cache
@@ -31,52 +57,88 @@ def _winners_only(dtype: np.dtype[Any], few_positions: bool, masked: bool) -> Re
     return maximum(dtype)._replace(indices=indices, values=False, missing=missing)
 
 
-def _prepare(geometry: Geometry, first: int, planes: int, r: Reduction, *strides: Any) -> Call:
-    """For some planes, which stand in the place of the axes before `first`."""
-    if first:
-        geometry = Geometry.of((planes, *geometry.shape[first:]), (None, *geometry.windows[first:]))
-    return prepare(geometry, r, *strides)
-
-
-def _fill(geometry: Geometry, boundaries: Boundaries, arrays: list[Array]) -> None:
+def _slab(
+    geometry: Geometry, r: Reduction, job: Sending, arrays: list[Strided], threads: int
+) -> _Slab:
     """The arrays are the result, the gradient, the input, and any mask."""
-    pooled, element = geometry.pooled_axes, dtype_name("grad", arrays[0].dtype)
-    first, positions = pooled[0], math.prod(geometry.shape[pooled[0] : pooled[-1] + 1])
-    r = _winners_only(arrays[2].dtype, positions < 2**31, len(arrays) > 3)
-    size, most = arrays[1].size, threads_at_hand() * SLAB_WINNERS
-    if size <= most:
-        first = 0
-    elif first > 1 and all([array.flags.c_contiguous for array in arrays]):
-        arrays = [array.reshape(-1, *array.shape[first:]) for array in arrays]
-    else:
-        first = min(first, 1)
-    planes, start = len(arrays[0]), pooled[0] - max(first - 1, 0)
-    step = threads_at_hand() * max(1, SLAB_WINNERS * planes // size) if first else planes
-    winners: Array | None = None
-    for lo in range(0, planes, step):
-        result, grad, x, *mask = [array[lo : lo + step] for array in arrays] if first else arrays
-        strides = [array.strides for array in (x, *mask)]
-        call: Call = prepared(_prepare, geometry, first, len(x), r, *strides)
-        if winners is None or winners.shape != call.shape:
-            winners = allocate(call.memory_shape, r.indices)
-            winners = winners.transpose(call.undo) if call.undo else winners
-        call.run(boundaries, id(x), id(mask[0]) if mask else 0, 0, id(winners))
-        send_arrays(grad, winners, result, range(start, start + len(pooled)), element, True)
+    result, grad, x, *mask = arrays
+    pooled, plain, size = geometry.pooled_axes, tuple(range(len(x.shape))), size_of(r.indices)
+    order, end = plain, pooled[-1] + 1
+    if len(plain) - end > 1 and any(array.contiguous_from() > end for array in arrays[2:]):
+        order = (*plain[end:-1], *plain[:end], plain[-1])  # as `prepare` would, for the positions
+    find = prepare(
+        geometry,
+        r,
+        tuple(x.strides),
+        Layouts(tuple(mask[0].strides) if mask else None, None, order),
+    )
+    winners = Strided(grad.shape, dense_strides(grad.shape, order, size), size)
+    return _Slab(find, Sender(job, (grad, winners, result), range(pooled[0], end), threads))
+
+
+def _planes(x: Strided, merged: int, count: int) -> Strided:
+    """So many planes, in the place of some leading axes."""
+    pitch = next((x.strides[axis] for axis in reversed(range(merged)) if x.shape[axis] > 1), 0)
+    return Strided([count, *x.shape[merged:]], [pitch, *x.strides[merged:]], x.itemsize)
+
+
+def _prepare(
+    rule: Rule, given: Any, shape: Shape, dtype: np.dtype[Any], grad_shape: Shape,
+    grad_dtype: np.dtype[Any], threads: int, out_strides: Shape | None, *strides: Shape,
+) -> _Call:  # fmt: skip
+    """`strides` are those of the gradient, the input, and any mask."""
+    geometry, working = rule(shape, given), _dtypes(grad_dtype)[1]
+    check_gradient(geometry, grad_shape)
+    sizes = working.itemsize, dtype.itemsize, 1
+    sources = list(map(Strided, (grad_shape, shape, shape), strides, sizes))
+    sums = Sums.following(sources[1], geometry.pooled_axes, shape, working, out_strides)
+    if 0 in shape:
+        return _Call(sums, [], [], 0, "int32", 0)
+    geometry, arrays = (
+        geometry.transposed(sums.order),
+        [sums.array, *(x.transposed(sums.order) for x in sources)],
+    )
+    pooled, winners = geometry.pooled_axes, math.prod(grad_shape)
+    r = _winners_only(
+        dtype, math.prod(geometry.shape[pooled[0] : pooled[-1] + 1]) < 2**31, len(strides) > 2
+    )
+    job = Sending(dtype_name("grad", working), r.indices, True, not grad_dtype.isnative)
+    if not pooled[0] or winners <= threads * SLAB_WINNERS:
+        slab = _slab(geometry, r, job, arrays, threads)
+        return _Call(sums, [slab], [], winners, r.indices, slab.find.nbytes + slab.sender.nbytes)
+
+    merged = 1 if any(x.contiguous_from() for x in arrays) else pooled[0]
+    planes = math.prod(geometry.shape[:merged])
+    step = min(threads * max(1, SLAB_WINNERS * planes // winners), planes)
+    slabs, nbytes = [], 0
+    for count, times in ((step, planes // step), (planes % step, planes % step > 0)):
+        if times:
+            part = Geometry.of(
+                (count, *geometry.shape[merged:]), (None, *geometry.windows[merged:])
+            )
+            slab = _slab(part, r, job, [_planes(x, merged, count) for x in arrays], threads)
+            slabs, nbytes = slabs + [slab] * times, nbytes + slab.find.nbytes + slab.sender.nbytes
+    pitches = [_planes(x, merged, step).strides[0] * step for x in arrays]
+    return _Call(sums, slabs, pitches, winners // planes * step, r.indices, nbytes + 8 * len(slabs))
 
 
 def send_to_winners(
-    x: Array, grad: Any, geometry: Geometry, out: Any, boundaries: Boundaries = ()
+    x: Array, grad: Any, rule: Rule, out: Any, given: Any = None, boundaries: Boundaries = ()
 ) -> Array:
-    grad = as_gradient(grad)
-    check_gradient(geometry, grad.shape)
-    (data, mask), dtype = split_mask(x), Sum().result_dtype(grad.dtype)
+    grad, (data, mask) = as_gradient(grad), split_mask(x)
+    dtype, working = _dtypes(grad.dtype)
     if out is not None:
-        check_out(out, geometry.shape, dtype, x=data, grad=grad)
-    working, order = summable(dtype), order_for(data, geometry.pooled_axes)
-    sums = sums_for(out, geometry.shape, working, order)
-    if sums.size:
-        arrays = [converted("grad", grad, working), data, *([] if mask is None else [mask])]
-        if list(order) != sorted(order):
-            geometry, arrays = geometry.transposed(order), [a.transpose(order) for a in arrays]
-        _fill(geometry, boundaries, [sums, *arrays])
-    return deliver(sums, dtype, order, out)
+        check_out(out, data.shape, dtype, x=data, grad=grad)
+    sources = [converted("grad", grad, working), data] + ([] if mask is None else [mask])
+    call: _Call = prepared(
+        _prepare, rule, given, data.shape, data.dtype, grad.shape, sources[0].dtype, sharing_threads(),
+        strides_to_sum_in(out, working), *[array.strides for array in sources],
+    )  # fmt: skip
+    arrays, winners = [call.sums.start(out), *sources], allocate((call.winners,), call.index_dtype)
+    # Slabs are reached by address, and the handle of one has its sign flipped.
+    handles = [-array.ctypes.data for array in arrays] if call.pitches else [*map(id, arrays)]
+    for find, sender in call.slabs:
+        find.run(boundaries, handles[2], 0 if mask is None else handles[3], 0, id(winners))
+        sender.send(handles[1], id(winners), handles[0])
+        handles = [handle - pitch for handle, pitch in zip(handles, call.pitches, strict=False)]
+    return call.sums.deliver(arrays[0], dtype, out)

@@ -30,6 +30,7 @@ def is_float(dtype: str) -> bool:
     return "float" in dtype
 
 
+@functools.cache
 def limits(dtype: str) -> tuple[float, float]:
     """The lowest and the highest value."""
     if is_float(dtype):

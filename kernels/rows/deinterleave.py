@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from ..loops.job import Job, give_stage, open_job, own_of_stage
+from ..loops.job import Job, give_strip, open_job, own_of_strip
 from ..loops.rows import Row, RowKernel, Rows
 from ..loops.taps import Axis, fold_a
 from ..reduce.elements import size_of
@@ -24,13 +24,13 @@ from ..vector import (
     Body,
     Lanes,
     Variables,
-    clip,
     constant,
     counting,
     load,
     opaque,
     store,
     when,
+    word,
 )
 from ..vector.records import Address, read, update
 
@@ -54,9 +54,7 @@ class Pattern(NamedTuple):
 
 
 class Edges(NamedTuple):
-    """A vector of 0, one of -1 and one of 0. Loads across its two steps mask a row's padding."""
-
-    marks: Address
+    marks: Address  # -1 for each element of a strip, and 0 before and after
 
 
 def _parted(r: Reducer, pattern: Pattern, row: State) -> State:
@@ -90,13 +88,12 @@ def deinterleave(r: Reducer, a_axis: Axis, pattern: Pattern) -> tuple[Body, Body
         def along(row: State) -> State:
             if not pattern.padded:
                 return _parted(r, pattern, row)
-            kept, length, lanes = Variables(row), job.strip.src_length, wide.lanes
-            with when((start < 0) | (start + pattern.span > length) | a_axis.stacked):
-                begun = load(edges.marks, clip(start, -lanes, 0) + lanes, mark, lanes)
-                unended = load(
-                    edges.marks, clip(start - length, -lanes, 0) + 2 * lanes, mark, lanes
-                )
-                kept.set(wide.only((begun & unended) < 0, row))
+            kept, at_edge = (
+                Variables(row),
+                (start < 0) | (start + pattern.span > job.strip.src_length),
+            )
+            with when(at_edge | a_axis.stacked):  # short rows are all edge
+                kept.set(wide.only(load(edges.marks, start, mark, wide.lanes) < 0, row))
             return _parted(r, pattern, kept.get())
 
         if r.ordered:
@@ -128,7 +125,8 @@ def deinterleave(r: Reducer, a_axis: Axis, pattern: Pattern) -> tuple[Body, Body
         zeros.report(job.tile.doubt)
 
     def run(stage: Lanes, tile: Lanes) -> None:
-        job, edges = open_job(r, stage, tile), own_of_stage(Edges, stage)
+        job = open_job(r, stage, tile)
+        edges = own_of_strip(Edges, job.tile.strip)
         RowKernel(r, a_axis, job, partial(looping, job, edges), partial(unrolled, job, edges)).run()
 
     def shape(site_address: Lanes) -> None:
@@ -136,10 +134,15 @@ def deinterleave(r: Reducer, a_axis: Axis, pattern: Pattern) -> tuple[Body, Body
         for address, strip in listed_strips(site.strips):
             last_step = (strip.dst_length - 1) // results * (results * pattern.stride) - strip.lead
             update(Strip, address, reach=last_step + wide.lanes)
-        if pattern.padded:
-            marks = take(site.arena, 3 * wide.lanes * size_of(mark))
-            for index, value in enumerate((0, -1, 0)):
-                store(marks, index * wide.lanes, constant(value, mark, wide.lanes))
-            give_stage(site.stage, Edges(marks))
+            if pattern.padded:
+                lanes, length = wide.lanes, strip.src_length
+                marks = take(site.arena, (length + 3 * lanes) * size_of(mark)) + lanes * size_of(
+                    mark
+                )
+                for at in counting(0, length, lanes):
+                    store(marks, opaque(at), constant(-1, mark, lanes))
+                for at in (word(-lanes), length, length + lanes):
+                    store(marks, at, constant(0, mark, lanes))
+                give_strip(address, Edges(marks))
 
     return run, shape

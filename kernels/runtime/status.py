@@ -13,6 +13,7 @@ from ..target import IS_X86
 from ..vector import (
     Body,
     Lanes,
+    Variable,
     constant,
     float_status,
     opaque,
@@ -43,10 +44,12 @@ class Watch:
         """The watched flags that were set since the last look."""
         if not IS_X86:
             return word(0)
-        raised = word(float_status() & self._watched)
-        with when(raised != 0):
+        raised = Variable(0)
+        with when(self._watched != 0, likely=None):  # a look waits for all arithmetic before it
+            raised.set(float_status() & self._watched)
+        with when(raised.get() != 0):
             set_float_status(self._clear)
-        return raised
+        return raised.get()
 
     def stop(self) -> None:
         if IS_X86:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..runtime.launch import address_of
+from ..runtime.launch import BYTES_HEADER
 from ..vector import (
     Lanes,
     Variable,
@@ -50,7 +50,7 @@ class Axes:
 
 
 def read_axes(arena: Lanes, problem_address: Lanes, recipe: Recipe, cells: Lanes) -> Axes:
-    """`cells` holds a handle for each array of boundaries. At first, a tile is one row."""
+    """`cells` holds the `id` of the bytes of each array of boundaries. At first, a tile is one row."""
     problem = read(Problem, problem_address)
     axes = Axes(take(arena, problem.axes * bytes_in(Extent)), problem.axes, recipe)
     # The plan keeps its own copy of the windows, which the walker's helpers read.
@@ -65,7 +65,7 @@ def read_axes(arena: Lanes, problem_address: Lanes, recipe: Recipe, cells: Lanes
         inputs, outputs = select(is_backward, count, size), select(is_backward, size, count)
         boundaries, first, stop, stride = map(Variable, (word(0), word(0), outputs, dense.get()))
         with when(kind == CELLS):
-            boundaries.set(address_of(load(cells, slot)))
+            boundaries.set(load(cells, slot) + BYTES_HEADER)
         with when(problem.piece != 0):
             first.set(load(problem.piece, 2 * position))
             stop.set(load(problem.piece, 2 * position + 1))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..runtime.jit import entry, helper, kernel
-from ..runtime.launch import address_of
+from ..runtime.launch import BYTES_HEADER
 from ..vector import Body, Lanes, Variable, clip, counting, load, maximum, minimum, select
 
 # All uint64: beside a signed integer, Numba would make the result signed.
@@ -64,12 +64,12 @@ def fill_sequence(
 
 @kernel
 def cell_lengths() -> Body:
-    def measure(handle: Lanes, count: Lanes, size: Lanes) -> Lanes:
+    def measure(packed: Lanes, count: Lanes, size: Lanes) -> Lanes:
         """The shortest cell times 2**32 plus the longest, each at most 2**31 - 1.
 
-        It is 0 unless the boundaries rise strictly within [0, size].
+        `packed` is the `id` of their bytes. It is 0 unless the boundaries rise strictly within [0, size].
         """
-        boundaries, shortest, longest = address_of(handle), Variable(2**31 - 1), Variable(0)
+        boundaries, shortest, longest = packed + BYTES_HEADER, Variable(2**31 - 1), Variable(0)
         for index in counting(1, count):
             ends = (clip(load(boundaries, index - n), -1, size + 1) for n in (0, 1))
             length = next(ends) - next(ends)

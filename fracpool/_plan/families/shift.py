@@ -10,8 +10,9 @@ from .variants import LONGEST_STRIDE, UNROLLED_TAPS, strided_row_lanes
 
 # The terms that get unrolled code: each holds a register.
 UNROLLED_TERMS = 10
-# An extreme may meet a term twice, so longer windows share the variant that has this many.
-FEW_TERMS, MANY_TERMS = 5, 8
+# An extreme may meet a term twice, so it shares a variant with windows that have a few more.
+# Only up to this many at stride 1 is that a waste worth a compile.
+FEW_TERMS = 5
 
 
 def _terms(stage: Stage) -> list[tuple[int, int]]:
@@ -27,9 +28,8 @@ def _terms(stage: Stage) -> list[tuple[int, int]]:
             done += width
         else:
             level -= 1
-    if may_overlap and (len(terms) > FEW_TERMS or stage.own.stride > 1):
-        count = MANY_TERMS if len(terms) > FEW_TERMS else FEW_TERMS
-        terms += terms[-1:] * (count - len(terms))
+    if may_overlap and len(terms) > (FEW_TERMS if stage.own.stride == 1 else 0):
+        terms += terms[-1:] * (-len(terms) % RADIX)
     return terms
 
 

@@ -11,7 +11,7 @@ from ..._check.sequences import cell_geometry, checked, seeds_of
 from ..._check.values import flag, is_sequence, shown
 from ..._model.geometry import Geometry, Shape
 from ..._model.operations import native
-from ..._ops.cells import Draw, forward_cells
+from ..._ops.cells import forward_cells
 from ..._ops.fractional import (
     fractional_avg_pool,
     fractional_avg_pool_grad,
@@ -82,8 +82,8 @@ def FractionalAvgPool(
             seed2=seed2,
         )
         return output, sequences[0], sequences[1]
-    draw = Draw(pooling_ratio, None, pseudo_random, deterministic, seed, seed2)
-    rows, columns = forward_cells(Layout("NHWC"), x.shape, draw, None)[0]
+    choice = pooling_ratio, None, None, pseudo_random, deterministic, seed, seed2
+    rows, columns = forward_cells(Layout("NHWC"), x.shape, *choice)[0]
     geometry, sizes = _cells(x.shape, (rows, columns), overlapping)
     sums = pool_over(x, geometry, total(x.dtype))
     return ((sums - np.fmod(sums, sizes)) // sizes).astype(native(x.dtype)), rows, columns

@@ -169,14 +169,13 @@ def MaxPoolGrad(
     array([0., 0., 0., 9.])
     """
     x, pads = tensor("orig_input", orig_input, 4), raw_padding(padding, explicit_paddings)
-    geometry = _spatial_maxima("orig_input", x, ksize, strides, pads, data_format).rule(
-        x.shape, None
-    )
+    rule = _spatial_maxima("orig_input", x, ksize, strides, pads, data_format).rule
+    geometry = rule(x.shape, None)
     companion("orig_output", orig_output, geometry.out_shape, x.dtype)
     gradient = companion("grad", grad, geometry.out_shape, x.dtype)
     if not gradient.size:
         return np.zeros(x.shape, native(x.dtype))
-    return send_to_winners(x, gradient, geometry, None).astype(native(x.dtype), copy=False)
+    return send_to_winners(x, gradient, rule, None).astype(native(x.dtype), copy=False)
 
 
 def MaxPoolGradV2(

@@ -13,14 +13,14 @@ import torch
 from torch import Tensor
 
 from ..._check.memory import check_fits
-from ..._model.geometry import Shape
+from ..._model.geometry import Boundaries, Shape
 from ..._plan.scatter import Sending
-from ..._plan.strides import dense_strides
-from ..._run.call import Call, prepare
+from ..._plan.strides import Strided, dense_strides
+from ..._run.call import Call, Layouts, prepare
 from ..._run.planewise import planewise_max
 from ..._run.pooling import Pooling
-from ..._run.prepared import prepared, reports
-from ..._run.scatter import send, strayed
+from ..._run.prepared import explaining, prepared
+from ..._run.scatter import Sender, sharing_threads
 from ...kernels.reduce.elements import size_of
 from ._layers import Layer, are_channels_last, output_shape
 from ._poolings import (
@@ -90,10 +90,12 @@ def _prepare(
     # PyTorch lets sums of int64 wrap.
     r = r._replace(is_bounded=True) if r.source == "int64" else r
     call = prepare(
-        pooling.rule(shape, given), r, tuple([step * size for step in strides]), order=order
+        pooling.rule(shape, given),
+        r,
+        tuple([step * size for step in strides]),
+        Layouts(order=order),
     )
-    if not call.is_routine:
-        check_fits(call.shape, size)
+    check_fits(call.shape, size)
     return _Call(call, dense_strides(call.shape, order, 1))
 
 
@@ -103,7 +105,7 @@ def run(
     rank: int,
     last: bool | None = None,
     given: Any = None,
-    boundaries: Any = (),
+    boundaries: Boundaries = (),
 ) -> Any:
     """The result, with its indices if `pooling` gives them. By default it has the format of `x`."""
     x = _readable(x)
@@ -203,6 +205,28 @@ def spread(
     return _average(grad, draw, layer, last, tuple(shape))
 
 
+def _sender(
+    dtype: torch.dtype,
+    adds: bool,
+    rank: int,
+    last: bool,
+    threads: int,
+    source: Shape,
+    target: Shape,
+    *strides: Shape,
+) -> Sender:
+    order, first = _order(len(source), last), len(source) - rank - last
+    layouts = zip(
+        (source, source, target), strides, (dtype.itemsize, 8, dtype.itemsize), strict=True
+    )
+    values, indices, result = (
+        Strided(shape, [step * size for step in steps], size).transposed(order)
+        for shape, steps, size in layouts
+    )
+    job = Sending(_element(dtype), "int64", adds)
+    return Sender(job, (values, indices, result), range(first, first + rank), threads)
+
+
 def scatter(x: Tensor, indices: Tensor, sizes: Sequence[int], adds: bool, last: bool) -> Tensor:
     if adds and x.dtype in (torch.float16, torch.bfloat16):
         return scatter(x.float(), indices, sizes, adds, last).to(x.dtype)
@@ -213,21 +237,14 @@ def scatter(x: Tensor, indices: Tensor, sizes: Sequence[int], adds: bool, last: 
     result = _empty(x, (*x.shape[: -len(sizes)], *sizes), last)
     if not x.numel() or not result.numel():
         return result.zero_()
-    tensors, order = (_readable(x), _readable(indices), result), _order(x.dim(), last)
-    source, target = (tuple([t.shape[axis] for axis in order]) for t in (x, result))
-    strides: Any = tuple(
-        [
-            tuple([steps[axis] * size for axis in order])
-            for steps, size in ((t.stride(), t.element_size()) for t in tensors)
-        ]
-    )
-    handles: Any = tuple([-t.data_ptr() for t in tensors])
-    first, job = x.dim() - len(sizes) - last, Sending(_element(x.dtype), "int64", adds)
-    arguments = job, source, target, range(first, first + len(sizes)), strides, handles
-    alarm = send(*arguments)
-    alarm = send(*arguments, 1) if strayed(alarm) else alarm
+    x, indices = _readable(x), _readable(indices)
+    sender: Sender = prepared(
+        _sender, x.dtype, adds, len(sizes), last, sharing_threads(), x.shape, result.shape,
+        x.stride(), indices.stride(), result.stride(),
+    )  # fmt: skip
+    is_sent = sender.send(-x.data_ptr(), -indices.data_ptr(), -result.data_ptr())
     # Unlike a gradient, unpooling takes no -1.
-    if alarm or (not adds and reports.get() is None and indices.min() < 0):
+    if not is_sent or (not adds and not explaining() and indices.min() < 0):
         raise unpooling_error(tuple(sizes), int(indices.min()), int(indices.max()))
     return result
 

@@ -12,7 +12,7 @@ import numpy as np
 from ..._check.layout import Layout
 from ..._check.options import Divisor, PoolingConvention
 from ..._check.reduction import maximum, mean, mean_gradient, total
-from ..._check.sequences import Gaps, cell_geometry, draw, even_gaps
+from ..._check.sequences import Gaps, cell_geometry, draw, even_gaps, pack
 from ..._check.values import remembered
 from ..._check.windows import RegularRule, adaptive_geometry
 from ..._containers.masks import Array
@@ -102,7 +102,7 @@ def _gaps(layer: Layer, shape: Shape) -> Gaps:
 def boundaries_of(layer: Layer, shape: Shape, seeds: list[int]) -> Boundaries:
     """The cells of a fractional average whose input has `shape`."""
     pair, pseudo_random = (seeds[0] % 2**64, seeds[1] % 2**64), bool(layer.numbers[layer.rank])
-    return draw(shape[-layer.rank :], _gaps(layer, shape), pseudo_random, pair)
+    return pack(draw(shape[-layer.rank :], _gaps(layer, shape), pseudo_random, pair))
 
 
 def integer_divisors(layer: Layer, pooling: Pooling, shape: Shape) -> Array:
