@@ -122,7 +122,9 @@ class RegularRule:
                 raise ValueError(self._misfit(shape, axis, step))
             counted, room = (taps, size + pads) if self._counts_padding else (0, 0)
             out_shape[axis] = outputs
-            windows[axis] = make(Regular, (size, outputs, taps, stride, step, before, counted, room))
+            windows[axis] = make(
+                Regular, (size, outputs, taps, stride, step, before, counted, room)
+            )
         return make(Geometry, (shape, tuple(out_shape), tuple(windows)))
 
     def _misfit(self, shape: Shape, axis: int, step: int) -> str:

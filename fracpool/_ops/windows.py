@@ -23,7 +23,7 @@ def regular_rule(shape: Shape, window: Window) -> RegularRule:
 def _checked(shape: Shape, describe: Describe, *arguments: Any) -> Pooling:
     """The arguments are a `Window`, and then those of `describe`."""
     rule, r = RegularRule(shape, *arguments[:7]), describe(*arguments[7:])
-    return Pooling(partial(transposed_rule, rule) if r.operation.backward else rule, r)
+    return Pooling(partial(transposed_rule, rule) if r.operation.backward else rule, r, rule)
 
 
 _checked_before = typed_cache(lambda rank, *options: _checked((1,) * rank, *options))

@@ -107,12 +107,25 @@ def _length(count: int) -> int:
 
 
 @functools.lru_cache(maxsize=1 << 10)
-def _evenly_spaced(taps: int, stride: int, dilation: int, shortest: int, uneven: bool, centre: int | None) -> Bounds:
+def _evenly_spaced(
+    taps: int, stride: int, dilation: int, shortest: int, uneven: bool, centre: int | None
+) -> Bounds:
     depth, padded = ceil_div(taps, stride), shortest < taps
-    return Bounds(shortest, taps, stride, depth, stride, dilation, padded, uneven, centre, slides=dilation == 1)
+    return Bounds(
+        shortest,
+        taps,
+        stride,
+        depth,
+        stride,
+        dilation,
+        padded,
+        uneven,
+        centre,
+        slides=dilation == 1,
+    )
 
 
-def _regular(w: Regular) -> Bounds:
+def regular_bounds(w: Regular) -> Bounds:
     size, outputs, taps, stride, dilation, before, counted_taps, counted_room = w
     last = (outputs - 1) * stride
     after = last - before + (taps - 1) * dilation + 1 - size
@@ -156,8 +169,10 @@ def outline_of(folded: Folded) -> Outline:
     elements = planes * channels * (inputs if inputs > outputs else outputs)
     is_small = elements * switches.shrink <= SMALL_ELEMENTS
     for w in pooled:
-        if type(w) is Regular and not (w.outputs == 1 and is_whole(w) and (w.size > 8 or outputs == 1)):
-            bounds = _regular(w)
+        if type(w) is Regular and not (
+            w.outputs == 1 and is_whole(w) and (w.size > 8 or outputs == 1)
+        ):
+            bounds = regular_bounds(w)
         else:
             is_image = planes * channels < MANY_PLANES and len(pooled) > 1 and not is_small
             bounds = _sized(w, is_image, max([w.longest for w in pooled]) if is_image else 0)

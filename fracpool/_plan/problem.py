@@ -39,7 +39,7 @@ def _unpooled(size: int) -> bytes:
     return _pack_axis(REGULAR, size, size, 1, 1, 1, 0, 0, 0, 1, 0)
 
 
-def _axis_record(w: Windows) -> bytes:
+def axis_record(w: Windows) -> bytes:
     if type(w) is Regular and w.dilation == 1:
         return _pack_axis(REGULAR, *w, 1, 0)
     if type(w) is Regular:
@@ -127,5 +127,5 @@ def problem_of(
     for size in folded.outer:
         records += _unpooled(size)
     for w in folded.pooled:
-        records += _axis_record(w)
+        records += axis_record(w)
     return Problem(choice, folded, records + _unpooled(folded.channels), access)

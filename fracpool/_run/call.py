@@ -46,7 +46,6 @@ def _shaped(problem: Problem, cells: Boundaries) -> _Shaped:
 class Call:
     """It is never changed once `prepare` has returned it."""
 
-    geometry: Geometry
     shape: Shape  # of the result
     memory_shape: Shape  # the same, with the axes in their order in memory
     undo: Shape  # the transposition from there to `shape`, unless that is the plain one
@@ -93,7 +92,9 @@ def _report(problem: Problem, cells: Boundaries) -> Report:
     if access and access.is_staged:
         notes.append("the result is not contiguous, and is copied out of scratch a tile at a time")
     codes = [*choice.codes, VIEWS] if access and access.copies else choice.codes
-    return Report(codes, plan.tasks * pieces, workers_for(plan.tasks, plan.work), plan.scratch_bytes, notes)
+    return Report(
+        codes, plan.tasks * pieces, workers_for(plan.tasks, plan.work), plan.scratch_bytes, notes
+    )
 
 
 class Layouts(NamedTuple):
@@ -121,10 +122,10 @@ def _orders(x: Strided, geometry: Geometry, r: Reduction) -> tuple[Shape, Shape]
 
 
 def _arranged(
-    call: Call, x: Strided, r: Reduction, given: Layouts
+    call: Call, geometry: Geometry, x: Strided, r: Reduction, given: Layouts
 ) -> tuple[Geometry, Arrays | None]:
     """Lay the call's result out. Give its geometry and any views, in the kernels' order."""
-    geometry, shape, size = call.geometry, call.shape, r.dtype.itemsize
+    shape, size = call.shape, r.dtype.itemsize
     order, result_order = (given.order,) * 2 if given.order else _orders(x, geometry, r)
     call.undo, src = undoing(result_order), x.transposed(order)
     if call.undo:
@@ -142,6 +143,11 @@ def _arranged(
     return moved, arrays if any(array.contiguous_from() for array in arrays if array) else None
 
 
+def routine_elements() -> int:
+    """The most in a result that is allocated without a check."""
+    return (switches.memory or SURELY_FITS) // 8
+
+
 def prepare(geometry: Geometry, r: Reduction, strides: Shape, given: Layouts | None = None) -> Call:
     """Without the strides of an `out`, the call tells how to lay out its result."""
     source, shape, _ = geometry
@@ -149,11 +155,11 @@ def prepare(geometry: Geometry, r: Reduction, strides: Shape, given: Layouts | N
         source, shape = shape, source
     elements, itemsize, arrays = math.prod(shape), size_of(r.source), None
     wraps = r.dtype.kind in "biu" and elements > 0 and may_wrap(r, geometry.most_taps)
-    is_routine = not wraps and elements * 8 <= (switches.memory or SURELY_FITS)
-    call = Call(geometry, shape, shape, (), r.dtype, bool(r.indices), is_routine)
+    is_routine = not wraps and elements <= routine_elements()
+    call = Call(shape, shape, (), r.dtype, bool(r.indices), is_routine)
     if given or r.indices or not are_contiguous(source, strides, itemsize):
         geometry, arrays = _arranged(
-            call, Strided(source, strides, itemsize), r, given or Layouts()
+            call, geometry, Strided(source, strides, itemsize), r, given or Layouts()
         )
     if wraps or not elements:
         return call

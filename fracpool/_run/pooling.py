@@ -14,20 +14,17 @@ from .._check.values import REMEMBERED
 from .._containers.masks import Array, is_masked, split_mask, with_mask
 from .._model.geometry import Boundaries, Geometry, Shape
 from .._model.operations import Reduction
-from .call import Call, Layouts, prepare
+from .._plan.template import PeriodicRule
+from .call import Call, Layouts
 from .exact import reduce_exactly
 from .prepared import explaining, prepare_anew, prepared, remembered_call
+from .templates import prepare_call
 from .threads import on_this_thread
 
 # From the shape of the array at hand, and whatever else a call gives, to its windows.
 Rule = Callable[[Shape, Any], Geometry]
 
 _INT64 = np.dtype(np.int64)
-
-
-def _prepare(pooling: "Pooling", shape: Shape, given: Any, strides: Shape, *layouts: Any) -> Call:
-    geometry = pooling.rule(shape, given)
-    return prepare(geometry, pooling.reduction, strides, Layouts(*layouts) if layouts else None)
 
 
 def _is_ready(out: Any, x: Array, call: Call) -> bool:
@@ -41,6 +38,7 @@ def _is_ready(out: Any, x: Array, call: Call) -> bool:
 class Pooling:
     rule: Rule
     reduction: Reduction
+    periodic_rule: PeriodicRule | None = None  # the forward windows, if they are evenly spaced
 
     @functools.cached_property
     def with_indices(self) -> "Pooling":
@@ -52,9 +50,7 @@ class Pooling:
         r = self.reduction
         return replace(self, reduction=r._replace(missing=r.missing._replace(masked=True)))
 
-    def run(
-        self, x: Any, out: Any = None, given: Any = None, boundaries: Boundaries = ()
-    ) -> Any:
+    def run(self, x: Any, out: Any = None, given: Any = None, boundaries: Boundaries = ()) -> Any:
         """Pool `x`, a result of `as_input`, or spread it back if it is a gradient."""
         if type(x) is not ndarray:
             if not isinstance(x, ndarray):
@@ -62,7 +58,7 @@ class Pooling:
                     x, out, self.rule(x.shape, given).with_boundaries(boundaries)
                 )
             return (self._masked if is_masked(x) else self)._run_fully(x, out, given, boundaries)
-        key = _prepare, self, x.shape, given, x.strides
+        key = prepare_call, self, x.shape, given, x.strides
         call: Call = (None if explaining() else remembered_call(key)) or prepare_anew(key)
         if not (call.is_routine and (out is None or _is_ready(out, x, call))):
             return self._run_fully(x, out, given, boundaries)
@@ -83,15 +79,16 @@ class Pooling:
     def _run_fully(self, x: Array, out: Any, given: Any, boundaries: Boundaries) -> Any:
         r, (data, mask) = self.reduction, split_mask(x)
         key, mask_strides = (
-            (_prepare, self, data.shape, given, data.strides),
+            (prepare_call, self, data.shape, given, data.strides),
             None if mask is None else mask.strides,
         )
-        call: Call = prepared(*key, mask_strides) if mask_strides else prepared(*key)
+        call: Call = prepared(*key, Layouts(mask_strides)) if mask_strides else prepared(*key)
         if out is not None:
             check_out(out, call.shape, r.dtype, **{r.operation.operand: data})
             check_out_mask(out, x)
         if call.problem is None and 0 not in call.shape:
-            return reduce_exactly(x, call.geometry.with_boundaries(boundaries), r, out, pool_over)
+            geometry = self.rule(data.shape, given).with_boundaries(boundaries)
+            return reduce_exactly(x, geometry, r, out, pool_over)
 
         def new(dtype: Any) -> Array:
             array = (empty if call.is_routine else allocate)(call.memory_shape, dtype)
@@ -100,7 +97,7 @@ class Pooling:
         second = new(r.indices or bool) if r.indices or mask is not None else None
         result = new(r.dtype) if out is None else np.asarray(out)
         if out is not None and (call.undo or not result.flags.c_contiguous):
-            call = prepared(*key, mask_strides, result.strides)
+            call = prepared(*key, Layouts(mask_strides, result.strides))
         handles = (0 if array is None else id(array) for array in (data, mask, result, second))
         call.run(boundaries, *handles)
         if not result.dtype.isnative and not explaining():

@@ -78,7 +78,11 @@ def prepare_anew(key: tuple[Any, ...]) -> Any:
             _seen.clear()
         _seen.add(digest)
     elif call.nbytes <= CACHE_BYTES // 4 and not explaining():
-        if _calls.nbytes + call.nbytes + CALL_BYTES > CACHE_BYTES:
-            _calls.clear()
-        _calls[key], _calls.nbytes = call, _calls.nbytes + call.nbytes + CALL_BYTES
+        remember(key, call)
     return call
+
+
+def remember(key: Hashable, call: Any) -> None:
+    if _calls.nbytes + call.nbytes + CALL_BYTES > CACHE_BYTES:
+        _calls.clear()
+    _calls[key], _calls.nbytes = call, _calls.nbytes + call.nbytes + CALL_BYTES

@@ -15,6 +15,7 @@ from ..vector import (
     maximum,
     minimum,
     round_up,
+    routine,
     select,
     when,
     word,
@@ -24,6 +25,7 @@ from .arena import Arena, leave_if_full, listed_strips, take
 from .axes import Axes, read_axes
 from .lines import Lines, is_uneven, listed_axes, row_divisors, scale_divisors, single_axis
 from .records import Header, Problem, Recipe, Schedule, Scratch, Shaping, Site, Views
+from .resize import resize
 from .strips import MARGIN, Strips, cut_strips
 from .tiles import Tiles, cut_tiles, lay_out_gathered
 from .windows import REGULAR, Regular, pace_of, step_of
@@ -133,7 +135,10 @@ def _work(recipe: Recipe, axes: Axes) -> Lanes:
     return (minimum(work.get(), 2.0**51) + 2.0**52).view("int64") & (2**52 - 1)
 
 
-def _shape(address: Lanes, arena: Lanes, problem_address: Lanes, cells: Lanes) -> None:
+@routine
+def _shape(problem_address: Lanes, cells: Lanes, address: Lanes, end: Lanes) -> Lanes:
+    """Write a schedule from `address` on and return that, or 0 if it does not fit before `end`."""
+    arena = on_stack(Arena(address + bytes_in(Schedule), end))
     problem = read(Problem, problem_address)
     recipe = read(Recipe, problem.recipe)
     gathers, is_staged = Variable(constant(False, bool)), Variable(constant(False, bool))
@@ -225,18 +230,22 @@ def _shape(address: Lanes, arena: Lanes, problem_address: Lanes, cells: Lanes) -
         scratch=scratch,
     )
     write(address, schedule)
+    return address
 
 
 @kernel
-def shaper() -> Body:
+def shaper() -> tuple[Body, Body]:
+    """In both, `memory` is a handle, and `size` its bytes."""
+
     def shape(problem: Lanes, cells: Lanes, memory: Lanes, size: Lanes) -> Lanes:
-        """Write a schedule at the start of `memory` and return its address, or 0 if it is too large.
-
-        `problem` and `cells` are the `id` of bytes objects, and `memory` is a handle.
-        """
+        """`problem` and `cells` are the `id` of bytes objects."""
         start = address_of(memory)
-        arena = on_stack(Arena(start + bytes_in(Schedule), start + size))
-        _shape(start, arena, problem + BYTES_HEADER, cells + BYTES_HEADER)
-        return start
+        return _shape(problem + BYTES_HEADER, cells + BYTES_HEADER, start, start + size)
 
-    return shape
+    def reshape(template: Lanes, sizes: Lanes, memory: Lanes, size: Lanes) -> Lanes:
+        start = address_of(memory)
+        return resize(
+            template, sizes, start, lambda problem, at: _shape(problem, 0, at, start + size)
+        )
+
+    return shape, reshape

@@ -42,7 +42,9 @@ def _strip_length(recipe: Recipe, row: Extent, channels: Lanes, rows: Lanes) -> 
     limit = maximum(tiling.strip, 1)
     wanted = ceil_div(maximum(row.inputs, row.outputs) * channels, limit)
     wanted = maximum(wanted, ceil_div(row.outputs, MOST_WINDOWS))
-    windows = ceil_div(row.outputs, maximum(minimum(wanted, row.outputs // maximum(tiling.least_strip, 1)), 1))
+    windows = ceil_div(
+        row.outputs, maximum(minimum(wanted, row.outputs // maximum(tiling.least_strip, 1)), 1)
+    )
     # Transposed windows repeat after a stride, and strips that start in step share their tables.
     repeats = (row.backward != 0) & (w.axis.kind == REGULAR) & (w.stride <= windows)
     windows = round_up(windows, select(repeats, w.stride, 1))

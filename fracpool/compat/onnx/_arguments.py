@@ -106,7 +106,7 @@ def window_pooling(
             )
         return Geometry.of(shape, [None, None, *map(Regular, sizes, outputs)])
 
-    return Pooling(rule, r)
+    return Pooling(rule, r, native)
 
 
 def _whole_planes(shape: Shape, _: None) -> Geometry:

@@ -180,4 +180,4 @@ def window_pooling(
         raise ValueError(
             f"ksize must be 1 on the channels except in 1-D and 2-D max_pool, got {ksize}"
         )
-    return Pooling(lambda shape, given: rule(given or shape), describe(dtype))
+    return Pooling(lambda shape, given: rule(given or shape), describe(dtype), rule)

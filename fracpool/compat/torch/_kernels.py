@@ -16,12 +16,12 @@ from ..._check.memory import check_fits
 from ..._model.geometry import Boundaries, Shape
 from ..._plan.scatter import Sending
 from ..._plan.strides import Strided, dense_strides
-from ..._run.call import Call, Layouts, prepare
+from ..._run.call import Call, Layouts
 from ..._run.planewise import planewise_max
 from ..._run.pooling import Pooling
 from ..._run.prepared import explaining, prepared
 from ..._run.scatter import Sender, sharing_threads
-from ...kernels.reduce.elements import size_of
+from ..._run.templates import prepare_call
 from ._layers import Layer, are_channels_last, output_shape
 from ._poolings import (
     boundaries_of,
@@ -79,24 +79,22 @@ class _Call(NamedTuple):
         return self.call.nbytes
 
 
+@functools.cache
+def _layouts(ndim: int, channels_last: bool) -> Layouts:
+    return Layouts(order=_order(ndim, channels_last))
+
+
 def _prepare(
     pooling: Pooling, shape: Shape, strides: Shape, given: Any, rank: int, last: bool | None
 ) -> _Call:
-    r, shape = pooling.reduction, tuple(shape)
-    order, size = (
-        _order(len(shape), are_channels_last(shape, strides, rank) if last is None else last),
-        size_of(r.source),
+    shape, size = tuple(shape), pooling.reduction.dtype.itemsize
+    layouts = _layouts(
+        len(shape), are_channels_last(shape, strides, rank) if last is None else last
     )
-    # PyTorch lets sums of int64 wrap.
-    r = r._replace(is_bounded=True) if r.source == "int64" else r
-    call = prepare(
-        pooling.rule(shape, given),
-        r,
-        tuple([step * size for step in strides]),
-        Layouts(order=order),
-    )
-    check_fits(call.shape, size)
-    return _Call(call, dense_strides(call.shape, order, 1))
+    call = prepare_call(pooling, shape, given, tuple([step * size for step in strides]), layouts)
+    if not call.is_routine:
+        check_fits(call.shape, size)
+    return _Call(call, dense_strides(call.shape, layouts.order, 1))
 
 
 def run(

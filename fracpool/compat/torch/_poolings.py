@@ -42,7 +42,8 @@ def _reduction(layer: Layer, dtype: np.dtype[Any], element: str, backward: bool)
         r = mean_gradient(dtype, divisor)
     else:  # PyTorch truncates the mean of integers
         r = total(dtype) if element == "int64" else mean(dtype, divisor)
-    return r._replace(source=element, sink=element)
+    # It also lets their sums wrap.
+    return r._replace(source=element, sink=element, is_bounded=True)
 
 
 def _forward_rule(layer: Layer, shape: Shape) -> Rule:
@@ -92,7 +93,8 @@ def pooling_of(
             output_shape(layer, shape, element)  # in PyTorch's terms, if it can
             raise
 
-    return Pooling(rule, _reduction(layer, dtype, element, backward))
+    periodic = forward if isinstance(forward, RegularRule) else None
+    return Pooling(rule, _reduction(layer, dtype, element, backward), periodic)
 
 
 def _gaps(layer: Layer, shape: Shape) -> Gaps:

@@ -1,0 +1,67 @@
+"""Prepare a call from the template of an earlier one, which is several times as quick."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .._model.geometry import Shape
+from .._plan.strides import undoing
+from .._plan.template import Template, template_of
+from .call import Call, Layouts, prepare, routine_elements
+from .prepared import explaining, remember, remembered_call
+from .threads import launcher
+
+if TYPE_CHECKING:
+    from .pooling import Pooling
+
+# For one set of options. Each costs a call that is like none of them a microsecond.
+MOST_TEMPLATES = 6
+
+
+class _Templates(NamedTuple):
+    templates: tuple[tuple[Template, Shape], ...] = ()  # each with the `undo` of its calls
+    nbytes: int = 0
+
+
+_NO_TEMPLATES = _Templates()
+
+
+def prepare_call(
+    pooling: Pooling, shape: Shape, given: Any, strides: Shape, layouts: Layouts | None = None
+) -> Call:
+    r, key = pooling.reduction, (pooling, layouts)
+    known: _Templates = _NO_TEMPLATES if explaining() else remembered_call(key, _NO_TEMPLATES)
+    for template, undo in known.templates:
+        if resized := template.resized(shape, strides, given or shape):
+            plan, out_shape, memory_shape = resized
+            size, problem = len(plan.memory), template.problem
+            return Call(
+                out_shape,
+                memory_shape,
+                undo,
+                r.dtype,
+                bool(r.indices),
+                True,
+                problem,
+                launcher(plan),
+                plan,
+                size,
+            )
+
+    geometry = pooling.rule(shape, given)
+    call = prepare(geometry, r, strides, layouts)
+    if (
+        pooling.periodic_rule
+        and call.problem
+        and call.launch
+        and len(known.templates) < MOST_TEMPLATES
+    ):
+        is_plain = not layouts or not (layouts.mask_strides or layouts.out_strides)
+        order = undoing(call.undo) or tuple(range(len(shape)))
+        if is_plain and (
+            new := template_of(
+                call.problem, geometry, order, pooling.periodic_rule, routine_elements()
+            )
+        ):
+            remember(key, _Templates((*known.templates, (new, call.undo))))
+    return call
