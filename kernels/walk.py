@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 from .runtime.jit import kernel
 from .runtime.records import (
-    NEEDS_GUARDED,
-    NEEDS_ORDERED,
-    NEEDS_SIGNS,
+    SAW_NEGATIVE_ZERO,
+    SAW_POSITIVE_ZERO,
     Call,
     Stage,
     Strides,
@@ -15,7 +14,7 @@ from .runtime.records import (
     Window,
 )
 from .runtime.status import Watch
-from .shape.records import FAST, GUARDED, ORDERED, Cut, Extent, Links, Recipe, Schedule, Views
+from .shape.records import FAST, GUARDED, SIGNS, WATCHFUL, Cut, Extent, Recipe, Schedule, Views
 from .target import CACHE_LINE
 from .vector import (
     Body,
@@ -103,10 +102,11 @@ class _Walker:
         for at in counting(0, self.plan.scratch.work, CACHE_LINE):
             store(self.scratch, at, constant(0, "uint8", CACHE_LINE))
 
-    def linked(self, function: Lanes, alarm: Lanes | int) -> Lanes:
+    def linked(self, care: Lanes | int) -> Lanes:
         """A kernel's address. If it is not compiled yet, give up and let Python see to that."""
+        function = load(self.recipe.links, 2 * care)
         with when(function == 0):
-            set_shared_bits(self.call.alarm, alarm)
+            set_shared_bits(self.call.alarm, word(1) << care)
             self.watch.stop()
             leave()
         return function
@@ -183,27 +183,22 @@ class _Walker:
 
     def attempt(self, place: Place, whole: Tile) -> Lanes:
         """Run a tile with the care at hand, and return the care that it turned out to need."""
-        links, care = self.recipe.links, self.care.get()
-        missing = select(care == ORDERED, word(NEEDS_ORDERED), NEEDS_GUARDED)
-        tile = self.first_tile(place, whole)
-        call(self.linked(load(links, 2 * care), missing), self.plan.first, tile)
-        with when(self.plan.second != 0):
-            self.run_second_stage(load(links, 2 * care + 1), place, whole)
+        care, tile = self.care.get(), self.first_tile(place, whole)
+        call(self.linked(care), self.plan.first, tile)
+        with when(self.plan.second != 0, likely=None):
+            self.run_second_stage(load(self.recipe.links, 2 * care + 1), place, whole)
 
-        needed = Variable(select(self.watch.raised() != 0, word(GUARDED), care))
-        with when(load(self.doubt) != 0):
+        is_guarded, doubt = care >= GUARDED, load(self.doubt)
+        needed = Variable(select((self.watch.raised() != 0) & ~is_guarded, care + GUARDED, care))
+        with when(doubt != 0):
             store(self.doubt, 0, word(0))
-            has_order = self.recipe.orders != 0
-            with when((needed.get() == care) & ~has_order):
+            is_watchful = care - select(is_guarded, GUARDED, 0) == WATCHFUL
+            may_tie = is_watchful & (doubt == SAW_NEGATIVE_ZERO | SAW_POSITIVE_ZERO)
+            needed.add(~is_watchful | (may_tie & (self.recipe.orders != 0)))
+            with when(may_tie & (needed.get() == care)):
                 update(Tile, tile, dst=whole.dst, dst2=whole.dst2, dst_at=whole.dst_at)
-                call(
-                    self.linked(read(Links, links).signs, NEEDS_SIGNS),
-                    self.schedule,
-                    tile,
-                    on_stack(place.cut),
-                )
-                self.watch.raised()
-            needed.set(select((needed.get() == FAST) & has_order, word(ORDERED), needed.get()))
+                call(self.linked(SIGNS), self.schedule, tile, on_stack(place.cut))
+                self.watch.raised()  # it compares what lies beyond the windows too
         return needed.get()
 
     def run_task(self, task: Lanes) -> None:

@@ -8,8 +8,9 @@ from .._model import operations as model
 from ..kernels.reduce import operations
 from ..kernels.reduce.elements import decoded, is_float, limits, size_of
 from ..kernels.reduce.reducer import Reducer
+from ..kernels.runtime.records import SAW_NEGATIVE_ZERO, SAW_POSITIVE_ZERO
 from ..kernels.runtime.status import SAW_NAN, SAW_OVERFLOW, flags_work
-from ..kernels.shape.records import FAST, GUARDED
+from ..kernels.shape.records import FAST, GUARDED, ORDERED
 from .job import Job
 from .route import Step
 
@@ -152,15 +153,20 @@ class Arithmetic:
     def reducers(self, care: int = FAST) -> list[Reducer]:
         """One for each stage."""
         job, r, carried, uneven = self.job, self.job.r, self.carried, self.divisors.uneven
-        guarded = bool(self._risk) and (care == GUARDED or not self.watched)
+        guarded = bool(self._risk) and (care >= GUARDED or not self.watched)
         # Where lanes cross pixels, divisors and weights vary by lane.
         by_element = self._route[-1].family.lanes_along == "row"
         in_lanes = uneven[-2:] if self._route[-1].family.takes_planes else uneven[-1:]
+        zeros = self._has_signed_ties * (
+            SAW_NEGATIVE_ZERO | SAW_POSITIVE_ZERO * bool(care % GUARDED)
+        )
         reducers = []
         accumulators = _accumulators(job, self._route, carried)
         for (family, stage), accumulator in zip(self._route, accumulators, strict=True):
             settles = accumulator != carried == "float32" and family.brief_depth(stage)
-            ordered = self.has_ordered_form and (care != FAST or family.prefers_order(stage))
+            ordered = self.has_ordered_form and (
+                care % GUARDED == ORDERED or family.prefers_order(stage)
+            )
             reducer = Reducer(
                 operations.Sum(),
                 source=r.source if stage.first else carried,
@@ -177,7 +183,7 @@ class Arithmetic:
                 weighted=self.weighted and (stage.first or not by_element),
                 weighs_columns=self.weighted and stage.first and by_element,
                 ordered=ordered,
-                watches_zeros=self._has_signed_ties and not ordered and family.reorders(stage),
+                watched_zeros=zeros if not ordered and family.reorders(stage) else 0,
             )
             operation = self._operation(reducer, family.finishes_in(reducer), guarded)
             divides = (

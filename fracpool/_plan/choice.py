@@ -10,9 +10,9 @@ from ..kernels.indices.signs import signs
 from ..kernels.reduce.elements import decoded, size_of
 from ..kernels.reduce.reducer import Reducer
 from ..kernels.runtime.jit import Code
-from ..kernels.runtime.records import NEEDS_GUARDED, NEEDS_ORDERED, NEEDS_SIGNS, Operands
+from ..kernels.runtime.records import Operands
 from ..kernels.runtime.status import SAW_OVERFLOW
-from ..kernels.shape.records import FAST, GUARDED, ORDERED, Links, Recipe, Tables
+from ..kernels.shape.records import FAST, SIGNS, Recipe, Tables
 from ..kernels.switches import on_change, switches
 from ..kernels.target import VECTOR_BYTES
 from ..kernels.vector.records import ordered
@@ -61,7 +61,7 @@ class Choice:
             bool(job.leading) if len(self.route) == 2 else not self.has_w or family.takes_planes
         )
         self.merges_rows = len(self.route) == 1 and family.merges_seamless and merges_rows(job)
-        self._links = array.array("q", ordered(Links))
+        self._links = array.array("q", [0] * (2 * SIGNS + 1))
         self._settings = [
             array.array("q", family.settings(stage, reducer))
             for (family, stage), reducer in zip(self.route, self._reducers, strict=True)
@@ -79,16 +79,16 @@ class Choice:
 
     def link(self, alarm: int) -> None:
         """Compile the careful kernels that a run turned out to need."""
-        for bit, care in ((NEEDS_ORDERED, ORDERED), (NEEDS_GUARDED, GUARDED)):
-            if alarm & bit:
+        for care in range(SIGNS):
+            if alarm >> care & 1:
                 self._link(care)
-        if alarm & NEEDS_SIGNS:
+        if alarm >> SIGNS & 1:
             r, first, stage = self.job.r, self._reducers[0], self.route[0].stage
             dtype = decoded(r.source)
             reader = first._replace(
                 accumulator=dtype, sink=r.sink, lanes=VECTOR_BYTES // size_of(dtype), last=True
             )
-            self._links[Links._fields.index("signs")] = signs(reader, looping_a(stage)).address
+            self._links[2 * SIGNS] = signs(reader, looping_a(stage)).address
 
     @functools.cached_property
     def recipe(self) -> int:

@@ -92,7 +92,7 @@ class Job:
     @property
     def row(self) -> int:
         """A bound on the elements in a row of the result."""
-        is_known = self.has_tiny_planes and not self.r.operation.backward
+        is_known = self.outline.plane and not (self.general or self.r.operation.backward)
         return self.outline.row if is_known else LONG_ROW
 
 

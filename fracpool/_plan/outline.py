@@ -22,7 +22,7 @@ MANY_PLANES = 8
 # The most elements, inputs and outputs together, in a plane whose size matters to the choice.
 SMALL_PLANE = 1 << 13
 # Rows and pixels up to these lengths are known exactly, and longer ones to a power of two.
-EXACT_ROW, EXACT_CHANNELS = 16, 1 << 8
+EXACT_ROW, EXACT_CHANNELS = 32, 1 << 8
 # Longer axes are never a stage's B, whose windows are all listed.
 LISTED_WINDOWS = 1 << 16
 # Lengths that follow from the sizes are rounded up to one of these. They lie where some family

@@ -115,7 +115,7 @@ class _Chunk:
         with as_long_as(lambda: done.get() > first):
             start, slot = job.b.window(done.get() - 1).first, done.get() - first + (SUFFIXES - 1)
             reach = maximum(start, edge.get() - ROWS_PER_VISIT)
-            zeros = ZeroWatch(r._replace(watches_zeros=r.watches_zeros and self.a_axis.pooled))
+            zeros = ZeroWatch(r._replace(watched_zeros=r.watched_zeros * self.a_axis.pooled))
             for at, state in self.states(reach, edge.get(), zeros):
                 recent = r.combine(state, self.slot(later.get()).recall(at))
                 if self.settles:

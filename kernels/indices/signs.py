@@ -1,7 +1,9 @@
 """Give each zero among a tile's extremes the sign of the first zero in its window.
 
-This mends a tile whose kernels met taps out of row-major order and saw a -0.0.
+This mends a tile whose kernels met taps out of row-major order and saw zeros of both signs.
 """
+
+from collections.abc import Iterator
 
 from ..loops.job import Job, open_job
 from ..loops.taps import Axis, Slices
@@ -10,20 +12,17 @@ from ..reduce.reducer import Reducer
 from ..runtime.jit import kernel
 from ..runtime.records import Window
 from ..shape.records import Cut, Extent, Recipe, Schedule
-from ..shape.windows import Spans, step_of
-from ..target import VECTOR_BYTES
+from ..shape.windows import REGULAR, Regular, Spans, step_of
 from ..vector import (
     Body,
     Lanes,
     Variable,
     as_long_as,
-    constant,
     counting,
     load,
     minimum,
     select,
     store,
-    vector_of,
     when,
     word,
 )
@@ -61,79 +60,62 @@ def _mend(
     store(dst, to, results.get())
 
 
-def _holds_positive_zero(
-    r: Reducer, a_axis: Axis, job: Job, plane: Lanes, a: Window, b: Window
-) -> Lanes:
-    """Whether the lines under a row do. If not, every zero in them is -0.0, and none can tie."""
-    found = Variable(constant(False, bool, r.lanes))
-    for a_tap in a_axis.taps(job, a):
-        for b_tap in counting(b.first, b.stop, job.b.step):
-            line = plane + a_axis.offset(job, a_tap) + b_tap * job.b.stride
-            for at in counting(0, job.tile.length, r.lanes):
-                # The last vector overlaps the one before it.
-                values = r.read(job.src.unchecked(), line + minimum(at, job.tile.length - r.lanes))
-                found.set(found.get() | (values[0].bits() == 0))
-    return found.get().any()
+def _set_bits(bits: Lanes) -> Iterator[Lanes]:
+    left = Variable(bits)
+    with as_long_as(lambda: left.get() != 0):
+        yield left.get().trailing_zeros()
+        left.set(left.get() & (left.get() - 1))
 
 
 @kernel
 def signs(r: Reducer, a_axis: Axis) -> Body:
     """`r` reads the caller's array and writes the result, a register at a time."""
-    raw, register = stored(r.sink), VECTOR_BYTES // size_of(r.sink)
+    raw, lanes = stored(r.sink), r.lanes
 
     def run(schedule: Lanes, tile: Lanes, cut: Lanes) -> None:
         plan = read(Schedule, schedule)
         recipe, job = read(Recipe, plan.recipe), open_job(r, plan.first, tile)
-        job = job._replace(stage=job.stage._replace(dst_pitch=plan.dst_row))
-        # One stage without a B has W's step in the place of B's.
-        job = job._replace(b=job.b._replace(step=select(recipe.has_b != 0, job.b.step, 1)))
+        # The stage may be the first of two, or have W's step in the place of a B that it lacks.
+        b = job.b._replace(step=select(recipe.has_b != 0, job.b.step, 1))
+        job = job._replace(b=b, stage=job.stage._replace(dst_pitch=plan.dst_row))
         extent, length = read(Extent, plan.extents, plan.row_axis), job.strip.dst_length
         # Without a W, each channel is a window of one tap.
-        channels = select(recipe.has_w != 0, job.stage.channels, 1)
-        src_at, dst_at = read(Cut, cut)[:2]
-        spans, step, first = (
-            Spans(extent, word(0), word(0)),
-            step_of(extent) * channels,
-            dst_at // channels,
+        channels, (src_at, dst_at, _, _) = (
+            select(recipe.has_w != 0, job.stage.channels, 1),
+            read(Cut, cut),
         )
-
-        def zeros_at(row: Lanes, at: Lanes) -> Lanes:
-            results = load(job.dst.arrays[0] + row * size_of(raw), at, raw, register, length)
-            is_result = vector_of(range(register), f"i{size_of(raw)}") < minimum(
-                length - at, register
-            )
-            return (results.bits() << 1 == 0) & is_result
+        spans, w = Spans(extent, word(0), word(0)), read(Regular, extent.windows)
+        step, first = step_of(extent) * channels, dst_at // channels
+        is_dense = (w.axis.kind == REGULAR) & (w.stride == 1)
 
         def mend_row(plane: Lanes, a: Window, b: Window, row: Lanes) -> None:
-            def mend(wide: Reducer, pixel: Lanes, channel: Lanes) -> None:
-                tap, taps = spans.taps(first + pixel)
-                origin = plane + tap * channels - src_at + channel
-                _mend(wide, a_axis, job, origin, a, b, taps, step, row + pixel * channels + channel)
+            def mend(reader: Reducer, origin: Lanes, taps: Lanes, at: Lanes) -> None:
+                _mend(reader, a_axis, job, plane + origin, a, b, taps, step, row + at)
 
-            is_wide = channels >= r.lanes
-            with when(is_wide, likely=None):
-                for pixel in counting(0, length // channels):
-                    for channel in counting(0, channels, r.lanes):
-                        mend(r, pixel, minimum(channel, channels - r.lanes))
-            may_tie = Variable(~is_wide)
-            with when(~is_wide & (job.tile.length >= r.lanes), likely=None):
-                may_tie.set(_holds_positive_zero(r, a_axis, job, plane, a, b))
-            for at in counting(0, select(may_tie.get(), length, 0), register):
-                zeros = Variable(zeros_at(row, at).packed())
-                with as_long_as(lambda zeros=zeros: zeros.get() != 0):  # type: ignore[misc]
-                    result = at + zeros.get().trailing_zeros()
-                    mend(r.with_lanes(1), result // channels, result % channels)
-                    zeros.set(zeros.get() & (zeros.get() - 1))
+            def mend_pixel(reader: Reducer, pixel: Lanes, channel: Lanes) -> None:
+                tap, taps = spans.taps(first + pixel)
+                mend(reader, tap * channels - src_at + channel, taps, pixel * channels + channel)
+
+            is_wide = channels >= lanes
+            for pixel in counting(0, select(is_wide, length // channels, 0)):
+                for channel in counting(0, channels, lanes):
+                    mend_pixel(r, pixel, minimum(channel, channels - lanes))
+            for at in counting(0, select(is_wide, 0, length), lanes):
+                # At stride 1, the taps of a vector of results are vectors too.
+                origin = at - job.strip.lead
+                end = origin + (w.taps - 1) * step + lanes
+                is_inner = (
+                    is_dense & (origin >= 0) & (end <= job.tile.length) & (at + lanes <= length)
+                )
+                with when(is_inner, likely=None):
+                    mend(r, origin, w.taps, at)
+                results = load(job.dst.arrays[0] + row * size_of(raw), at, raw, lanes, length)
+                wanted = (word(1) << select(is_inner, 0, minimum(length - at, lanes))) - 1
+                for lane in _set_bits((results.bits() << 1 == 0).packed() & wanted):
+                    mend_pixel(r.with_lanes(1), (at + lane) // channels, (at + lane) % channels)
 
         for plane, a, first_row in Slices(a_axis, job, job.b.entries):
             for index in counting(0, job.b.entries):
-                row, found = (
-                    first_row + index * plan.dst_row,
-                    Variable(constant(False, bool, register)),
-                )
-                for at in counting(0, length, register):
-                    found.set(found.get() | zeros_at(row, at))
-                with when(found.get().any(), likely=None):
-                    mend_row(plane, a, job.b.window(index), row)
+                mend_row(plane, a, job.b.window(index), first_row + index * plan.dst_row)
 
     return run

@@ -80,7 +80,7 @@ class Reducer(NamedTuple):
     weighs_columns: bool = False  # and by a weight for their place in the row
     lanewise: bool = False  # divisors vary along the row
     ordered: bool = False  # taps must meet in row-major order
-    watches_zeros: bool = False  # they do not, which matters if +0.0 ties with -0.0
+    watched_zeros: int = 0  # if they do not: the bits of the doubt that it must report
 
     @property
     def counts(self) -> bool:

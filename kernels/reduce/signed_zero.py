@@ -4,31 +4,36 @@ import functools
 
 import numpy as np
 
+from ..runtime.records import SAW_NEGATIVE_ZERO, SAW_POSITIVE_ZERO
 from ..target import VECTOR_BYTES
-from ..vector import Lanes, Variable, constant, minimum, store, when, word
+from ..vector import Lanes, Variable, constant, load, minimum, store, when
 from .elements import size_of
 from .operations import State
 from .reducer import Reducer
 
 
 class ZeroWatch:
-    """Marks the tile as doubtful if a partial extreme is -0.0, and the reducer asks for that.
+    """Tells the walker of zeros among the partial extremes, if the reducer asks for that.
 
-    Partial extremes that meet out of row-major order may pick the wrong one of
-    +0.0 and -0.0. The sign bit alone is the lowest integer, so a minimum finds it.
+    Partial extremes that meet out of row-major order may pick the wrong one of +0.0 and -0.0.
+    Their bits are the lowest unsigned and the lowest signed integer, so a minimum finds each.
     """
 
     def __init__(self, r: Reducer) -> None:
         size = size_of(r.accumulator)
-        self._blank = constant(0, f"i{size}", VECTOR_BYTES // size)
-        self._lowest = Variable(self._blank) if r.watches_zeros else None
+        self._lowest = {
+            bit: Variable(constant(1, f"{kind}{size}", VECTOR_BYTES // size))
+            for bit, kind in ((SAW_NEGATIVE_ZERO, "i"), (SAW_POSITIVE_ZERO, "u"))
+            if r.watched_zeros & bit
+        }
 
     def add(self, *states: State) -> None:
-        if self._lowest:
-            lowest = functools.reduce(minimum, (s[0].view(self._blank.dtype) for s in states))
-            self._lowest.set(minimum(self._lowest.get(), lowest.across(minimum, self._blank.count)))
+        for lowest in self._lowest.values():
+            before = lowest.get()
+            least = functools.reduce(minimum, (state[0].view(before.dtype) for state in states))
+            lowest.set(minimum(before, least.across(minimum, before.count)))
 
     def report(self, doubt: Lanes) -> None:
-        if self._lowest:
-            with when((self._lowest.get() == np.iinfo(self._blank.dtype).min).any()):
-                store(doubt, 0, word(1))
+        for bit, lowest in self._lowest.items():
+            with when((lowest.get() == np.iinfo(lowest.get().dtype).min).any()):
+                store(doubt, 0, load(doubt) | bit)

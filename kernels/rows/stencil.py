@@ -21,6 +21,7 @@ from ..vector import (
     Body,
     Lanes,
     Variable,
+    Variables,
     constant,
     counting,
     load,
@@ -64,13 +65,14 @@ def _shape(r: Reducer, down: Reach, lead: int, trail: int, site_address: Lanes) 
 
     def table(dtype: str, entry: Callable[[Lanes, Lanes], Lanes]) -> Lanes:
         """With ones around it, for the taps that are weighed after they were blanked."""
-        start = take(site.arena, (lead + size + trail) * size_of(dtype))
-        for at in counting(0, size + (lead + trail)):
+        margin = -(-lead // r.lanes) * r.lanes  # which keeps the vectors aligned
+        start = take(site.arena, (margin + size + trail) * size_of(dtype))
+        for at in counting(0, size + (margin + trail)):
             store(start, opaque(at), constant(1, dtype))
         for line in counting(0, rows):
             for column in counting(0, row):
-                store(start, line * row + column + lead, entry(line, column).to(dtype))
-        return start + lead * size_of(dtype)
+                store(start, line * row + column + margin, entry(line, column).to(dtype))
+        return start + margin * size_of(dtype)
 
     def divisor(line: Lanes, column: Lanes) -> Lanes:
         factor = load(strip.divisors, column, r.operation.quotient)
@@ -152,27 +154,29 @@ def stencil(r: Reducer, down: Reach, along: Reach, channels: int) -> tuple[Body,
             for at in counting(start, start + planes.gap, r.lanes):
                 store(tile.work, opaque(at), identity)  # opaque, or LLVM calls memset
 
-        def sweep(*passes: Pass) -> None:
+        # Each turn folds a plane into the slot at `head`, and the one at `tail` into the output.
+        slots, to = Variables((planes.gap + planes.slot_pitch, planes.gap)), Variable(tile.dst_at)
+        origin = Variable(tile.src_at)
+
+        def take_turn(reads: bool, writes: bool) -> None:
+            tail, head = slots.get()
+            passes = []
+            if reads:
+                passes.append(along_rows(job, planes, readable(job, planes, origin.get()), head))
+                origin.add(tile.strides.plane)
+            if writes:
+                passes.append(down_columns(job, planes, tail, to.get(), is_last=not reads))
+                to.add(planes.size)
             for at in counting(0, planes.size, r.lanes):
                 for fold in passes:
                     fold(at)
+            store(tile.work, head + planes.size, identity)  # over the last vector's excess
+            slots.set((head, tail))
 
-        # Each turn folds a plane into the slot at `head`, and the one at `tail` into the output.
-        for turn in counting(0, tile.slices + 1):
-            head, tail = (planes.gap + planes.slot_pitch * ((turn + n) & 1) for n in (0, 1))
-            to = tile.dst_at + (turn - 1) * planes.size
-            with when(turn < tile.slices, likely=True):
-                plane = readable(job, planes, tile.src_at + turn * tile.strides.plane)
-                with when(turn > 0, likely=True):
-                    sweep(
-                        along_rows(job, planes, plane, head),
-                        down_columns(job, planes, tail, to, False),
-                    )
-                with when(turn == 0):
-                    sweep(along_rows(job, planes, plane, head))
-                store(tile.work, head + planes.size, identity)  # over the last vector's excess
-            with when(turn == tile.slices):
-                sweep(down_columns(job, planes, tail, to, True))
+        take_turn(reads=True, writes=False)
+        for _ in counting(1, tile.slices):
+            take_turn(reads=True, writes=True)
+        take_turn(reads=False, writes=True)
 
     def shape(site: Lanes) -> None:
         _shape(r, down, lead, trail, site)

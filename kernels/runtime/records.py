@@ -5,10 +5,11 @@ from typing import NamedTuple
 from ..vector import Lanes
 from ..vector.records import Address, Real
 
-# The bits of the alarm word. The first three ask for a kernel that is not compiled yet.
-NEEDS_ORDERED, NEEDS_GUARDED, NEEDS_SIGNS, SAW_BAD_INDEX = 0x1, 0x2, 0x4, 0x8
-# Above the bits, `scatter` counts the sources that no task sent.
-UNSENT = 0x10
+# The bits of the alarm word are the walker's, which ask for a kernel that is not compiled yet.
+# `scatter` has this one instead, and above it counts the sources that no task sent.
+SAW_BAD_INDEX, UNSENT = 0x1, 0x2
+# The bits of a tile's doubt.
+SAW_NEGATIVE_ZERO, SAW_POSITIVE_ZERO = 0x1, 0x2
 
 # The words that a stage, and each shape of strip, keep for their family's own record.
 OWN_WORDS = 6
@@ -124,4 +125,4 @@ class Tile(NamedTuple):
     first_pixel: Lanes  # of the strip
     work: Address  # the family's own scratch
     fetch: Address  # a `views.copy.Fetch`
-    doubt: Address  # a word to set if a tie of zeros may have gone the wrong way
+    doubt: Address  # a word for the zeros that were met out of row-major order

@@ -11,20 +11,14 @@ from ..runtime.records import Operands, Strides
 from ..vector import Lanes
 from ..vector.records import Address, Real
 
-# How careful the kernels of a tile are: not at all, about the order of taps, or about every value.
-FAST, ORDERED, GUARDED = range(3)
-
-
-class Links(NamedTuple):
-    """The kernels of a choice. Python fills in each when a tile first needs it."""
-
-    fast: Address
-    fast_second: Address
-    ordered: Address
-    ordered_second: Address
-    guarded: Address
-    guarded_second: Address
-    signs: Address
+# The care that a tile's kernels take over zeros. They notice any -0.0; or only one that may tie
+# with a +0.0; or they meet their taps in row-major order, so that ties fall right.
+FAST, WATCHFUL, ORDERED = range(3)
+# Added to one of those for kernels that also keep NaN, or scale a sum so that it cannot overflow.
+GUARDED = 3
+# A choice's links are the kernels of both stages for each care, and then `indices.signs`.
+# Python fills in each when a tile first needs it, as a bit of the alarm word tells.
+SIGNS = 2 * GUARDED
 
 
 class Tiling(NamedTuple):

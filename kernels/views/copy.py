@@ -111,12 +111,19 @@ def _shuffle(view: View, target: Lanes, source: Pixels, pixels: Lanes, pixel: La
     spare = (pixel + (SHUFFLE_BYTES - 1)) // pixel + step
     steps = select(view.step_pixels > 0, maximum(pixels - spare, 0) // step, 0)
     here, there = Variable(source.address + view.step_start), Variable(target)
-    forward, ahead = step * source.pixel_stride, select(source.pixel_stride > 0, word(1), -1)
-    for _ in counting(0, steps):
-        prefetch(here.get() + ahead * PREFETCH_BYTES)
-        store(there.get(), 0, load(here.get(), 0, "uint8", SHUFFLE_BYTES).permute(positions))
-        here.add(forward)
-        there.add(step * pixel)
+    forward, ahead = (
+        step * source.pixel_stride,
+        select(source.pixel_stride > 0, PREFETCH_BYTES, -PREFETCH_BYTES),
+    )
+    for turns, unrolled in ((steps // 4, 4), (steps & 3, 1)):
+        for _ in counting(0, turns):
+            prefetch(here.get() + ahead)
+            for _ in range(unrolled):
+                store(
+                    there.get(), 0, load(here.get(), 0, "uint8", SHUFFLE_BYTES).permute(positions)
+                )
+                here.add(forward)
+                there.add(step * pixel)
     return steps * step
 
 

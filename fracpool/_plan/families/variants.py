@@ -41,6 +41,8 @@ def strided_row_lanes(stage: Stage, dtype: str) -> int:
     """A vector of results takes `stride` times its registers of input."""
     stride, row, lanes = stage.own.stride, stage.job.row, VECTOR_BYTES // size_of(dtype)
     registers = min(registers_for(stage.own, row, dtype), max(WIDTHS[0] // stride, 1))
+    if stride > 1 and stage.first and stage.own.overlap > 1:  # the shuffles fill the registers
+        registers = 1
     if stride > 1 and registers == 1:
         lanes = min(lanes, covering(row))
     return max(lanes * registers, covering(stage.run) if stride > 1 else 1)
