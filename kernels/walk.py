@@ -20,6 +20,7 @@ from .vector import (
     Body,
     Lanes,
     Variable,
+    Variables,
     as_long_as,
     call,
     constant,
@@ -32,6 +33,7 @@ from .vector import (
     set_shared_bits,
     stack_words,
     store,
+    variables,
     when,
     word,
 )
@@ -63,7 +65,7 @@ def _divmod(number: Lanes, radix: Lanes) -> tuple[Lanes, Lanes]:
 
 def _locate(plan: Schedule, has_b: Lanes, task: Lanes) -> Place:
     tile, cut = _divmod(task, plan.cut_count)
-    rest, src_at, row, rows, phase, first_b = map(Variable, (tile, 0, 0, 0, 0, 0))
+    rest, src_at, row, rows, phase, first_b = variables(tile, 0, 0, 0, 0, 0)
     for position in counting_down(plan.tile_axis + 1):
         extent = read(Extent, plan.extents, position)
         outer, index = _divmod(rest.get(), extent.tiles)
@@ -73,7 +75,7 @@ def _locate(plan: Schedule, has_b: Lanes, task: Lanes) -> Place:
         phase.add(first * extent.phases)
         src_at.add(select(position < plan.outer_axes, (extent.first + first) * extent.stride, 0))
         first_b.add(select(position == plan.row_axis - has_b, first, 0))
-        count = minimum(extent.chunk, extent.count - first)
+        count = minimum(extent.chunk, extent.covered - first)
         rows.add(select(position == plan.tile_axis, count * extent.rows, 0))
     place = src_at, row, rows, phase, first_b
     return Place(read(Cut, plan.cuts, cut), *(member.get() for member in place))
@@ -91,11 +93,11 @@ class _Walker:
         store(self.doubt, 0, word(0))
         self.care, self.careful_tiles = Variable(FAST), Variable(0)
         self.patience = Variable(self.call.patience)
-        functions = [Variable(0) for _ in range(3)]
+        functions = Variables((word(0),) * 3)
         with when(self.plan.views != 0):
-            for function, address in zip(functions, read(Views, self.plan.views), strict=False):
-                function.set(address)
-        self.gather, self.fetch, self.put = (function.get() for function in functions)
+            views = read(Views, self.plan.views)
+            functions.set((views.gather, views.fetch, views.put))
+        self.gather, self.fetch, self.put = functions.get()
 
     def clear_scratch(self) -> None:
         """Vectors run past the rows, where a stale NaN would set off a needless retry."""

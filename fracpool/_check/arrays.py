@@ -59,4 +59,4 @@ def as_input(x: Any) -> Any:
 def as_gradient(grad: Any, name: str = "grad") -> Array:
     """A masked gradient is no gradient."""
     array = as_array(name, grad)
-    return np.ma.filled(array, 0) if is_masked(array) else array
+    return array if type(array) is np.ndarray else np.ma.filled(array, 0)

@@ -37,12 +37,12 @@ def _name_of(dtype: np.dtype[Any]) -> str:
 
 
 def dtype_name(name: str, dtype: np.dtype[Any]) -> str:
-    if _name_of(dtype) not in _DTYPES:
+    if (known := _name_of(dtype)) not in _DTYPES:
         raise TypeError(
             f"{name} must hold bool, integers or floats of up to 64 bits, not {dtype}; "
             "convert it with astype"
         )
-    return _name_of(dtype)
+    return known
 
 
 def requested_dtype(name: str, dtype: Any) -> np.dtype[Any]:

@@ -20,7 +20,8 @@ from .values import entries, integer, is_sequence, real, shown
 Gaps = tuple[tuple[int, int, int], ...]
 
 _INT64, _CELL_LENGTHS = np.dtype(np.int64), cell_lengths()
-_FLOAT32 = struct.Struct("f")
+_MOST_GAP = 2**31 - 1  # that `cell_lengths` can tell
+_FLOAT32, _TWO_SEEDS = struct.Struct("f"), struct.Struct("2Q")
 
 
 def seeds_of(seed: Any, seed2: Any, deterministic: bool) -> tuple[int, int]:
@@ -29,7 +30,7 @@ def seeds_of(seed: Any, seed2: Any, deterministic: bool) -> tuple[int, int]:
     if deterministic or seed or seed2:
         return seed % 2**64, seed2 % 2**64
     # From the system, so that forked workers differ and no global generator moves.
-    return divmod(int.from_bytes(os.urandom(16), "little"), 2**64)
+    return _TWO_SEEDS.unpack(os.urandom(16))
 
 
 def ratios_of(pooling_ratio: Any) -> float | tuple[float, ...]:
@@ -116,14 +117,18 @@ def checked(sequences: Any, sizes: Sequence[int]) -> tuple[Boundaries, Gaps]:
             f"sequences must hold one array for each of the {len(sizes)} spatial axes, "
             f"got {len(sequences)}: {shown(sequences)}"
         )
-    all_packed, gaps, call, measure = [], [], invoke(), _CELL_LENGTHS.address
-    for given, size in zip(sequences, sizes, strict=False):
-        all_packed.append(packed := _packed(given))
-        least, most = divmod(call(measure, id(packed), len(packed) // 8, size, 0, 0), 2**32)
-        if not least:
-            raise ValueError(f"sequences must rise strictly within [0, {size}], got {shown(given)}")
-        gaps.append((len(packed) // 8 - 1, least, most if most < 2**31 - 1 else size))
-    return tuple(all_packed), tuple(gaps)
+    all_packed: Boundaries = ()
+    gaps: Gaps = ()
+    for size in sizes:
+        packed = _packed(sequences[len(gaps)])
+        lengths = invoke()(_CELL_LENGTHS.address, id(packed), len(packed) // 8, size, 0, 0)
+        if not lengths:
+            given = shown(sequences[len(gaps)])
+            raise ValueError(f"sequences must rise strictly within [0, {size}], got {given}")
+        most = lengths & _MOST_GAP
+        all_packed += (packed,)
+        gaps += ((len(packed) // 8 - 1, lengths >> 32, most if most < _MOST_GAP else size),)
+    return all_packed, gaps
 
 
 def unpacked(boundaries: Boundaries) -> list[Ints]:

@@ -143,7 +143,6 @@ def remembered(function: _Function) -> _Function:
     """
     cached = typed_cache(lambda rank, *options: function((1,) * rank, *options))
 
-    @functools.wraps(function)
     def lookup(shape: tuple[int, ...], *options: Any) -> Any:
         try:
             return cached(len(shape), *options)

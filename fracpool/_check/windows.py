@@ -92,7 +92,8 @@ class RegularRule:
             if letter == "N":
                 raise ValueError(
                     f"ksize, strides and padding must leave the batch axis of {layout.letters} "
-                    f"alone; got ksize {all_taps}, strides {all_strides} and padding {shown(padding)}"
+                    f"alone; got ksize {all_taps}, strides {all_strides} and padding "
+                    f"{shown(padding)}"
                 )
             step = step if taps > 1 else 1
             self._axes.append((axis, taps, stride, step, (taps - 1) * step + 1, *pads))

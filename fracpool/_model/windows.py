@@ -102,7 +102,9 @@ class Adaptive(NamedTuple):
         n, m = self.whole_size, self.whole_outputs
         return ceil_div(n, m) + (n % m > math.gcd(n, m))
 
-    extent = longest
+    @property
+    def extent(self) -> int:
+        return self.longest
 
     def _places(self) -> Ints:
         return np.arange(self.first, self.first + self.outputs, dtype=np.int64) * self.whole_size
@@ -139,7 +141,9 @@ class Cells(NamedTuple):
     def longest(self) -> int:
         return self.most_gap + self.overlapping
 
-    extent = longest
+    @property
+    def extent(self) -> int:
+        return self.longest
 
     def _edges(self) -> Ints:
         assert self.boundaries is not None

@@ -1,5 +1,7 @@
 """From the arguments of fractional pooling to its cells."""
 
+import functools
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .._check.layout import Layout, layout_of
@@ -25,12 +27,20 @@ from .._run.pooling import Pooling
 from .._run.prepared import prepared
 
 
-class CellRule(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class CellRule:
     layout: Layout
     overlapping: bool
 
+    @functools.cached_property
+    def spatial(self) -> Shape:
+        return self.layout.spatial
+
+    def given(self, shape: Shape, sequences: Any) -> tuple[Boundaries, Gaps]:
+        return checked(sequences, [*map(shape.__getitem__, self.spatial)])
+
     def __call__(self, shape: Shape, gaps: Gaps) -> Geometry:
-        return cell_geometry(shape, self.layout.spatial, self.overlapping, gaps)
+        return cell_geometry(shape, self.spatial, self.overlapping, gaps)
 
     def backward(self, grad_shape: Shape, given: tuple[Shape, Gaps]) -> Geometry:
         geometry = self(*given)
@@ -72,14 +82,17 @@ def forward_cells(
     pseudo_random: Any, deterministic: Any, seed: Any, seed2: Any,
 ) -> tuple[list[Ints], Boundaries, Gaps]:  # fmt: skip
     """The arrays are the caller's to keep."""
-    seeds = seeds_of(seed, seed2, flag("deterministic", deterministic))
-    pseudo_random = flag("pseudo_random", pseudo_random)
+    if not type(deterministic) is type(pseudo_random) is bool:
+        deterministic = flag("deterministic", deterministic)
+        pseudo_random = flag("pseudo_random", pseudo_random)
+    seeds = seeds_of(seed, seed2, deterministic)
     if (pooling_ratio is None) + (output_size is None) + (sequences is None) != 2:
         raise ValueError("give exactly one of pooling_ratio, output_size and sequences")
     if sequences is not None:
         boundaries, gaps = checked(sequences, layout.spatial_sizes(shape))
         return unpacked(boundaries), boundaries, gaps
-    ratios = None if pooling_ratio is None else ratios_of(pooling_ratio)
+    is_plain = pooling_ratio is None or type(pooling_ratio) is float
+    ratios = pooling_ratio if is_plain else ratios_of(pooling_ratio)
     counts = None if output_size is None else integers("output_size", output_size, 0)
     sizes, gaps, _ = prepared(_grid, layout, shape, ratios, counts)
     drawn = draw(sizes, gaps, pseudo_random, seeds)

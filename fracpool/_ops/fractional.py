@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 from .._check.arrays import as_array, as_gradient, as_input
 from .._check.reduction import maximum, mean, mean_gradient
-from .._check.sequences import checked, draw, even_gaps, seeds_of
+from .._check.sequences import draw, even_gaps, seeds_of
 from .._check.values import flag, integers, shape_of
 from .._run.winners import send_to_winners
 from .cells import cell_pooling, forward_cells
@@ -165,7 +165,7 @@ def fractional_avg_pool_grad(
     """
     shape, array = shape_of("input_shape", input_shape), as_gradient(grad)
     pooling, rule = cell_pooling(shape, mean_gradient, array.dtype, data_format, overlapping)
-    boundaries, gaps = checked(sequences, rule.layout.spatial_sizes(shape))
+    boundaries, gaps = rule.given(shape, sequences)
     return pooling.run(array, out, (shape, gaps), boundaries)
 
 
@@ -206,7 +206,7 @@ def fractional_max_pool_grad(
     """
     array = as_array("x", x)
     _, rule = cell_pooling(array.shape, maximum, array.dtype, data_format, overlapping)
-    boundaries, gaps = checked(sequences, rule.layout.spatial_sizes(array.shape))
+    boundaries, gaps = rule.given(array.shape, sequences)
     return send_to_winners(array, grad, rule, out, gaps, boundaries)
 
 

@@ -30,6 +30,8 @@ LISTED_WINDOWS = 1 << 16
 _LENGTHS = (*range(10), 16, 64, 112, 200, 768, 1 << 12, 1 << 14, 1 << 23, 1 << 31, 1 << 63)
 # On images, they are only short or long.
 _SHORT, _LONG = 4, 1 << 23
+# A shorter axis may equal its window by chance, which should not change the kernel.
+_WHOLE_AXIS = 64
 
 
 @dataclass(frozen=True, eq=False)  # equal ones come from a cache, and are quick to hash
@@ -170,7 +172,7 @@ def outline_of(folded: Folded) -> Outline:
     is_small = elements * switches.shrink <= SMALL_ELEMENTS
     for w in pooled:
         if type(w) is Regular and not (
-            w.outputs == 1 and is_whole(w) and (w.size > 8 or outputs == 1)
+            w.outputs == 1 and is_whole(w) and (w.size > _WHOLE_AXIS or outputs == 1)
         ):
             bounds = regular_bounds(w)
         else:

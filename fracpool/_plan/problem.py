@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._model.geometry import Geometry
+from .._model.geometry import Boundaries, Geometry
 from .._model.operations import Mean, Reduction
 from .._model.windows import Adaptive, Regular, Windows, ceil_div
 from ..kernels.runtime.launch import invoke
@@ -27,7 +27,7 @@ TABLE_BYTES = 8 << 20
 # What a piece may list of windows or taps, at up to 200 bytes each.
 PIECE_ENTRIES = 1 << 15
 # The first guess at a plan's size, and at what each window adds.
-_LEAST_BYTES, _WINDOW_BYTES = 3 << 10, 72
+_LEAST_BYTES, _WINDOW_BYTES = 4 << 10, 128
 
 SHAPER = shaper()
 _BYTE = np.dtype(np.uint8)
@@ -53,32 +53,40 @@ def axis_record(w: Windows) -> bytes:
 
 @dataclass(slots=True, eq=False)
 class Problem:
-    """A choice of kernels, and the sizes and strides of one call. It is never changed."""
+    """A choice of kernels, and the sizes and strides of one call."""
 
     choice: Choice
     folded: Folded
     records: bytes  # of the axes
     access: Access | None  # None if all arrays are contiguous
+    _whole: bytes = b""  # what `record` gives by default, once the kernels are compiled
+
+    def record(self, piece: bytes = b"", recipe: int = 0) -> bytes:
+        """What the shaper reads. `piece` must outlive its use."""
+        views = address_of(self.access.record) if self.access else 0
+        header = recipe or self.choice.recipe, len(self.folded.axes), views
+        return _pack_problem(*header, address_of(piece) if piece else 0) + self.records
 
     def shaped(
-        self, cells: tuple[bytes, ...] = (), piece: bytes = b"", recipe: int = 0
+        self, cells: Boundaries = (), record: bytes = b"", limit: float = TABLE_BYTES
     ) -> Plan | None:
         """The plan, or None if it needs `pieces`. The problem and the cells must outlive it."""
-        _, pooled, _, axes = self.folded
-        views = address_of(self.access.record) if self.access else 0
-        header = recipe or self.choice.recipe, len(axes), views, address_of(piece) if piece else 0
-        problem, ids = (
-            _pack_problem(*header) + self.records,
-            packed([*map(id, cells)]) if cells else b"",
-        )
+        if not record:
+            record = self._whole = self._whole or self.record()
+        pooled = self.folded.pooled
         windows = pooled[0].outputs + pooled[-1].outputs
         size = _LEAST_BYTES + _WINDOW_BYTES * (windows if windows < 1 << 12 else 1 << 12)
-        while piece or size * switches.shrink <= TABLE_BYTES:
+        while size * switches.shrink <= limit:
             memory = np.empty(size, _BYTE)
-            if address := invoke()(SHAPER.address, id(problem), id(ids), id(memory), size, 0):
+            if address := invoke()(SHAPER.address, id(record), id(cells), id(memory), size, 0):
                 return plan_in(memory, address)
             size *= 4
         return None
+
+    def shaped_piece(self, cells: Boundaries, piece: bytes, recipe: int = 0) -> Plan:
+        plan = self.shaped(cells, self.record(piece, recipe), math.inf)
+        assert plan
+        return plan
 
     def pieces(self) -> Iterator[bytes]:
         """Ranges of the outputs, each small enough for its tables."""

@@ -33,7 +33,7 @@ class Strided(NamedTuple):
         return self.strides[axis] == self.strides[later] * self.shape[later]
 
     def block(self) -> int:
-        """The first axis from which on no gap is a page long, so that every page holds an element."""
+        """The first axis from which on no gap is a page long, so each page holds an element."""
         span = self.itemsize
         for axis in reversed(range(len(self.shape))):
             if self.shape[axis] > 1 and abs(self.strides[axis]) - span >= PAGE_BYTES:

@@ -49,7 +49,7 @@ class Template:
     def resized(
         self, source: Shape, strides: Shape, shape: Shape
     ) -> tuple[Plan, Shape, Shape] | None:
-        """The plan, the result's shape, and the same in the order of memory, if the call is alike."""
+        """The plan, the result's shape, and that in the order of memory, if the call is alike."""
         size, rank = _LEAST_BYTES + _INDEX_BYTES * min(sum(shape), 1 << 12), len(shape)
         memory, sizes = np.empty(size, _BYTE), self.pack(*source, *strides, *shape)
         if address := invoke()(self.function, self.record, id(sizes), id(memory), size, 0):

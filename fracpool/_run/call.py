@@ -25,7 +25,7 @@ from .._plan.strides import (
 )
 from ..kernels.reduce.elements import size_of
 from ..kernels.switches import switches
-from .prepared import Launch, Report, explaining, prepared, report
+from .prepared import Launch, Report, explaining, prepare_anew, remembered_call, report
 from .threads import launcher, workers_for
 
 
@@ -33,13 +33,15 @@ class _Shaped(NamedTuple):
     launch: Launch | None  # or None if it needs pieces
     plan: Plan | None  # kept alive for `launch`, like the cells
     cells: Boundaries
-    nbytes: int
+
+    @property
+    def nbytes(self) -> int:
+        return (len(self.plan.memory) if self.plan else 0) + sum(map(len, self.cells))
 
 
 def _shaped(problem: Problem, cells: Boundaries) -> _Shaped:
     plan = problem.shaped(cells)
-    size = (len(plan.memory) if plan else 0) + sum(map(len, cells))
-    return make(_Shaped, (plan and launcher(plan), plan, cells, size))
+    return make(_Shaped, (plan and launcher(plan), plan, cells))
 
 
 @dataclass(slots=True)
@@ -65,7 +67,8 @@ class Call:
         if launch is None:
             if explaining():
                 return report(_report(problem, cells))
-            shaped: _Shaped = prepared(_shaped, problem, cells)
+            key = _shaped, problem, cells
+            shaped: _Shaped = remembered_call(key) or prepare_anew(key)
             launch = shaped.launch or partial(_launch_in_pieces, problem, cells)
         while alarm := launch(src, src2, dst, dst2):
             problem.choice.link(alarm)
@@ -73,8 +76,7 @@ class Call:
 
 def _launch_in_pieces(problem: Problem, cells: Boundaries, *handles: int) -> int:
     for piece in problem.pieces():
-        plan = problem.shaped(cells, piece)
-        assert plan
+        plan = problem.shaped_piece(cells, piece)
         if alarm := launcher(plan)(*handles):
             return alarm
     return 0
@@ -82,11 +84,10 @@ def _launch_in_pieces(problem: Problem, cells: Boundaries, *handles: int) -> int
 
 def _report(problem: Problem, cells: Boundaries) -> Report:
     choice, access, notes, pieces = problem.choice, problem.access, [], 1
-    plan = problem.shaped(cells, recipe=choice.draft())
+    plan = problem.shaped(cells, problem.record(recipe=choice.draft()))
     if plan is None:
         first, *others = problem.pieces()
-        plan, pieces = problem.shaped(cells, first, choice.draft()), 1 + len(others)
-    assert plan
+        plan, pieces = problem.shaped_piece(cells, first, choice.draft()), 1 + len(others)
     if access and access.reading is not Reading.IN_PLACE:
         notes.append(f"the input is a view, and is {access.reading.value}")
     if access and access.is_staged:

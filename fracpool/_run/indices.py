@@ -60,7 +60,7 @@ class _Unpooling:
     def _check_shapes(self, shape: Shape, pooled: Shape, indexed: Shape) -> None:
         if indexed != pooled:
             raise ValueError(f"indices has shape {indexed}, but {self.name} has shape {pooled}")
-        if len(shape) != len(pooled) or any([shape[axis] != pooled[axis] for axis in self.others]):
+        if len(shape) != len(pooled) or any(shape[axis] != pooled[axis] for axis in self.others):
             raise ValueError(
                 f"{self.shape_name} {shape} must have the batch and channels of {self.name}, "
                 f"whose shape {pooled} was read as {self.layout.letters}"
@@ -113,10 +113,9 @@ class _Unpooling:
             converted(self.name, values, self.working),
             converted("indices", indices, self.index),
         )
-        sums, sender, _ = prepared(
-            _Unpooling._prepare, self, shape, values.shape, where.shape, values.strides, where.strides,
-            strides_to_sum_in(out, self.working), sharing_threads(),
-        )  # fmt: skip
+        layouts = values.strides, where.strides, strides_to_sum_in(out, self.working)
+        key = _Unpooling._prepare, self, shape, values.shape, where.shape
+        sums, sender, _ = prepared(*key, *layouts, sharing_threads())
         result = sums.start(out)
         if sender and not sender.send(id(values), id(where), id(result)):
             self._check_range(indices, shape)

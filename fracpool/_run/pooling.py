@@ -62,7 +62,7 @@ class Pooling:
         call: Call = (None if explaining() else remembered_call(key)) or prepare_anew(key)
         if not (call.is_routine and (out is None or _is_ready(out, x, call))):
             return self._run_fully(x, out, given, boundaries)
-        # The rest is `_run_fully`, less what such a call does not need. Tiny calls notice each step.
+        # The rest is `_run_fully` without the steps that this call does not need.
         result = empty(call.memory_shape, call.dtype) if out is None else out
         if call.has_indices:
             indices = empty(call.memory_shape, _INT64)

@@ -110,7 +110,8 @@ def _prepare(
     merged = 1 if any(x.contiguous_from() for x in arrays) else pooled[0]
     planes = math.prod(geometry.shape[:merged])
     step = min(threads * max(1, SLAB_WINNERS * planes // winners), planes)
-    slabs, nbytes = [], 0
+    slabs: list[_Slab] = []
+    nbytes = 0
     for count, times in ((step, planes // step), (planes % step, planes % step > 0)):
         if times:
             part = Geometry.of(
@@ -130,10 +131,9 @@ def send_to_winners(
     if out is not None:
         check_out(out, data.shape, dtype, x=data, grad=grad)
     sources = [converted("grad", grad, working), data] + ([] if mask is None else [mask])
-    call: _Call = prepared(
-        _prepare, rule, given, data.shape, data.dtype, grad.shape, sources[0].dtype, sharing_threads(),
-        strides_to_sum_in(out, working), *[array.strides for array in sources],
-    )  # fmt: skip
+    layouts = strides_to_sum_in(out, working), *[array.strides for array in sources]
+    kinds = data.shape, data.dtype, grad.shape, sources[0].dtype
+    call: _Call = prepared(_prepare, rule, given, *kinds, sharing_threads(), *layouts)
     arrays, winners = [call.sums.start(out), *sources], allocate((call.winners,), call.index_dtype)
     # Slabs are reached by address, and the handle of one has its sign flipped.
     handles = [-array.ctypes.data for array in arrays] if call.pitches else [*map(id, arrays)]

@@ -35,6 +35,7 @@ from ..vector import (
     maximum,
     minimum,
     round_up,
+    variables,
     when,
 )
 from ..vector.records import read, update
@@ -110,7 +111,7 @@ class _Chunk:
     def keep_suffixes(self, first: Lanes, stop: Lanes, pivot: Lanes) -> None:
         """Those of windows [first, stop), last first. Rows from `edge` on are in slot `later`."""
         r, job = self.r, self.job
-        edge, settled_at, later, done = map(Variable, (pivot, pivot, EMPTY, stop))
+        edge, settled_at, later, done = variables(pivot, pivot, EMPTY, stop)
         self.restart()
         with as_long_as(lambda: done.get() > first):
             start, slot = job.b.window(done.get() - 1).first, done.get() - first + (SUFFIXES - 1)
@@ -132,7 +133,7 @@ class _Chunk:
     ) -> None:
         """And write the results. Rows from the pivot to `edge` are in slot `earlier`."""
         r, job = self.r, self.job
-        edge, settled_at, earlier = map(Variable, (pivot, pivot, EMPTY))
+        edge, settled_at, earlier = variables(pivot, pivot, EMPTY)
         self.restart()
         for index in counting(first, stop):
             b, suffix, zeros = (

@@ -29,6 +29,7 @@ from ..vector import (
     load,
     maximum,
     store,
+    variables,
     when,
     word,
 )
@@ -98,7 +99,7 @@ def _list_steps(arena: Lanes, stage: Stage, strip: Strip, lanes: int) -> tuple[S
         return address
 
     first = blank_step()
-    step, blank, used, base = map(Variable, (first, first, lanes, 0))
+    step, blank, used, base = variables(first, first, lanes, 0)
     result, most, longest = Variable(0), Variable(0), Variable(0)
     for window in each(Window, strip.windows, strip.window_count):
         count = Variable(window.stop - window.first)

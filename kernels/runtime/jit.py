@@ -75,7 +75,7 @@ class Code:
                 self._addresses = self._addresses or self._load()  # another thread may be first
         return self._addresses
 
-    @property
+    @functools.cached_property
     def address(self) -> int:
         return self.addresses[0]
 

@@ -9,7 +9,6 @@ signature so serves every dtype and rank, and tensors too. The caller keeps it a
 """
 
 import math
-import sys
 from functools import partial
 
 import numba
@@ -40,8 +39,8 @@ from .records import Call
 
 # NumPy's ABI puts an array's data pointer right after the object header.
 _DATA_FIELD = object.__basicsize__ // 8
-# The content of a bytes object lies this far beyond its `id`.
-BYTES_HEADER = sys.getsizeof(b"") - 1
+# The content of a bytes object lies this far beyond its `id`, and so do those of a tuple's members.
+BYTES_HEADER, TUPLE_HEADER = bytes.__basicsize__ - 1, tuple.__basicsize__
 
 # Numba's own per-thread setting, by its C names: the Python wrappers cannot be cached.
 _get_num_threads = numba.types.ExternalFunction("get_num_threads", numba.intp())

@@ -12,6 +12,7 @@ from ..vector import (
     opaque,
     select,
     store,
+    variables,
     when,
     word,
 )
@@ -50,7 +51,7 @@ class Axes:
 
 
 def read_axes(arena: Lanes, problem_address: Lanes, recipe: Recipe, cells: Lanes) -> Axes:
-    """`cells` holds the `id` of the bytes of each array of boundaries. At first, a tile is one row."""
+    """`cells` holds the `id` of each slot's bytes. At first, a tile is one row."""
     problem = read(Problem, problem_address)
     axes = Axes(take(arena, problem.axes * bytes_in(Extent)), problem.axes, recipe)
     # The plan keeps its own copy of the windows, which the walker's helpers read.
@@ -63,7 +64,7 @@ def read_axes(arena: Lanes, problem_address: Lanes, recipe: Recipe, cells: Lanes
         (kind, size, count), _, slot = read(Cells, windows)
         is_backward = recipe.backward != 0
         inputs, outputs = select(is_backward, count, size), select(is_backward, size, count)
-        boundaries, first, stop, stride = map(Variable, (word(0), word(0), outputs, dense.get()))
+        boundaries, first, stop, stride = variables(word(0), word(0), outputs, dense.get())
         with when(kind == CELLS):
             boundaries.set(load(cells, slot) + BYTES_HEADER)
         with when(problem.piece != 0):
@@ -81,7 +82,7 @@ def read_axes(arena: Lanes, problem_address: Lanes, recipe: Recipe, cells: Lanes
             inputs=inputs,
             outputs=outputs,
             first=first.get(),
-            count=covered,
+            covered=covered,
             stride=stride.get(),
             gathered_stride=word(0),
             chunk=word(1),

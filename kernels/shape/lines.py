@@ -28,7 +28,7 @@ class Lines(NamedTuple):
     """The windows of A or B."""
 
     table: Lanes
-    count: Lanes
+    entries: Lanes
     weights: Lanes  # by input
     taps: Lanes  # a list, if windows point into one
 
@@ -46,9 +46,9 @@ def _unit_table(arena: Lanes, divisor: Lanes) -> Lanes:
 @routine
 def _window_table(arena: Lanes, extent_address: Lanes, has_divisors: Lanes) -> Lanes:
     extent = read(Extent, extent_address)
-    table = take(arena, extent.count * _WINDOW)
+    table = take(arena, extent.covered * _WINDOW)
     fill_windows(
-        table, extent_address, extent.backward, extent.first, extent.count, 0, has_divisors
+        table, extent_address, extent.backward, extent.first, extent.covered, 0, has_divisors
     )
     return table
 
@@ -57,7 +57,7 @@ def _window_table(arena: Lanes, extent_address: Lanes, has_divisors: Lanes) -> L
 def _weight_table(arena: Lanes, extent_address: Lanes, itemsize: Lanes) -> Lanes:
     """The share of its gradient that each forward window gives a tap, by the window's number."""
     extent = read(Extent, extent_address)
-    origin, size = inputs_under(extent_address, extent.first, extent.count)
+    origin, size = inputs_under(extent_address, extent.first, extent.covered)
     forward, weights = take(arena, size * _WINDOW), take(arena, size * itemsize)
     fill_windows(forward, extent_address, 0, origin, size, 0, 1)
     fill_factors(weights, itemsize, forward, size, 1, 1, 0)
@@ -73,7 +73,7 @@ def single_axis(
     with when(exists, likely=True):
         table.set(_window_table(arena, extent, is_uneven(recipe, axes, position)))
         leave_if_full(arena)
-        count.set(axes[position].count)
+        count.set(axes[position].covered)
         with when(itemsize != 0):
             weights.set(_weight_table(arena, extent, itemsize))
             leave_if_full(arena)
@@ -83,14 +83,14 @@ def single_axis(
 def _joined(arena: Lanes, outer: Lines, inner: Lines, extent: Extent) -> Lines:
     """Every pair of a window of listed axes and one of the next axis, with their taps listed."""
     step, inner_taps = step_of(extent), Variable(0)
-    for window in each(Window, inner.table, inner.count):
+    for window in each(Window, inner.table, inner.entries):
         inner_taps.add(ceil_div(window.stop - window.first, step))
-    outer_taps = read(Window, outer.table, outer.count - 1).stop
-    table = take(arena, outer.count * inner.count * _WINDOW)
+    outer_taps = read(Window, outer.table, outer.entries - 1).stop
+    table = take(arena, outer.entries * inner.entries * _WINDOW)
     taps = take(arena, (outer_taps * inner_taps.get() + 1) * _TAP)
     entry, listed, one = Variable(0), Variable(0), constant(1, "float64")
-    for left in each(Window, outer.table, outer.count):
-        for right in each(Window, inner.table, inner.count):
+    for left in each(Window, outer.table, outer.entries):
+        for right in each(Window, inner.table, inner.entries):
             first = listed.get()
             for tap in each(Tap, outer.taps + left.first * _TAP, left.stop - left.first):
                 for line in counting(right.first, right.stop, step):
@@ -122,20 +122,20 @@ def listed_axes(arena: Lanes, recipe: Recipe, axes: Axes) -> Lines:
             arena, Lines(table.get(), count.get(), word(0), taps.get()), inner, axes[position]
         )
         table.set(both.table)
-        count.set(both.count)
+        count.set(both.entries)
         taps.set(both.taps)
     return Lines(table.get(), count.get(), word(0), taps.get())
 
 
 def scale_divisors(lines: Lines, factor: Lanes) -> None:
-    for entry in counting(lines.table, lines.table + lines.count * _WINDOW, _WINDOW):
+    for entry in counting(lines.table, lines.table + lines.entries * _WINDOW, _WINDOW):
         update(Window, entry, divisor=read(Window, entry).divisor * factor)
 
 
 def row_divisors(arena: Lanes, recipe: Recipe, a: Lines, b: Lines) -> Lines:
     """For a second stage: the divisor of each row of a plane, or one for all if they are equal."""
     varies = (recipe.uneven & ((word(1) << (recipe.a_axes + recipe.has_b)) - 1)) != 0
-    a_count, b_count = select(varies, a.count, 1), select(varies, b.count, 1)
+    a_count, b_count = select(varies, a.entries, 1), select(varies, b.entries, 1)
     table, entry = take(arena, a_count * b_count * _WINDOW), Variable(0)
     for left in each(Window, a.table, a_count):
         for right in each(Window, b.table, b_count):

@@ -124,8 +124,8 @@ class Extent(NamedTuple):
     backward: Lanes
     inputs: Lanes
     outputs: Lanes
-    first: Lanes  # the outputs that this schedule covers
-    count: Lanes
+    first: Lanes  # of the outputs that this schedule covers
+    covered: Lanes
     stride: Lanes  # of the source
     gathered_stride: Lanes
     chunk: Lanes  # the outputs in a tile

@@ -1,7 +1,7 @@
 """The shaper: from a recipe and one call's sizes to the schedule that the walker follows."""
 
 from ..runtime.jit import kernel
-from ..runtime.launch import BYTES_HEADER, address_of
+from ..runtime.launch import BYTES_HEADER, TUPLE_HEADER, address_of
 from ..runtime.records import OWN_WORDS, Operands, Stage, Strides
 from ..target import CACHE_LINE
 from ..vector import (
@@ -69,10 +69,10 @@ def _write_stage(
     front, own, channels = axes[a_axis], axes[own_axis], axes[axes.count - 1].outputs
     stage = Stage(
         a_table=a.table,
-        a_period=a.count,
+        a_period=a.entries,
         a_taps=a.taps,
         a_step=select(a.taps != 0, word(1), step_of(front)),
-        a_pace=select((a.taps == 0) & (a.count > 1), pace_of(front), 0),
+        a_pace=select((a.taps == 0) & (a.entries > 1), pace_of(front), 0),
         a_weights=a.weights,
         b_step=step_of(own),
         b_pace=pace_of(own),
@@ -130,7 +130,7 @@ def _work(recipe: Recipe, axes: Axes) -> Lanes:
     inputs, outputs = axes.sizes(0, axes.count)
     work = Variable(recipe.source_cost * inputs + recipe.result_cost * outputs)
     for extent in axes.between(0, axes.count):
-        work.set(work.get() * extent.count / extent.outputs)
+        work.set(work.get() * extent.covered / extent.outputs)
     # Adding 2**52 leaves the whole part in the low bits.
     return (minimum(work.get(), 2.0**51) + 2.0**52).view("int64") & (2**52 - 1)
 
@@ -173,7 +173,7 @@ def _shape(problem_address: Lanes, cells: Lanes, address: Lanes, end: Lanes) -> 
         settings=word(0),
         strips=strips.shapes,
         run=strips.src_length,
-        windows=minimum(b.count, tiles.rows),
+        windows=minimum(b.entries, tiles.rows),
         b_table=b.table,
         b_weights=b.weights,
         pitch=tiles.pitch,
@@ -188,7 +188,7 @@ def _shape(problem_address: Lanes, cells: Lanes, address: Lanes, end: Lanes) -> 
         pitch = select(recipe.writes_pixels != 0, channels, dst_row)
         divisors = row_divisors(arena, recipe, a, b)
         second.set(_write_stage(arena, axes, divisors, axes.row, axes.row, pitch, operands))
-        site = Site(*needs.get())._replace(stage=second.get(), run=channels, windows=row.count)
+        site = Site(*needs.get())._replace(stage=second.get(), run=channels, windows=row.covered)
         needs.set(_let_family_shape(recipe.second, site))
 
     gathered_size = select(gathers.get(), gathered.get() + 2 * margin, 0)
@@ -201,9 +201,9 @@ def _shape(problem_address: Lanes, cells: Lanes, address: Lanes, end: Lanes) -> 
         src_size.add((extent.inputs - 1) * extent.stride)
     plane, front, own = axes[axes.plane], axes[axes.a], axes[axes.b]
     schedule = Schedule(
-        header=Header(recipe.walker, tiles.count, _work(recipe, axes), scratch_bytes),
+        header=Header(recipe.walker, tiles.tasks, _work(recipe, axes), scratch_bytes),
         tile_rows=tiles.rows,
-        cut_count=strips.count,
+        cut_count=strips.cut_count,
         gathered_size=gathered_size,
         gathered_at=margin,
         recipe=problem.recipe,
@@ -217,7 +217,7 @@ def _shape(problem_address: Lanes, cells: Lanes, address: Lanes, end: Lanes) -> 
         first=first,
         second=second.get(),
         b_table=b.table,
-        b_count=b.count,
+        b_count=b.entries,
         b_weights=b.weights,
         strides=Strides(plane.stride, front.stride, own.stride, a.taps),
         gathered_strides=Strides(
@@ -238,9 +238,9 @@ def shaper() -> tuple[Body, Body]:
     """In both, `memory` is a handle, and `size` its bytes."""
 
     def shape(problem: Lanes, cells: Lanes, memory: Lanes, size: Lanes) -> Lanes:
-        """`problem` and `cells` are the `id` of bytes objects."""
+        """`problem` is the `id` of a bytes object, and `cells` that of a tuple of them."""
         start = address_of(memory)
-        return _shape(problem + BYTES_HEADER, cells + BYTES_HEADER, start, start + size)
+        return _shape(problem + BYTES_HEADER, cells + TUPLE_HEADER, start, start + size)
 
     def reshape(template: Lanes, sizes: Lanes, memory: Lanes, size: Lanes) -> Lanes:
         start = address_of(memory)

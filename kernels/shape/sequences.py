@@ -67,7 +67,8 @@ def cell_lengths() -> Body:
     def measure(packed: Lanes, count: Lanes, size: Lanes) -> Lanes:
         """The shortest cell times 2**32 plus the longest, each at most 2**31 - 1.
 
-        `packed` is the `id` of their bytes. It is 0 unless the boundaries rise strictly within [0, size].
+        It is 0 unless the boundaries, whose bytes have the `id` `packed`, rise strictly within
+        [0, size].
         """
         boundaries, shortest, longest = packed + BYTES_HEADER, Variable(2**31 - 1), Variable(0)
         for index in counting(1, count):

@@ -29,7 +29,7 @@ MOST_WINDOWS = 1 << 14
 
 class Strips(NamedTuple):
     cuts: Lanes
-    count: Lanes
+    cut_count: Lanes
     shapes: Lanes  # the first of a list
     src_length: Lanes  # the most of any strip
     dst_length: Lanes
@@ -51,7 +51,7 @@ def _strip_length(recipe: Recipe, row: Extent, channels: Lanes, rows: Lanes) -> 
     # With only one row of results, two threads still get a strip each.
     half = maximum(ceil_div(row.outputs, 2), tiling.least_strip)
     elements = round_up(select(rows == 1, minimum(half, limit), limit), recipe.lanes)
-    return select(tiling.strip == 0, row.count, select(recipe.has_w != 0, windows, elements))
+    return select(tiling.strip == 0, row.covered, select(recipe.has_w != 0, windows, elements))
 
 
 def _is_inner(row: Extent, origin: Lanes, size: Lanes) -> Lanes:
@@ -105,13 +105,13 @@ def cut_strips(
     """`row_address` is the extent of W or, with `channels` given as 1, of the channels."""
     row, zero = read(Extent, row_address), word(0)
     w, length = read(Regular, row.windows), _strip_length(recipe, row, channels, rows)
-    count = ceil_div(row.count, length)
+    count = ceil_div(row.covered, length)
     cuts = take(arena, count * bytes_in(Cut))
     shapes, inner, most_src, most_dst, padding = (Variable(0) for _ in range(5))
     shares_tables = (row.backward == 0) | (length % maximum(w.stride, 1) == 0)
     for index in counting(0, count):
         first = row.first + index * length
-        outputs = minimum(length, row.first + row.count - first)
+        outputs = minimum(length, row.first + row.covered - first)
         origin, size = inputs_under(row_address, first, outputs)
         is_inner = _is_inner(row, origin, size) & (outputs == length) & shares_tables
         strip = Variable(select(is_inner, inner.get(), 0))

@@ -30,7 +30,7 @@ FEW_TILES = 12
 
 class Tiles(NamedTuple):
     axis: Lanes  # the one that is cut into chunks
-    count: Lanes
+    tasks: Lanes
     rows: Lanes  # in each
     batch: Lanes  # the rows that a second stage takes at a time
     gap: Lanes  # before and between scratch rows
@@ -56,7 +56,7 @@ def cut_tiles(recipe: Recipe, axes: Axes, strips: Strips, is_staged: Lanes) -> T
 
     # Results run past their rows, so what one stage writes at once must be contiguous.
     row = axes[axes.row]
-    is_whole = (strips.count == 1) & (row.count == row.outputs)
+    is_whole = (strips.cut_count == 1) & (row.covered == row.outputs)
     batch = select(is_whole, _batch(recipe, axes, strips, pitch), 1)
     may_grow = (recipe.stages == 2) & ~is_staged | is_whole & ((batch > 1) | (recipe.has_b != 0))
     multiple = select(may_grow, multiple, 1)
@@ -66,18 +66,18 @@ def cut_tiles(recipe: Recipe, axes: Axes, strips: Strips, is_staged: Lanes) -> T
 
     def takes_whole_axis() -> Lanes:
         extent = axes[position.get()]
-        fits = (wanted >= inner.get() * extent.count) & (extent.count == extent.outputs)
+        fits = (wanted >= inner.get() * extent.covered) & (extent.covered == extent.outputs)
         return fits & (position.get() > axes.plane)
 
     with as_long_as(takes_whole_axis):
         extent = axes[position.get()]
-        update(Extent, axes.address(position.get()), chunk=extent.count, tiles=1)
-        inner.set(inner.get() * extent.count)
+        update(Extent, axes.address(position.get()), chunk=extent.covered, tiles=1)
+        inner.set(inner.get() * extent.covered)
         position.add(-1)
 
-    others, count = Variable(strips.count), axes[position.get()].count
+    others, count = Variable(strips.cut_count), axes[position.get()].covered
     for extent in axes.between(0, position.get()):
-        others.set(others.get() * extent.count)
+        others.set(others.get() * extent.covered)
     parts = ceil_div(count, maximum(wanted // inner.get(), 1))
     are_few = (multiple > 1) & (parts > 1) & (parts * others.get() <= FEW_TILES)
     even = ceil_div(count, select(are_few, round_up(parts, 2), parts))
@@ -94,9 +94,9 @@ def lay_out_gathered(axes: Axes, strips: Strips) -> Lanes:
     for position in counting_down(axes.row):
         extent, most = axes[position], Variable(1)
         # All tiles of an axis that is not pooled are like the first.
-        stop = extent.first + select(position < axes.a, word(1), extent.count)
+        stop = extent.first + select(position < axes.a, word(1), extent.covered)
         for first in counting(extent.first, stop, extent.chunk):
-            count = minimum(extent.chunk, extent.first + extent.count - first)
+            count = minimum(extent.chunk, extent.first + extent.covered - first)
             most.set(maximum(most.get(), inputs_under(axes.address(position), first, count)[1]))
         update(Extent, axes.address(position), gathered_stride=size.get())
         size.set(size.get() * most.get())

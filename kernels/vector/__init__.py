@@ -8,7 +8,16 @@ or ``for`` is therefore decided at compile time and costs nothing at run time, w
 This is the only package that builds LLVM IR.
 """
 
-from .control import Variable, Variables, as_long_as, counting, counting_down, leave, when
+from .control import (
+    Variable,
+    Variables,
+    as_long_as,
+    counting,
+    counting_down,
+    leave,
+    variables,
+    when,
+)
 from .lanes import (
     Lanes,
     ceil_div,
@@ -58,6 +67,7 @@ __all__ = [
     "stack_words",
     "store",
     "traced",
+    "variables",
     "vector_of",
     "when",
     "word",

@@ -39,6 +39,10 @@ class Variable:
         self.set(self.get() + amount)
 
 
+def variables(*initial: Lanes | int) -> list[Variable]:
+    return [Variable(value) for value in initial]
+
+
 class Variables:
     """A tuple of `Lanes` as one `Variable`."""
 

@@ -39,7 +39,7 @@ class Range(NamedTuple):
     """The inputs of a tile along one axis."""
 
     first: Lanes
-    count: Lanes
+    size: Lanes
     visited: Lanes
 
 
@@ -119,16 +119,16 @@ def _copy(box: _Box, view_address: Lanes, array: Lanes, buffer: Lanes) -> None:
         + pixels.first * load(view.strides, last - 1)
         + channels.first * load(view.strides, last)
     )
-    is_whole = channels.count == box.axes[last].inputs
+    is_whole = channels.size == box.axes[last].inputs
     mode = select(is_whole, word(WHOLE_PIXELS), SOME_CHANNELS)
     # Strips of the channels may be shorter than the pitch of their copies, so go pixel by pixel.
     pitch = select(is_whole, word(0), box.axes[last - 1].gathered_stride)
     for there, here in box.corners(view, last - 1):
-        for pixel in counting(0, select(is_whole, word(1), pixels.count)):
+        for pixel in counting(0, select(is_whole, word(1), pixels.size)):
             source = start + there + pixel * load(view.strides, last - 1)
             target = buffer + (here + pixel * pitch) * view.element_bytes
-            count = select(is_whole, pixels.count, 1)
-            move_row(view_address, source, target, count, channels.count, mode)
+            count = select(is_whole, pixels.size, 1)
+            move_row(view_address, source, target, count, channels.size, mode)
 
 
 def gather(
@@ -142,8 +142,8 @@ def gather(
     with when(views.in_place != 0):
         lead = select(recipe.reads_padding != 0, maximum(strip.lead, 0), 0)
         with when(_is_safe(box, views, tile.src, strip, lead) & ~box.is_empty.get(), likely=True):
-            far = {"src": tile.src - size * _FAR, "src_at": tile.src_at + _FAR, "src_end": 2 * _FAR}
-            update(Tile, tile_address, **far)
+            src, src_at = tile.src - size * _FAR, tile.src_at + _FAR
+            update(Tile, tile_address, src=src, src_at=src_at, src_end=2 * _FAR)
             leave()
 
     values, mask = scratch + plan.scratch.gathered, scratch + plan.scratch.gathered_mask

@@ -11,8 +11,8 @@ from .variants import LONGEST_STRIDE, UNROLLED_TAPS, strided_row_lanes
 # The terms that get unrolled code: each holds a register.
 UNROLLED_TERMS = 10
 # An extreme may meet a term twice, so it shares a variant with windows that have a few more.
-# Only up to this many at stride 1 is that a waste worth a compile.
-FEW_TERMS = 5
+# Only for windows up to this long, at stride 1, is that a waste worth a compile.
+FEW_TAPS = 5
 
 
 def _terms(stage: Stage) -> list[tuple[int, int]]:
@@ -28,7 +28,7 @@ def _terms(stage: Stage) -> list[tuple[int, int]]:
             done += width
         else:
             level -= 1
-    if may_overlap and len(terms) > (FEW_TERMS if stage.own.stride == 1 else 0):
+    if may_overlap and (taps > FEW_TAPS or stage.own.stride > 1):
         terms += terms[-1:] * (-len(terms) % RADIX)
     return terms
 

@@ -12,7 +12,8 @@ from ._layers import adaptive_layer, avg_layer, max_layer
 from ._modes import is_plain_eager
 from ._poolings import divisor_of
 
-_SIMPLE = frozenset([int, bool, type(None)])
+_SIZES = frozenset([int, type(None)])
+_SIMPLE = _SIZES | {bool}
 _FAMILIES = frozenset(["max_pool", "avg_pool", "adaptive_max_pool", "adaptive_avg_pool"])
 
 
@@ -33,18 +34,20 @@ def _pooling(
     return _kernels.pooling_for((1,) * ndim, dtype, layer, with_indices)
 
 
+def _are_exact(options: tuple[Any, ...]) -> bool:
+    """Whether they can be a key. To a cache, (2.0, 2.0) would equal (2, 2)."""
+    for option in options:
+        is_sizes = type(option) is tuple and _SIZES.issuperset(map(type, option))
+        if not is_sizes and type(option) not in _SIMPLE:
+            return False
+    return True
+
+
 def pool(family: str, rank: int, x: Tensor, options: tuple[Any, ...]) -> Any:
     """The result, or None if the call must go the long way. That also explains any error."""
     if family not in _FAMILIES or (x.requires_grad and torch.is_grad_enabled()):
         return None
-    for option in options:  # to a cache, (2.0, 2.0) would equal (2, 2)
-        if type(option) not in _SIMPLE and not (
-            type(option) is tuple
-            and _SIMPLE.issuperset(map(type, option))
-            and bool not in map(type, option)
-        ):
-            return None
-    if not is_plain_eager(x):
+    if not ((_SIMPLE.issuperset(map(type, options)) or _are_exact(options)) and is_plain_eager(x)):
         return None
     try:
         pooling = _pooling(family, rank, x.ndim, x.dtype, *options)

@@ -19,7 +19,7 @@ from ..._plan.strides import Strided, dense_strides
 from ..._run.call import Call, Layouts
 from ..._run.planewise import planewise_max
 from ..._run.pooling import Pooling
-from ..._run.prepared import explaining, prepared
+from ..._run.prepared import explaining, prepare_anew, prepared, remembered_call
 from ..._run.scatter import Sender, sharing_threads
 from ..._run.templates import prepare_call
 from ._layers import Layer, are_channels_last, output_shape
@@ -106,15 +106,19 @@ def run(
     boundaries: Boundaries = (),
 ) -> Any:
     """The result, with its indices if `pooling` gives them. By default it has the format of `x`."""
-    x = _readable(x)
-    call, strides = prepared(_prepare, pooling, x.shape, x.stride(), given, rank, last)
+    if not (src := x.data_ptr()) or x.is_neg():
+        x = _readable(x)
+        src = x.data_ptr()
+    key = _prepare, pooling, x.shape, x.stride(), given, rank, last
+    call, strides = (None if explaining() else remembered_call(key)) or prepare_anew(key)
     result = x.new_empty_strided(call.shape, strides)
-    if not pooling.reduction.indices:
-        call.run(boundaries, -x.data_ptr(), 0, -result.data_ptr(), 0)
-        return result
-    indices = x.new_empty_strided(call.shape, strides, dtype=torch.int64)
-    call.run(boundaries, -x.data_ptr(), 0, -result.data_ptr(), -indices.data_ptr())
-    return result, indices
+    if call.has_indices:
+        indices = x.new_empty_strided(call.shape, strides, dtype=torch.int64)
+        call.run(boundaries, -src, 0, -result.data_ptr(), -indices.data_ptr())
+        return result, indices
+    if call.launch is None or call.launch(-src, 0, -result.data_ptr(), 0):
+        call.run(boundaries, -src, 0, -result.data_ptr(), 0)
+    return result
 
 
 def _fractional_max(

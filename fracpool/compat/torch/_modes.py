@@ -10,6 +10,9 @@ _DTYPES = (
     *(torch.float32, torch.float64, torch.float16, torch.bfloat16),
     *(torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
 )
+_is_tracing, _dispatch_modes = torch._C._is_tracing, torch._C._len_torch_dispatch_stack
+_is_transformed, _has_storage = torch._C._are_functorch_transforms_active, torch._C._has_storage
+_has_function_mode = torch._C._is_torch_function_mode_enabled
 
 
 def is_dense(x: Tensor) -> bool:
@@ -21,21 +24,25 @@ def is_watched(x: Any) -> bool:
     return (
         torch.compiler.is_compiling()
         or type(x) is not Tensor
-        or torch._C._is_tracing()
-        or torch._C._len_torch_dispatch_stack() > 0
-        or torch._C._are_functorch_transforms_active()
-        or not torch._C._has_storage(x)
+        or _is_tracing()
+        or _dispatch_modes() > 0
+        or _is_transformed()
+        or not _has_storage(x)
     )
 
 
 def is_plain_eager(x: Any) -> bool:
     """Whether the kernels may run on `x` at once, with nothing but autograd to be told."""
+    # This is `is_watched` and `is_dense` written out, as each call costs a small tensor's time.
     return (
-        not is_watched(x)
-        and x.is_cpu
-        and is_dense(x)
+        not torch.compiler.is_compiling()
+        and type(x) is Tensor
+        and not (_is_tracing() or _dispatch_modes() or _is_transformed() or _has_function_mode())
         and forward_ad._current_level < 0
-        and not torch._C._is_torch_function_mode_enabled()
+        and x.is_cpu
+        and _has_storage(x)  # which no layout but the strided one has
+        and not x.is_nested
+        and x.dtype in _DTYPES
     )
 
 
@@ -53,6 +60,6 @@ def needs_pytorch(x: Any) -> bool:
         or x.is_mkldnn
         or x.is_nested
         or forward_ad._current_level >= 0
-        or torch._C._are_functorch_transforms_active()
+        or _is_transformed()
         or is_leaving_python()
     )

@@ -4,6 +4,7 @@
 tensor, which stands as float16, NumPy having no such dtype.
 """
 
+import functools
 import math
 from typing import Any
 
@@ -68,10 +69,11 @@ def _forward_rule(layer: Layer, shape: Shape) -> Rule:
     if layer.kind == "fractional_avg":
         return cells
     ceil_mode, counts_padding = (*layer.numbers[4 * rank :], 0)[:2]
-    window = [layer.group(index) for index in range(4)]
+    taps, strides, pads, steps = map(layer.group, range(4))
+    floor = PoolingConvention.VALID
     return RegularRule(
-        shape, *window, PoolingConvention.VALID, ceil_mode, layout, bool(counts_padding)
-    )  # type: ignore[call-arg, arg-type]
+        shape, taps, strides, pads, steps, floor, ceil_mode, layout, bool(counts_padding)
+    )
 
 
 @remembered
@@ -110,7 +112,7 @@ def boundaries_of(layer: Layer, shape: Shape, seeds: list[int]) -> Boundaries:
 def integer_divisors(layer: Layer, pooling: Pooling, shape: Shape) -> Array:
     """What the sums of int64 are divided by."""
     counts = [w.divisors() for w in pooling.rule(shape, None).windows if w]
-    return np.array(divisor_of(layer) or math.prod(np.ix_(*counts)), np.int64)
+    return np.array(divisor_of(layer) or functools.reduce(np.multiply.outer, counts), np.int64)
 
 
 def planes_of(layer: Layer, shape: Shape, element: str, channels_last: bool) -> Planes:

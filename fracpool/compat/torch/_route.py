@@ -65,12 +65,6 @@ _FAMILIES: dict[str, Any] = {
 }
 
 
-def _is_from_pytorch(input: Any) -> bool:
-    # Whoever holds a tensor has imported PyTorch already.
-    torch = None if type(input) is np.ndarray else sys.modules.get("torch")
-    return torch is not None and isinstance(input, (torch.Tensor, torch.fx.Proxy))
-
-
 @functools.cache
 def _short_way() -> Any:
     """An import statement would cost a small call a fifth of its time."""
@@ -81,12 +75,15 @@ def _short_way() -> Any:
 
 def route(family: str, rank: int, input: Any, options: tuple[Any, ...]) -> Any:
     """Call the function ``{family}{rank}d``. `options` are all its other arguments, in order."""
-    if not _is_from_pytorch(input):
+    # Whoever holds a tensor has imported PyTorch already.
+    torch = None if type(input) is np.ndarray else sys.modules.get("torch")
+    if torch is not None and type(input) is torch.Tensor:
+        if not torch.compiler.is_compiling():
+            result = _short_way()(family, rank, input, options)
+            if result is not None:
+                return result
+    elif torch is None or not isinstance(input, (torch.Tensor, torch.fx.Proxy)):
         return _FAMILIES[family](_arrays, rank, _arrays.operand("input", input), *options)
-    torch = sys.modules["torch"]
-    is_eager = type(input) is torch.Tensor and not torch.compiler.is_compiling()
-    if is_eager and (result := _short_way()(family, rank, input, options)) is not None:
-        return result
     from . import _fallback, _modes, _tensors
 
     if _modes.needs_pytorch(input):
