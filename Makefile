@@ -11,7 +11,7 @@ extras_bench = bench
 extras_conformance = test,conformance
 extras_rivals = bench,conformance,rivals
 
-.PHONY: demo test test-targets test-oldest conformance lint bench bench-targets bench-training bench-peers clean
+.PHONY: demo test test-targets test-oldest conformance lint bench bench-targets bench-training bench-unrepeated bench-peers clean
 .PRECIOUS: $(VENV)/%/ready
 
 $(VENV)/%/ready: pyproject.toml
@@ -59,6 +59,9 @@ bench-targets: $(VENV)/bench/ready
 
 bench-training: $(VENV)/conformance/ready
 	$(VENV)/conformance/bin/python benchmarks/training.py
+
+bench-unrepeated: $(VENV)/rivals/ready
+	$(VENV)/rivals/bin/python benchmarks/unrepeated.py
 
 bench-peers: $(VENV)/rivals/ready
 	mkdir -p build

@@ -6,6 +6,7 @@ would write, on its own tensor type.
 """
 
 import functools
+import itertools
 import os
 from collections.abc import Callable
 from typing import Any
@@ -19,6 +20,15 @@ import fracpool as fp
 
 Call = Callable[[], Any] | None
 
+# The cells that a fractional backward pass takes in turn: more than it gets calls.
+DRAWS = 5000
+
+
+def _seeded_once(seeded: Callable[[], Any], fresh: Callable[[], Any]) -> Call:
+    """The first result is compared with the rivals'. The calls that are timed draw new cells."""
+    calls = itertools.chain([seeded], itertools.repeat(fresh))
+    return lambda: next(calls)()
+
 
 def _fracpool(w: Workload, x: Array, grad: Array) -> Call:
     partial, kind = functools.partial, "avg" if "avg" in w.op else "max"
@@ -27,9 +37,11 @@ def _fracpool(w: Workload, x: Array, grad: Array) -> Call:
         options["overlapping"] = w.overlapping
         forward = partial(getattr(fp, f"fractional_{kind}_pool"), x, w.ratio, **SEEDS, **options)
         if not w.op.endswith("grad"):
-            return forward
-        backward = getattr(fp, f"fractional_{kind}_pool_grad")
-        return partial(backward, x.shape if kind == "avg" else x, grad, *forward()[1:], **options)
+            return _seeded_once(forward, partial(forward, seed=0, seed2=0))
+        backward = partial(getattr(fp, f"fractional_{kind}_pool_grad"), **options)
+        draw = partial(fp.pooling_sequences, w.shape[1:-1], w.out_sizes)
+        cells = itertools.cycle([forward()[1:], *(draw() for _ in range(DRAWS))])
+        return lambda: backward(x.shape if kind == "avg" else x, grad, *next(cells))
     window = (w.to,) if w.to else (w.k, w.s, w.pad)
     forward = partial(getattr(fp, f"{'adaptive_' * bool(w.to)}{kind}_pool"), x, *window, **options)
     if w.op == "max_grad":  # like PyTorch's, from the indices that the forward pass saved
@@ -75,15 +87,22 @@ def _tensorflow_fractional(tf: Any, w: Workload, x: Any, grad: Any) -> Call:
     options = {"pooling_ratio": [1, w.ratio, w.ratio, 1], "deterministic": True, **SEEDS}
     forward = functools.partial(getattr(tf.raw_ops, name), overlapping=w.overlapping, **options)
     if not w.op.endswith("grad"):
-        return lambda: back(forward(value=last(x))[0])
-    y, rows, columns = forward(value=last(x))
-    saved = {"row_pooling_sequence": rows, "col_pooling_sequence": columns}
-    if w.op == "avg_grad":
-        saved["orig_input_tensor_shape"] = tf.constant(w.shape, tf.int64)
-    else:
-        saved.update(orig_input=last(x), orig_output=y)
-    backward = getattr(tf.raw_ops, f"{name}Grad")
-    return lambda: back(backward(out_backprop=last(grad), overlapping=w.overlapping, **saved))
+        fresh = functools.partial(forward, deterministic=False, seed=0, seed2=0)
+        return _seeded_once(*(lambda f=f: back(f(value=last(x))[0]) for f in (forward, fresh)))
+    y, *seeded = forward(value=last(x))
+    drawn = (fp.pooling_sequences(w.shape[1:-1], w.out_sizes) for _ in range(DRAWS))
+    cells = itertools.cycle([seeded, *([*map(tf.constant, pair)] for pair in drawn)])
+    saved = {"orig_input_tensor_shape": tf.constant(w.shape, tf.int64)}
+    if w.op == "max_grad":
+        saved = {"orig_input": last(x), "orig_output": y}
+    backward = functools.partial(getattr(tf.raw_ops, f"{name}Grad"), overlapping=w.overlapping)
+
+    def call() -> Any:
+        rows, columns = next(cells)
+        sequences = {"row_pooling_sequence": rows, "col_pooling_sequence": columns}
+        return back(backward(out_backprop=last(grad), **sequences, **saved))
+
+    return call
 
 
 def _tensorflow(onednn: bool, w: Workload, x: Array, grad: Array) -> Call:

@@ -48,8 +48,8 @@ def start_up() -> Iterator[Figure]:
         command = [sys.executable, "-c", FIRST_RESULT]
         subprocess.check_output(command, env={**environment, "NUMBA_CACHE_DIR": f"{cache}/other"})
         cold, *warm = (float(subprocess.check_output(command, env=environment)) for _ in range(4))
-    yield "Import and first result, cold cache, s", cold, 5
-    yield "Import and first result, warm cache, s", min(warm), 1
+    yield "Import and first result, cold cache, s", cold, 3
+    yield "Import and first result, warm cache, s", min(warm), 0.6
 
 
 def tiny_calls() -> Iterator[Figure]:
@@ -70,8 +70,8 @@ def tiny_calls() -> Iterator[Figure]:
         None,
     )
     yield (
-        "The same, with fresh cells to plan, us",
-        microseconds(lambda: fp.fractional_max_pool(x, 1.4), 3),
+        "The same, with new cells, us",
+        microseconds(lambda: fp.fractional_max_pool(x, 1.4), 100),
         None,
     )
 
@@ -131,6 +131,33 @@ def extra_memory() -> Iterator[Figure]:
         )
 
 
+def table_memory() -> Iterator[Figure]:
+    def adapt_often(x: Any) -> None:
+        for shorter in range(320):
+            fp.adaptive_avg_pool(x[shorter:], 500_000)
+
+    in_volume = {"data_format": "DHW", "return_indices": True}
+    cases: dict[str, tuple[Any, Callable[[Any], Any]]] = {
+        "31x31x1 with indices": (
+            _data(1000, 1000, 1),
+            lambda x: fp.max_pool(x, (31, 31, 1), 1, **in_volume),
+        ),
+        "windows over four axes": (
+            _data(1, 200, 200, 4, 2),
+            lambda x: fp.max_pool(x, (1, 31, 31, 2, 2), 1),
+        ),
+        "20 million rows": (np.ones((20_000_000, 2), np.uint8), lambda x: fp.max_pool(x, 2, 1)),
+        "320 adaptive lengths": (_data(2_000_001), adapt_often),
+    }
+    for name, (x, pool) in cases.items():
+        tracemalloc.start()
+        results = pool(x)
+        arrays = results if isinstance(results, tuple) else [] if results is None else [results]
+        peak = tracemalloc.get_traced_memory()[1] - sum(array.nbytes for array in arrays)
+        tracemalloc.stop()
+        yield f"Memory beyond the arrays, {name}, MB", peak / 1e6, 100
+
+
 def busy_core() -> Iterator[Figure]:
     def mean_time(threads: int) -> float:
         fp.set_num_threads(threads)
@@ -160,6 +187,7 @@ def main() -> int:
         ten_times_the_input,
         missing_data,
         extra_memory,
+        table_memory,
         busy_core,
     ):
         for name, value, bound in measure():

@@ -26,3 +26,17 @@ def test_enums_keep_their_meaning(stored):
         (fp.PoolingConvention, "VALID"),
         (fp.PoolingConvention, "FULL"),
     ]
+
+
+@pytest.mark.parametrize(
+    "module, name",
+    [
+        ("_regular", "max_pool"),
+        ("_adaptive", "adaptive_avg_pool"),
+        ("_fractional", "fractional_max_pool"),
+        ("_gradients", "max_unpool"),
+    ],
+)
+def test_a_function_that_the_first_release_pickled(module, name):
+    assert pickle.loads(f"cfracpool.{module}\n{name}\n.".encode()) is getattr(fp, name)
+    assert b"fracpool._" not in pickle.dumps(getattr(fp, name))

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._check.memory import SURELY_FITS, allocate
+from .._check.memory import SURELY_FITS, allocate, check_fits
 from .._containers.masks import Array, with_mask
 from .._model.geometry import Shape
 from .._plan.strides import Strided, dense_strides, keeping_together, memory_orders, undoing
@@ -35,6 +35,8 @@ class Sums(NamedTuple):
         dtype: np.dtype[Any],
         out_strides: Shape | None,
     ) -> "Sums":
+        if not out_strides:
+            check_fits(shape, dtype.itemsize)
         order = keeping_together(memory_orders(x)[1], together)
         strides = out_strides or dense_strides(shape, order, dtype.itemsize)
         return cls(
@@ -51,9 +53,8 @@ class Sums(NamedTuple):
             fits = self.array.strides[0] * shape[0] <= (switches.memory or SURELY_FITS)
             return np.empty(shape, self.dtype) if fits else allocate(tuple(shape), self.dtype)
         sums = np.asarray(out)
-        if (
-            self.array.contiguous_from() and not explaining()
-        ):  # the kernel clears only what is contiguous
+        # The kernel clears only what is contiguous.
+        if self.array.contiguous_from() and not explaining():
             sums[...] = 0
         return sums
 

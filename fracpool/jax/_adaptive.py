@@ -3,13 +3,13 @@
 from typing import Any
 
 import jax
-from jax.typing import ArrayLike, DTypeLike
+from jax.typing import ArrayLike
 
 from .._bridge.pool import Adaptive, Kind, Pool
 from .._check.values import integers
 from .._types import Sizes
 from ._layout import Packing, as_array, layout_of
-from ._pooling import extremes, missing_options, totals
+from ._pooling import extremes, totals
 
 
 def _pool(
@@ -27,14 +27,10 @@ def adaptive_avg_pool(
     *,
     data_format: str | None = None,
     axis: Sizes | None = None,
-    skip_nan: bool = False,
-    nodata: float | None = None,
-    min_count: int = 1,
-    dtype: DTypeLike | None = None,
 ) -> jax.Array:
     """Average down, or up, to a given size, as `fracpool.adaptive_avg_pool` does."""
-    array, missing = as_array(x), missing_options(skip_nan, nodata, min_count)
-    return totals(*_pool("avg", array, output_size, data_format, axis), array, (), missing, dtype)
+    array = as_array(x)
+    return totals(*_pool("avg", array, output_size, data_format, axis), array, (), (), None)
 
 
 def adaptive_max_pool(
@@ -44,11 +40,8 @@ def adaptive_max_pool(
     data_format: str | None = None,
     return_indices: bool = False,
     axis: Sizes | None = None,
-    skip_nan: bool = False,
-    nodata: float | None = None,
-    min_count: int = 1,
 ) -> Any:
     """Take the largest value in each window of `adaptive_avg_pool`."""
-    array, missing = as_array(x), missing_options(skip_nan, nodata, min_count)
+    array = as_array(x)
     pool, packing = _pool("max", array, output_size, data_format, axis)
-    return extremes(pool, packing, array, (), missing, return_indices)
+    return extremes(pool, packing, array, (), (), return_indices)

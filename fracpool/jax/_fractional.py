@@ -6,14 +6,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import ArrayLike, DTypeLike
+from jax.typing import ArrayLike
 
 from .._bridge.cells import cell_count, even_widths, random_boundaries, ratios_of
 from .._bridge.pool import Fractional, Kind, Pool, Shape
 from .._check.values import flag, integers, is_sequence, shown
 from .._types import Ratios, Sizes
 from ._layout import Layout, Packing, as_array, layout_of
-from ._pooling import extremes, missing_options, totals
+from ._pooling import extremes, totals
 
 # By axis: the boundaries, and a bound on the distance between neighbouring ones.
 Cuts = dict[int, tuple[jax.Array, int]]
@@ -60,7 +60,7 @@ def _given(size: int, sequence: Any) -> tuple[jax.Array, int]:
 
 def _pooled(
     kind: Kind, x: jax.Array, pooling_ratio: Any, key: Any, pseudo_random: Any, overlapping: Any,
-    output_size: Any, sequences: Any, layout: Layout, missing: Any, dtype: Any = None,
+    output_size: Any, sequences: Any, layout: Layout,
 ) -> tuple[jax.Array, ...]:  # fmt: skip
     if (pooling_ratio is None) + (output_size is None) + (sequences is None) != 2:
         raise ValueError("give exactly one of pooling_ratio, output_size and sequences")
@@ -76,9 +76,9 @@ def _pooled(
     cells, widest = zip(*packing.in_order(cuts), strict=True)
     pool = Pool(kind, Fractional(flag("overlapping", overlapping), widest), packing.data_format)
     if pool.selects:
-        output = extremes(pool, packing, x, cells, missing)
+        output = extremes(pool, packing, x, cells, ())
     else:
-        output = totals(pool, packing, x, cells, missing, dtype)
+        output = totals(pool, packing, x, cells, (), None)
     return output, *(cuts[axis][0] for axis in layout.spatial)
 
 
@@ -93,18 +93,14 @@ def fractional_avg_pool(
     sequences: Sequence[Any] | None = None,
     data_format: str | None = None,
     axis: Sizes | None = None,
-    skip_nan: bool = False,
-    nodata: float | None = None,
-    min_count: int = 1,
-    dtype: DTypeLike | None = None,
 ) -> tuple[jax.Array, ...]:
     """Average over random cells, and give their boundaries, as `fracpool.fractional_avg_pool` does.
 
     The cells depend on `key` alone, on every device. It is not needed with `sequences`.
     """
-    array, missing = as_array(x), missing_options(skip_nan, nodata, min_count)
+    array = as_array(x)
     cells = pooling_ratio, key, pseudo_random, overlapping, output_size, sequences
-    return _pooled("avg", array, *cells, layout_of(array.shape, data_format, axis), missing, dtype)
+    return _pooled("avg", array, *cells, layout_of(array.shape, data_format, axis))
 
 
 def fractional_max_pool(
@@ -118,11 +114,8 @@ def fractional_max_pool(
     sequences: Sequence[Any] | None = None,
     data_format: str | None = None,
     axis: Sizes | None = None,
-    skip_nan: bool = False,
-    nodata: float | None = None,
-    min_count: int = 1,
 ) -> tuple[jax.Array, ...]:
     """Take the largest value in each cell of `fractional_avg_pool`, and give the boundaries."""
-    array, missing = as_array(x), missing_options(skip_nan, nodata, min_count)
+    array = as_array(x)
     cells = pooling_ratio, key, pseudo_random, overlapping, output_size, sequences
-    return _pooled("max", array, *cells, layout_of(array.shape, data_format, axis), missing)
+    return _pooled("max", array, *cells, layout_of(array.shape, data_format, axis))

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._bridge.pool import Fractional, Pool
-from .._check.values import flag, integer, real, shown
+from .._check.values import flag, real, shown
 from ._layout import Packing
 from ._primitive import Step
 
@@ -18,14 +18,12 @@ Options = tuple[tuple[str, Any], ...]
 Cells = Sequence[jax.Array]
 
 
-def missing_options(skip_nan: Any, nodata: Any, min_count: Any) -> Options:
+def missing_options(skip_nan: Any, nodata: Any) -> Options:
     """Those that are not at their defaults, as plain values."""
     options: dict[str, Any] = {"skip_nan": True} if flag("skip_nan", skip_nan) else {}
     if nodata is not None:
         is_whole = isinstance(nodata, (int, np.integer, np.bool_))
         options["nodata"] = int(nodata) if is_whole else real("nodata", nodata)
-    if (least := integer("min_count", min_count, 0)) != 1:
-        options["min_count"] = least
     return tuple(options.items())
 
 

@@ -39,14 +39,13 @@ def max_pool(
     return_indices: bool = False,
     axis: Sizes | None = None,
     boundary: Boundary = None,
-    min_count: int = 1,
 ) -> Any:
     """Take the largest value in each window, as `fracpool.max_pool` does."""
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
     indices = flag("return_indices", return_indices)
     windows, packing, array = explicit_windows(as_array(x), *window, indices)
     pool = Pool("max", windows, packing.data_format)
-    return extremes(pool, packing, array, (), missing_options(skip_nan, nodata, min_count), indices)
+    return extremes(pool, packing, array, (), missing_options(skip_nan, nodata), indices)
 
 
 def min_pool(
@@ -64,14 +63,13 @@ def min_pool(
     return_indices: bool = False,
     axis: Sizes | None = None,
     boundary: Boundary = None,
-    min_count: int = 1,
 ) -> Any:
     """Take the smallest value in each window, as `fracpool.min_pool` does."""
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
     indices = flag("return_indices", return_indices)
     windows, packing, array = explicit_windows(as_array(x), *window, indices)
     pool = Pool("min", windows, packing.data_format)
-    return extremes(pool, packing, array, (), missing_options(skip_nan, nodata, min_count), indices)
+    return extremes(pool, packing, array, (), missing_options(skip_nan, nodata), indices)
 
 
 def avg_pool(
@@ -90,13 +88,12 @@ def avg_pool(
     dtype: DTypeLike | None = None,
     axis: Sizes | None = None,
     boundary: Boundary = None,
-    min_count: int = 1,
 ) -> jax.Array:
     """Average each window, as `fracpool.avg_pool` does."""
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
     windows, packing, array = explicit_windows(as_array(x), *window)
     pool = Pool("avg", windows, packing.data_format, _divisor_option(divisor))
-    return totals(pool, packing, array, (), missing_options(skip_nan, nodata, min_count), dtype)
+    return totals(pool, packing, array, (), missing_options(skip_nan, nodata), dtype)
 
 
 def sum_pool(
@@ -114,10 +111,9 @@ def sum_pool(
     dtype: DTypeLike | None = None,
     axis: Sizes | None = None,
     boundary: Boundary = None,
-    min_count: int = 1,
 ) -> jax.Array:
     """Add up each window, as `fracpool.sum_pool` does."""
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
     windows, packing, array = explicit_windows(as_array(x), *window)
     pool = Pool("sum", windows, packing.data_format)
-    return totals(pool, packing, array, (), missing_options(skip_nan, nodata, min_count), dtype)
+    return totals(pool, packing, array, (), missing_options(skip_nan, nodata), dtype)

@@ -24,7 +24,7 @@ from .windows import REGULAR, Regular, fill_factors, fill_windows, inputs_under,
 # The widest vector that can run past a row, in elements: `deinterleave`'s on bytes, at stride 8.
 MARGIN = 16 * VECTOR_BYTES
 # The windows in a strip, as far as their overlap allows. It bounds the tables of a long row.
-MOST_WINDOWS = 1 << 14
+MOST_WINDOWS = 1 << 13
 
 
 class Strips(NamedTuple):

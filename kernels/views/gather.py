@@ -142,8 +142,8 @@ def gather(
     with when(views.in_place != 0):
         lead = select(recipe.reads_padding != 0, maximum(strip.lead, 0), 0)
         with when(_is_safe(box, views, tile.src, strip, lead) & ~box.is_empty.get(), likely=True):
-            src, src_at = tile.src - size * _FAR, tile.src_at + _FAR
-            update(Tile, tile_address, src=src, src_at=src_at, src_end=2 * _FAR)
+            far, at = tile.src - size * _FAR, tile.src_at + _FAR
+            update(Tile, tile_address, src=far, src_at=at, src_end=2 * _FAR)
             leave()
 
     values, mask = scratch + plan.scratch.gathered, scratch + plan.scratch.gathered_mask

@@ -3,12 +3,14 @@
 import contextlib
 import sys
 
-from fracpool.compat.torch import _kernels
+from fracpool.compat.torch import _eager, _kernels
 
 _ENTRIES = {
     getattr(_kernels, name).__code__: name
     for name in ("pool", "pool_with_indices", "spread", "scatter")
 }
+# The short way skips those.
+_SHORT_WAY = _eager.pool.__code__
 
 
 @contextlib.contextmanager
@@ -16,9 +18,11 @@ def kernels_run():
     """Gives a list, which gains the name of each kernel that this thread runs in the block."""
     names, previous = [], sys.getprofile()
 
-    def note(frame, event, _):
+    def note(frame, event, result):
         if event == "call" and frame.f_code in _ENTRIES:
             names.append(_ENTRIES[frame.f_code])
+        elif event == "return" and frame.f_code is _SHORT_WAY and result is not None:
+            names.append("pool_with_indices" if isinstance(result, tuple) else "pool")
 
     sys.setprofile(note)
     try:

@@ -35,8 +35,6 @@ WITH_INDICES = [
     lambda m, x: m.min_pool(x, 2, data_format="NCHW", return_indices=True),
     lambda m, x: m.adaptive_max_pool(x, 3, return_indices=True),
 ]
-# Options that the native functions of some releases lack.
-TAKE_MISSING = "skip_nan" in inspect.signature(fp.adaptive_avg_pool).parameters
 
 
 @pytest.fixture
@@ -129,11 +127,6 @@ def test_a_missing_element_gets_no_gradient(hole, option):
     x = np.float32([2, hole, 4, 6, hole, hole])
     pools = [(fj.avg_pool, 2), (fj.sum_pool, 2), (fj.max_pool, 2)]
     gradients = [[1, 0, 0.5, 0.5, 0, 0], [1, 0, 1, 1, 0, 0], [1, 0, 0, 1, 0, 0]]
-    if TAKE_MISSING:
-        pools += [(fj.adaptive_avg_pool, 3), (fj.adaptive_max_pool, 3)]
-        for pool in (fj.fractional_avg_pool, fj.fractional_max_pool):
-            pools += [(lambda x, r, f=pool, **o: f(x, r, key=jax.random.key(0), **o)[0], 2)]
-        gradients += gradients[::2] * 2
     for (pool, size), expected in zip(pools, gradients, strict=True):
         y, backward = jax.vjp(lambda x, f=pool, size=size: f(x, size, **option), x)
         np.testing.assert_equal(y[2].item(), hole)

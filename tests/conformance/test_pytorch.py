@@ -1,6 +1,7 @@
 """`fracpool.compat.torch` against `torch.nn.functional`."""
 
 import inspect
+import itertools
 import math
 import random
 
@@ -293,31 +294,43 @@ def test_a_graph_recorded_without_gradients_can_be_differentiated():
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
-def test_kernels_read_the_tensor_and_write_the_result_in_place(monkeypatch, dtype, memory_format):
-    from fracpool._run import planewise as _planewise
-    from fracpool._run import pooling as _pooling
-    from fracpool._run import reduce as _run
-    from fracpool._run import threads as _threads
+def test_kernels_read_the_tensor_and_write_the_result_in_place(dtype, memory_format):
+    x = torch.rand(2, 3, 8, 43).to(dtype, memory_format=memory_format)
 
-    seen = []
-
-    def spy(plan, src, src2, dst, dst2):
-        seen.append((src.ctypes.data, dst.ctypes.data))
-        return _threads.execute(plan, src, src2, dst, dst2)
-
-    # Without shortcuts, a repeated call takes the same way as a first one.
-    monkeypatch.setattr(_pooling, "KEPT_SHORTCUTS", 0)
-    for module in (_planewise, _run):
-        monkeypatch.setattr(module, "execute", spy)
-    x = torch.rand(2, 3, 8, 43).to(dtype, memory_format=memory_format)  # no other test's shape
-    for pool in (
-        ours.max_pool2d,
-        ours.avg_pool2d,
-        lambda x, k: ours.fractional_max_pool2d(x, k, 5),
-    ):
-        y = pool(x, 3)
-        assert seen.pop() == (x.data_ptr(), y.data_ptr())
+    def copied(pool, x):
+        with torch.profiler.profile(record_shapes=True) as profile:
+            y = pool(x, 3)
         assert y.is_contiguous(memory_format=memory_format)
+        shapes = [e.input_shapes[0] for e in profile.events() if e.name == "aten::copy_"]
+        return [shape for shape in shapes if len(shape) == x.dim()]
+
+    assert copied(lambda x, k: ours.max_pool2d(x.clone(), k), x) == [list(x.shape)]
+    assert not copied(lambda x, k: ours.fractional_max_pool2d(x, k, 5), x)
+    for pool, view in itertools.product((ours.max_pool2d, ours.avg_pool2d), (x, x[..., 1:-1, ::2])):
+        assert not copied(pool, view)
+        torch.testing.assert_close(pool(view, 3), pool(view.contiguous(), 3))
+
+
+def test_fractional_pooling_of_a_view_goes_a_few_planes_at_a_time():
+    for x in (
+        torch.rand(2, 5, 400, 801)[..., ::2],
+        torch.rand(9, 400, 801, 2).movedim(-1, 1)[..., ::2],
+    ):
+        samples = torch.rand(*x.shape[:2], 2)
+        options = {"output_size": 9, "return_indices": True, "_random_samples": samples}
+        expected = F.fractional_max_pool2d(x, 2, **options)
+        torch.testing.assert_close(ours.fractional_max_pool2d(x, 2, **options), expected)
+
+
+def test_a_tensor_without_its_values_in_memory_is_not_read():
+    x = torch.rand(1, 2, 4, 4, dtype=torch.complex64).conj().imag
+    assert x.is_neg()
+    torch.testing.assert_close(ours.max_pool2d(x, 2), F.max_pool2d(x, 2))
+    assert not ours.avg_pool2d(torch._efficientzerotensor(1, 2, 4, 4), 2).any()
+    freed = torch.ones(1, 2, 4, 4)
+    freed.untyped_storage().resize_(0)
+    with pytest.raises(ValueError, match="storage was freed"):
+        ours.max_pool2d(freed, 2)
 
 
 def test_results_can_be_changed_in_place():

@@ -48,7 +48,7 @@ class Accumulate(AlongChannels):
         return brief_visits(stage.last) + TAPS_PER_VISIT - 2
 
     def settings(self, stage: Stage, r: Reducer) -> list[int]:
-        return [SLOT_BYTES // switches.shrink // size_of(r.briefly().accumulator)]
+        return [ceil_div(SLOT_BYTES, switches.shrink * size_of(r.briefly().accumulator))]
 
     def cutting(self, stage: Stage, r: Reducer, usual: Cutting) -> Cutting:
         wide = WIDE_REGISTERS * VECTOR_BYTES // size_of(r.source)

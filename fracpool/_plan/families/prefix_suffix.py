@@ -44,7 +44,7 @@ class PrefixSuffix(AlongChannels):
 
     def settings(self, stage: Stage, r: Reducer) -> list[int]:
         size = SLOT_BYTES // switches.shrink * max(1, ROOMY_SLOTS // stage.own.depth)
-        return [size // size_of(r.source), stage.own.depth]
+        return [max(size // size_of(r.source), 1), stage.own.depth]
 
     def cutting(self, stage: Stage, r: Reducer, usual: Cutting) -> Cutting:
         # Alone it writes many rows at once, and results that run past a strip would be lost.
