@@ -46,8 +46,19 @@ def test_window_arguments_stop_below_2_to_the_31(name, value):
     ],
 )
 def test_what_cannot_fit_is_refused_before_any_table_is_built(call):
+    fp.fractional_avg_pool_grad((1, 1), [[1.0]], [0, 1], [0, 1])  # compiles the check of sequences
     with allocating_at_most(1 << 20), pytest.raises(ValueError, match="cannot fit in memory"):
         call()
+
+
+def test_a_result_larger_than_memory_can_go_to_out(tmp_path):
+    x = np.arange(4096.0)
+    out = np.memmap(tmp_path / "out", x.dtype, "w+", shape=4095)
+    with switched(memory=1 << 12):
+        with pytest.raises(ValueError, match="cannot fit in memory"):
+            fp.max_pool(x, 2, 1)
+        fp.max_pool(x, 2, 1, out=out)
+    np.testing.assert_array_equal(out, x[1:])
 
 
 def test_a_tall_output_needs_no_table_as_large_as_itself():

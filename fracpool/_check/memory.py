@@ -23,10 +23,13 @@ def _memory_bytes() -> float:
         return math.inf
 
 
-def check_fits(shape: Shape, itemsize: int, what: str = "the output") -> None:
+def fits(size: int) -> bool:
     # Not left to the allocator, which may promise more than the machine has.
-    size = math.prod(shape) * itemsize
-    if size > (switches.memory or SURELY_FITS) and size > (switches.memory or _memory_bytes()):
+    return size <= (switches.memory or SURELY_FITS) or size <= (switches.memory or _memory_bytes())
+
+
+def check_fits(shape: Shape, itemsize: int, what: str = "the output") -> None:
+    if not fits(size := math.prod(shape) * itemsize):
         raise ValueError(_too_large(what, shape, size))
 
 

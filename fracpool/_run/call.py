@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._check.memory import SURELY_FITS, check_fits
+from .._check.memory import SURELY_FITS, check_fits, fits
 from .._model.geometry import Boundaries, Geometry, Shape
 from .._model.operations import Reduction
 from .._model.windows import Cells, make
@@ -54,10 +54,11 @@ class Call:
     dtype: np.dtype[Any]
     has_indices: bool
     is_routine: bool  # the kernels can do it, and the result is sure to fit in memory
-    problem: Problem | None = None  # or None if the result is empty, or may wrap
+    problem: Problem | None = None  # or None if the result is empty, may wrap, or needs an `out`
     launch: Launch | None = None  # or None if it must be shaped when it runs
     plan: Plan | None = None  # kept alive for `launch`
     nbytes: int = 0
+    may_wrap: bool = False
 
     def run(self, cells: Boundaries, src: int, src2: int, dst: int, dst2: int) -> None:
         """Fill the result. The arrays come as handles."""
@@ -163,7 +164,11 @@ def prepare(geometry: Geometry, r: Reduction, strides: Shape, given: Layouts | N
             call, geometry, Strided(source, strides, itemsize), r, given or Layouts()
         )
     if wraps or not elements:
+        call.may_wrap = wraps
         return call
+    has_room = is_routine or (given and (given.out_strides or given.order))
+    if not (has_room or fits(elements * r.dtype.itemsize)):
+        return call  # so that it is refused before anything is compiled
     runs = not explaining()
     call.problem = problem_of(geometry, r, arrays, runs)
     if is_routine and runs and Cells not in map(type, geometry.windows):

@@ -86,7 +86,7 @@ class Pooling:
         if out is not None:
             check_out(out, call.shape, r.dtype, **{r.operation.operand: data})
             check_out_mask(out, x)
-        if call.problem is None and 0 not in call.shape:
+        if call.may_wrap:
             geometry = self.rule(data.shape, given).with_boundaries(boundaries)
             return reduce_exactly(x, geometry, r, out, pool_over)
 
@@ -96,7 +96,7 @@ class Pooling:
 
         second = new(r.indices or bool) if r.indices or mask is not None else None
         result = new(r.dtype) if out is None else np.asarray(out)
-        if out is not None and (call.undo or not result.flags.c_contiguous):
+        if out is not None and (call.undo or not (call.problem and result.flags.c_contiguous)):
             call = prepared(*key, Layouts(mask_strides, result.strides))
         handles = (0 if array is None else id(array) for array in (data, mask, result, second))
         call.run(boundaries, *handles)
