@@ -300,13 +300,14 @@ def test_kernels_read_the_tensor_and_write_the_result_in_place(dtype, memory_for
     def copied(pool, x):
         with torch.profiler.profile(record_shapes=True) as profile:
             y = pool(x, 3)
-        assert y.is_contiguous(memory_format=memory_format)
+        assert y.is_contiguous(memory_format=torch._prims_common.suggest_memory_format(x))
         shapes = [e.input_shapes[0] for e in profile.events() if e.name == "aten::copy_"]
         return [shape for shape in shapes if len(shape) == x.dim()]
 
     assert copied(lambda x, k: ours.max_pool2d(x.clone(), k), x) == [list(x.shape)]
     assert not copied(lambda x, k: ours.fractional_max_pool2d(x, k, 5), x)
-    for pool, view in itertools.product((ours.max_pool2d, ours.avg_pool2d), (x, x[..., 1:-1, ::2])):
+    views = x, x[..., 1:-1, :-1:2], x[..., ::2]  # PyTorch never takes the last for channels-last
+    for pool, view in itertools.product((ours.max_pool2d, ours.avg_pool2d), views):
         assert not copied(pool, view)
         torch.testing.assert_close(pool(view, 3), pool(view.contiguous(), 3))
 
