@@ -83,6 +83,7 @@ CASES = {
     "very long windows": Case(
         "prefix_suffix prefix_suffix", "NHWC", (1, 50, 41, WIDE), (37, 35), (1, 3), 17
     ),
+    "padded signal": Case("direct shift", "NWC", (2, 70, 3), (3,), (1,), 1),
     "long blocks": Case("accumulate", "NWC", (2, 200, WIDE), (131,), (73,), ((30, 40),)),
     "long blocks of rows": Case(
         "accumulate horizontal", "DHW", (3, 41, 43), (2, 18, 20), (1, 19, 21), 1

@@ -87,6 +87,15 @@ def test_a_huge_window_on_a_small_input_costs_what_the_input_costs(shape):
             pool()
 
 
+@pytest.mark.parametrize("ksize", [2, 4])
+def test_taps_far_out_in_the_padding_need_no_scratch(ksize):
+    x, window = np.ones((150, 150), np.float32), (ksize, 1, "SAME")
+    for pool, expected in (fp.max_pool, -np.inf), (fp.avg_pool, 0):
+        assert (pool(x, *window, dilation=MOST) == expected).all()
+        with switched(), allocating_at_most(4 << 20):
+            pool(x, *window, dilation=MOST)
+
+
 def test_a_huge_dilation_costs_the_gradient_nothing():
     np.testing.assert_array_equal(fp.avg_pool_grad(X.shape, X, 3, 1, "SAME", dilation=MOST), X)
 

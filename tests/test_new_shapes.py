@@ -68,6 +68,25 @@ def test_a_template_lets_no_wrong_call_through():
     np.testing.assert_array_equal(fp.max_pool(x, 3), x[:, 2::3, 2::3])
 
 
+@pytest.mark.parametrize(
+    "ksize, strides, padding, dilation",
+    [(3, 2, 1, 1), ((1, 2), (1, 2), 0, 1), ((1, 2), 2, 0, 1), (3, 1, (8, 1), (8, 1))],
+)
+def test_an_axis_that_was_too_short_to_pool_is_pooled_when_it_grows(
+    ksize, strides, padding, dilation, rng
+):
+    window = [np.broadcast_to(v, 2).tolist() for v in (ksize, strides, padding, dilation)]
+    for shape in (1, 5000), (1, 5100), (19, 700):
+        x = integers(rng, shape)
+        axes = {
+            axis: reference.regular_axis(n, k, s, (p, p), d)
+            for axis, (n, k, s, p, d) in enumerate(zip(shape, *window, strict=True))
+        }
+        y, indices = fp.max_pool(x, ksize, strides, padding, dilation=dilation, return_indices=True)
+        np.testing.assert_array_equal(indices, reference.winners(x, axes))
+        np.testing.assert_array_equal(fp.max_pool(x, ksize, strides, padding, dilation=dilation), y)
+
+
 def variants_of(calls):
     token = reports.set(listener := Reports())
     try:

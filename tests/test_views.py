@@ -183,3 +183,15 @@ def test_no_view_is_copied_whole(call, cut):
     kept, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert results is not None and peak - kept < x.nbytes / 8
+
+
+@pytest.mark.parametrize("layout, shape", [("NCW", (2, 3, 8)), ("NCHW", (2, 3, 6, 8))])
+def test_positions_do_not_depend_on_the_layouts_of_input_mask_and_out(layout, shape, rng):
+    x = rng.random(shape, np.float32)
+    options = {"data_format": layout, "return_indices": True}
+    expected = fp.max_pool(x, 2, **options)
+    for x_order, other_order in ("FC", "CF", "FF"):
+        data, out = np.array(x, order=x_order), np.empty_like(expected[0], order=other_order)
+        masked = np.ma.MaskedArray(data, np.zeros(shape, bool, order=other_order))
+        for result in fp.max_pool(data, 2, out=out, **options), fp.max_pool(masked, 2, **options):
+            np.testing.assert_array_equal(result, expected)

@@ -82,7 +82,11 @@ class Regular(NamedTuple):
         last_begin = (self.outputs - 1) * self.stride - self.before
         skipped = _clip(ceil_div(-last_begin, self.dilation), 0, self.taps - 1)
         stop = _clip(ceil_div(self.size + self.before, self.dilation), skipped + 1, self.taps)
-        return self._replace(taps=stop - skipped, before=self.before - skipped * self.dilation)
+        # If even the tap that is left lies in the padding, it may as well lie next to the data.
+        before = self.before - skipped * self.dilation
+        if stop - skipped == 1:
+            before = _clip(before, -self.size, (self.outputs - 1) * self.stride + 1)
+        return self._replace(taps=stop - skipped, before=before)
 
 
 class Adaptive(NamedTuple):

@@ -2,7 +2,7 @@
 
 import functools
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from .._model.geometry import Shape
@@ -66,6 +66,17 @@ def keeping_together(order: Shape, together: Shape) -> Shape:
         return order
     later = [axis for axis in range(together[0], len(order)) if axis not in together]
     return (*range(together[0]), *together, *later)
+
+
+def for_positions(order: Shape, last_pooled: int, arrays: Iterable[Strided]) -> Shape:
+    """`order`, or with one axis behind the pooled ones if those there do not merge in all arrays.
+
+    Unmerged, they would count in the winners' positions.
+    """
+    end = order.index(last_pooled) + 1
+    if len(order) - end > 1 and any(x.transposed(order).contiguous_from() > end for x in arrays):
+        return (*order[end:-1], *order[:end], order[-1])
+    return order
 
 
 def memory_orders(x: Strided) -> tuple[Shape, Shape]:

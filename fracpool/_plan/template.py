@@ -92,6 +92,11 @@ def template_of(
         return None
     if first < 0 or axes[1:-1] != [*range(first, first + len(windows))]:
         return None
+    for axis in (*order[:first], *order[first + len(windows) :]):
+        # An axis may have been folded away only because it is short.
+        idle = geometry.windows[axis]
+        if idle and (type(idle) is not Regular or job.r.indices or idle.taps * idle.stride > 1):
+            return None
     for w, axis in zip(windows, order[first:], strict=False):
         if w != geometry.windows[axis] or w.size < _least_size(w) or w.stride > LONGEST_STRIDE:
             return None

@@ -19,6 +19,7 @@ from .._plan.strides import (
     Strided,
     are_contiguous,
     dense_strides,
+    for_positions,
     keeping_together,
     memory_orders,
     undoing,
@@ -107,19 +108,15 @@ class Layouts(NamedTuple):
     order: Shape = ()  # in which the kernels are to take the axes, and the results to lie
 
 
-def _orders(x: Strided, geometry: Geometry, r: Reduction) -> tuple[Shape, Shape]:
+def _orders(arrays: list[Strided], geometry: Geometry, r: Reduction) -> tuple[Shape, Shape]:
     """The order in which kernels take the axes, and that of the result in memory."""
-    order, result_order = memory_orders(x)
+    order, result_order = memory_orders(arrays[0])
     if r.missing.masked:  # the second result is never staged
         order = result_order
     if not r.indices:
         return order, result_order
     pooled = geometry.pooled_axes
-    order = keeping_together(result_order, pooled)
-    end = order.index(pooled[-1]) + 1
-    if len(order) - end > 1 and x.transposed(order).contiguous_from() > end:
-        # Axes that follow the pooled ones must merge, or they would count in the positions.
-        order = (*order[end:-1], *order[:end], order[-1])
+    order = for_positions(keeping_together(result_order, pooled), pooled[-1], arrays)
     return order, order
 
 
@@ -128,7 +125,11 @@ def _arranged(
 ) -> tuple[Geometry, Arrays | None]:
     """Lay the call's result out. Give its geometry and any views, in the kernels' order."""
     shape, size = call.shape, r.dtype.itemsize
-    order, result_order = (given.order,) * 2 if given.order else _orders(x, geometry, r)
+    masks = [Strided(x.shape, given.mask_strides, 1)] if given.mask_strides else []
+    outs = [Strided(shape, given.out_strides, size)] if given.out_strides else []
+    order, result_order = (
+        (given.order,) * 2 if given.order else _orders([x, *masks, *outs], geometry, r)
+    )
     call.undo, src = undoing(result_order), x.transposed(order)
     if call.undo:
         call.memory_shape = tuple([shape[axis] for axis in result_order])
@@ -140,8 +141,7 @@ def _arranged(
     if x.span() < math.prod(x.shape) * x.itemsize:
         check_fits(tuple(x.shape), x.itemsize, f"{r.operation.operand} without its broadcasting")
     result = Strided(shape, given.out_strides or dense_strides(shape, result_order, size), size)
-    mask = Strided(x.shape, given.mask_strides, 1).transposed(order) if given.mask_strides else None
-    arrays = Arrays(src, mask, result.transposed(order))
+    arrays = Arrays(src, masks[0].transposed(order) if masks else None, result.transposed(order))
     return moved, arrays if any(array.contiguous_from() for array in arrays if array) else None
 
 

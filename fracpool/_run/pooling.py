@@ -94,10 +94,10 @@ class Pooling:
             array = (empty if call.is_routine else allocate)(call.memory_shape, dtype)
             return array.transpose(call.undo) if call.undo else array
 
-        second = new(r.indices or bool) if r.indices or mask is not None else None
         result = new(r.dtype) if out is None else np.asarray(out)
         if out is not None and (call.undo or not (call.problem and result.flags.c_contiguous)):
             call = prepared(*key, Layouts(mask_strides, result.strides))
+        second = new(r.indices or bool) if r.indices or mask is not None else None
         handles = (0 if array is None else id(array) for array in (data, mask, result, second))
         call.run(boundaries, *handles)
         if not result.dtype.isnative and not explaining():

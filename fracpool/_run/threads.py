@@ -97,7 +97,7 @@ class _Pool:
         self.threads, self.recount_at = 1, 0.0
         self.credit, self.pause = CREDIT_SECONDS, SHORTEST_PAUSE
         self.driver: Any = None
-        self.board: Any = None  # see `kernels.launch`
+        self.board: Any = None  # see `kernels.runtime.launch`
         self.board_address, self.scratch = 0, _NOTHING
         self.capacity: int = numba.config.NUMBA_NUM_THREADS
 
@@ -142,10 +142,8 @@ class _Pool:
             if self.driver is None and not self.start():
                 return _run_here(plan, lo, hi, *handles)
             address, work, scratch_bytes = plan.address, plan.work, plan.scratch_bytes
-            workers, scratch = (
-                min(threads, hi - lo, work * switches.shrink**3 // BYTES_PER_WORKER),
-                self.scratch,
-            )
+            workers = min(threads, hi - lo, work * switches.shrink**3 // BYTES_PER_WORKER)
+            scratch = self.scratch
             if scratch_bytes and len(scratch) < workers * scratch_bytes + CACHE_LINE:
                 scratch = _scratch(plan, workers)
                 if scratch_bytes <= KEPT_SCRATCH_BYTES:

@@ -15,7 +15,7 @@ from .._containers.masks import Array, split_mask
 from .._model.geometry import Boundaries, Geometry, Shape
 from .._model.operations import Reduction, Sum
 from .._plan.scatter import Sending
-from .._plan.strides import Strided, dense_strides
+from .._plan.strides import Strided, dense_strides, for_positions
 from ..kernels.reduce.elements import size_of
 from ..kernels.reduce.reducer import Missing
 from .call import Call, Layouts, prepare
@@ -63,9 +63,7 @@ def _slab(
     """The arrays are the result, the gradient, the input, and any mask."""
     result, grad, x, *mask = arrays
     pooled, plain, size = geometry.pooled_axes, tuple(range(len(x.shape))), size_of(r.indices)
-    order, end = plain, pooled[-1] + 1
-    if len(plain) - end > 1 and any(array.contiguous_from() > end for array in arrays[2:]):
-        order = (*plain[end:-1], *plain[:end], plain[-1])  # as `prepare` would, for the positions
+    order, end = for_positions(plain, pooled[-1], arrays[2:]), pooled[-1] + 1
     find = prepare(
         geometry,
         r,

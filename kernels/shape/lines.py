@@ -70,6 +70,9 @@ def single_axis(
     """One axis, or one window of one tap in the place of an axis that does not exist."""
     table = Variable(_unit_table(arena, constant(1, "float64")))
     count, weights, extent = Variable(1), Variable(0), axes.address(position)
+    with when(~exists & (itemsize != 0)):
+        weights.set(take(arena, 8))
+        fill_factors(weights.get(), itemsize, table.get(), 1, 1, 0, 0)
     with when(exists, likely=True):
         table.set(_window_table(arena, extent, is_uneven(recipe, axes, position)))
         leave_if_full(arena)

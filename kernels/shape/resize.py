@@ -30,7 +30,7 @@ class Template(NamedTuple):
     channels: Lanes
     least_elements: Lanes  # of the larger of source and result
     most_elements: Lanes
-    many_planes: Lanes  # with so many, a plane and its output must have more elements than the next
+    many_planes: Lanes  # from so many on, a plane and its output must exceed `small_plane`
     small_plane: Lanes
 
 
