@@ -90,7 +90,9 @@ def _tensorflow_fractional(tf: Any, w: Workload, x: Any, grad: Any) -> Call:
         fresh = functools.partial(forward, deterministic=False, seed=0, seed2=0)
         return _seeded_once(*(lambda f=f: back(f(value=last(x))[0]) for f in (forward, fresh)))
     y, *seeded = forward(value=last(x))
-    drawn = (fp.pooling_sequences(w.shape[1:-1], w.out_sizes) for _ in range(DRAWS))
+    # Its max gradient aborts unless the cells are those of the saved output, so it keeps them.
+    draws = 0 if w.op == "max_grad" else DRAWS
+    drawn = (fp.pooling_sequences(w.shape[1:-1], w.out_sizes) for _ in range(draws))
     cells = itertools.cycle([seeded, *([*map(tf.constant, pair)] for pair in drawn)])
     saved = {"orig_input_tensor_shape": tf.constant(w.shape, tf.int64)}
     if w.op == "max_grad":
