@@ -50,18 +50,10 @@ def prepare_call(
 
     geometry = pooling.rule(shape, given)
     call = prepare(geometry, r, strides, layouts)
-    if (
-        pooling.periodic_rule
-        and call.problem
-        and call.launch
-        and len(known.templates) < MOST_TEMPLATES
-    ):
-        is_plain = not layouts or not (layouts.mask_strides or layouts.out_strides)
+    rule, has_room = pooling.periodic_rule, len(known.templates) < MOST_TEMPLATES
+    is_plain = not layouts or not (layouts.mask_strides or layouts.out_strides)
+    if rule and has_room and is_plain and call.problem and call.launch:
         order = undoing(call.undo) or tuple(range(len(shape)))
-        if is_plain and (
-            new := template_of(
-                call.problem, geometry, order, pooling.periodic_rule, routine_elements()
-            )
-        ):
+        if new := template_of(call.problem, geometry, order, rule, routine_elements()):
             remember(key, _Templates((*known.templates, (new, call.undo))))
     return call
