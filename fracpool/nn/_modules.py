@@ -11,19 +11,26 @@ from torch import Tensor, nn
 
 from ..compat import torch as functional
 from ..compat.torch._modes import is_dense, needs_pytorch
+from ._captum import share_rule
 
 
 def _is_ours(x: Any) -> bool:
     return not needs_pytorch(x) and is_dense(x)
 
 
-class _Named(nn.Module):
+class _Replacement(nn.Module):
     def __repr__(self) -> str:
         # The class's name is PyTorch's, so a printed model would not show what was replaced.
         return ("fracpool.nn." if type(self).__module__ == __name__ else "") + super().__repr__()
 
+    def apply(self, fn: Callable[[nn.Module], None]) -> Any:
+        # Captum visits layers this way, so it has been imported by now, and has not yet looked.
+        if type(self).__module__ == __name__:
+            share_rule(type(self), type(self).__bases__[-1])
+        return super().apply(fn)
 
-class Pool(_Named):
+
+class Pool(_Replacement):
     """Calls a function with the attributes that PyTorch's constructor has set."""
 
     _function: ClassVar[Callable[..., Any]]
@@ -35,7 +42,7 @@ class Pool(_Named):
         return type(self)._function(input, *[getattr(self, name) for name in self._options])
 
 
-class Unpool(_Named):
+class Unpool(_Replacement):
     """As `Pool`, for the layers that also take indices."""
 
     _function: ClassVar[Callable[..., Any]]

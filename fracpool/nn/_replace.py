@@ -32,7 +32,7 @@ def replace_pools(model: _Model) -> _Model:
     Each layer stays the same object and only changes class, so its hooks, its
     training flag, any sharing and the state dict are as they were. Subclasses of
     PyTorch's layers are left alone, and so are calls to ``torch.nn.functional``.
-    Tools that look a layer up by its exact type, such as Captum, need `patch` instead.
+    Captum's DeepLift knows the new classes; other tools that go by exact type need `patch`.
 
     Parameters
     ----------
