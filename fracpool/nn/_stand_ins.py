@@ -95,8 +95,11 @@ def _avg_pool1d(name: str, original: Function) -> Function:
 def _avg_pool(name: str, original: Function) -> Function:
     def stand_in(
         input: Any, kernel_size: Any, stride: Any = (), padding: Any = 0, ceil_mode: Any = False,
-        count_include_pad: Any = True, divisor_override: Any = None,
+        count_include_pad: Any = True, divisor_override: Any = None, *, out: Any = None,
     ) -> Any:  # fmt: skip
+        if out is not None:
+            window = kernel_size, stride, padding, ceil_mode
+            return original(input, *window, count_include_pad, divisor_override, out=out)
         if _is_large(input, _WINDOWS):
             window = kernel_size, stride, padding, ceil_mode
             return _pool(name, original, input, *window, count_include_pad, divisor_override)

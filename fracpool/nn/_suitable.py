@@ -37,12 +37,16 @@ def _is_usual(name: str, parameter: str, value: Any) -> bool:
         return value is None or kind is bool
     if parameter in ("indices", "_random_samples"):
         return is_plain_eager(value)
+    rank, unpools = int(name[-2]), "unpool" in name
+    is_unpooled_size = unpools and parameter == "output_size"
     if kind not in (tuple, list, torch.Size):
-        return kind is int and parameter != "output_ratio"
+        return kind is int and parameter != "output_ratio" and not is_unpooled_size
     if parameter == "output_ratio":
         return all(type(ratio) is float for ratio in value)
-    has_all_axes = len(value) == int(name[-2]) or parameter == "output_size" or not value
-    return has_all_axes and all(type(size) is int or size is None for size in value)
+    if not value:  # the default stride of the averages
+        return not unpools
+    has_all_axes = len(value) == rank or (is_unpooled_size and len(value) == rank + 2)
+    return has_all_axes and all(type(size) is int or (size is None and rank > 1) for size in value)
 
 
 def suits_kernels(name: str, x: Tensor, args: tuple[Any, ...]) -> bool:

@@ -154,11 +154,15 @@ def test_random_calls_give_pytorchs_results_strides_and_errors(name, every_size)
         ("avg_pool2d", torch.float32, ((),)),
         ("max_pool2d", torch.float32, (9,)),
         ("fractional_max_pool2d", torch.float32, (2, None, 0.5)),
+        ("fractional_max_pool2d", torch.float32, (2, (2,))),
+        ("adaptive_avg_pool1d", torch.float32, ((None,),)),
+        ("max_unpool1d", torch.float32, (torch.arange(4).repeat(2, 1), 2, ())),
+        ("max_unpool1d", torch.float32, (torch.arange(4).repeat(2, 1), 2, 2, 0, 8)),
     ],
 )
 def test_what_pytorch_refuses_is_refused_in_its_words(name, dtype, args, every_size):
     x = torch.ones(*(2, 4, 4, 4)[: int(name[-2]) + 1], dtype=dtype)
-    with pytest.raises((RuntimeError, TypeError)) as theirs:
+    with pytest.raises((IndexError, RuntimeError, TypeError)) as theirs:
         getattr(F, name)(x, *args)
     with patch(), pytest.raises(theirs.type) as mine:
         getattr(F, name)(x, *args)
@@ -178,6 +182,13 @@ def test_autocast_gives_pytorchs_dtypes(name, dtype, every_size):
         assert assert_unchanged(name, x, options) or dtype == torch.bfloat16
 
 
+def test_an_average_still_takes_out(every_size):
+    x, out = torch.rand(1, 2, 4, 4), torch.empty(0)
+    with patch():
+        assert F.avg_pool2d(x, 2, out=out) is out
+    assert torch.equal(out, F.avg_pool2d(x, 2))
+
+
 def test_a_pooled_transposed_sequence_can_be_viewed(every_size):
     sequence = torch.arange(8.0).reshape(1, 4, 2).transpose(1, 2)
     with patch():
@@ -192,6 +203,19 @@ def test_captum_knows_the_layers(every_size):
         patched = DeepLift(model).attribute(x, baseline, target=0)
     restored = DeepLift(restore_pools(replace_pools(model))).attribute(x, baseline, target=0)
     assert patched.flatten().tolist() == restored.flatten().tolist() == [0, 1, 0, 0]
+    assert "pool_with_indices" in kernels
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:captum")
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_deeplift_knows_the_replaced_layers(rank):
+    torch.manual_seed(0)
+    pools = getattr(nn, f"MaxPool{rank}d")(2), getattr(nn, f"AvgPool{rank}d")(2)
+    model, (x, baseline) = nn.Sequential(*pools, nn.Flatten()), torch.rand(2, 3, 1, *[4] * rank)
+    expected = DeepLift(model).attribute(x, baseline, target=0)
+    with kernels_run() as kernels:
+        actual = DeepLift(replace_pools(model)).attribute(x, baseline, target=0)
+    torch.testing.assert_close(actual, expected)
     assert "pool_with_indices" in kernels
 
 
