@@ -73,6 +73,43 @@ def test_functions_work_with_pytorchs_tools(name, tool):
     torch.testing.assert_close(TOOLS[tool](function, x), expected, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("name", ["max_pool2d", "avg_pool2d"])
+def test_a_backward_pass_of_the_kernels_can_be_transformed(name):
+    x = torch.rand(1, 2, 4, 5, requires_grad=True)
+
+    def derivatives(pool):
+        y = pool(x, 2, 1)
+
+        def backward(grad):
+            return torch.autograd.grad(y, x, grad, retain_graph=True)[0]
+
+        hessian = torch.autograd.functional.hessian(
+            lambda x: pool(x, 2, 1).square().sum(), x, vectorize=True
+        )
+        return dual(backward, y.detach()), TOOLS["jvp"](backward, y.detach()), hessian
+
+    with kernels_run() as kernels:
+        torch.testing.assert_close(derivatives(getattr(ours, name)), derivatives(getattr(F, name)))
+    assert {"spread", "scatter"} & set(kernels)
+
+
+@pytest.mark.parametrize(
+    "pool",
+    [
+        lambda m, x: m.adaptive_avg_pool2d(x, 1),
+        lambda m, x: m.avg_pool2d(x, (5, 7), 1, ceil_mode=True),
+        lambda m, x: m.avg_pool2d(x, (5, 7), divisor_override=-3),
+    ],
+)
+def test_the_gradient_of_a_channels_last_global_average_is_a_copy(pool, monkeypatch):
+    x = torch.rand(2, 6, 5, 7).to(memory_format=torch.channels_last).requires_grad_()
+    results, grad = (pool(ours, x), pool(F, x)), torch.rand(2, 6, 1, 1)
+    monkeypatch.delattr("fracpool.compat.torch._kernels.run")
+    (mine,), (theirs,) = (torch.autograd.grad(y, x, grad) for y in results)
+    torch.testing.assert_close(mine, theirs)
+    assert mine.stride() == x.stride()
+
+
 @pytest.mark.parametrize("name", ours.__all__)
 def test_other_devices_go_to_pytorch(name):
     with torch.device("meta"):

@@ -5,6 +5,7 @@ and the kernel cannot disagree about strides.
 """
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -185,6 +186,13 @@ def pool_with_indices(
     return _maximum(x, draw, Layer(kind, rank, tuple(numbers)), True, last)
 
 
+def _is_global(layer: Layer, sizes: Shape) -> bool:
+    """Whether an average has one window, which is the whole plane."""
+    if layer.kind == "avg":
+        return layer.group(0) == sizes and not any(layer.group(2))
+    return layer.kind == "adaptive_avg" and all(count == 1 for count in layer.numbers)
+
+
 def spread(
     grad: Tensor,
     draw: Tensor | None,
@@ -204,6 +212,10 @@ def spread(
         raise ValueError(
             f"grad has shape {tuple(grad.shape)}, which is not that of the pooled {shape}"
         )
+    if last and grad.is_floating_point() and _is_global(layer, sizes := tuple(shape[-rank:])):
+        # The kernels would work out the same shares again for every pixel.
+        shares = _readable(grad) / (divisor_of(layer) or math.prod(sizes))
+        return _empty(grad, shape, last).copy_(shares)
     return _average(grad, draw, layer, last, tuple(shape))
 
 

@@ -1,10 +1,12 @@
 """The ops of the ``fracpool`` namespace, their gradients, and the quickest way to call each."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from . import _kernels as kernels
 from ._modes import is_watched
@@ -35,6 +37,10 @@ def _define(
     eager: Any = type(full_name, (torch.autograd.Function,), methods)
 
     def call(x: Tensor, *others: Any) -> Any:
+        if forward_ad._current_level >= 0:  # only a backward pass comes here then, and is linear
+            primal, change = forward_ad.unpack_dual(x)
+            if change is not None:
+                return forward_ad.make_dual(call(primal, *others), call(change, *others))
         if is_watched(x):
             return op(x, *others)
         return eager.apply(x, *others) if is_tracked(x) else kernel(x, *others)
@@ -83,7 +89,9 @@ def _winners_gradient(ctx: Any, grad: Tensor | None, _: Any) -> Any:
 
 def _scatter_gradient(ctx: Any, grad: Tensor) -> Any:
     (indices,) = ctx.saved_tensors
-    taken = grad.flatten(-ctx.rank).gather(-1, indices.flatten(-ctx.rank).clamp(min=0))
+    # Not `flatten`, which the vectorized Hessian cannot batch.
+    planes = grad.reshape(*grad.shape[: -ctx.rank], math.prod(grad.shape[-ctx.rank :]))
+    taken = planes.gather(-1, indices.flatten(-ctx.rank).clamp(min=0))
     return taken.view(indices.shape).masked_fill(indices < 0, 0), *[None] * 4
 
 
