@@ -34,6 +34,10 @@ STRIP_TILES = 2
 STRIP_SHARING = 4
 # Overlapping windows cost more per byte, up to the point where their cost stops growing.
 MOST_REREADS = 4
+# Where it does not stop, a tap counts as so many bytes of work, or the second if it takes a power.
+TAP_BYTES, POWER_BYTES = 1 / 4, 8
+# Ctrl-C waits for a tile, so one has at most about this much work.
+MOST_TILE_BYTES = 16 << 20
 # The choices that are remembered, of about 10 kB each.
 CHOICES = 1 << 10
 
@@ -100,6 +104,15 @@ class Choice:
         is_ready = not any(code.needs_compiling for code in self.codes)
         return _address(self._recipes.setdefault(is_ready, self._write_recipe(is_ready)))
 
+    def _tap_cost(self) -> float:
+        """The bytes of work for each element, going by how often the kernels meet it."""
+        operation, visits = self.job.r.operation, 0.0
+        for family, stage in self.route:
+            axes = stage.a if family.shares_taps else (*stage.a, stage.own)
+            visits += math.prod(max(bounds.overlap, 1) for bounds in axes if bounds.stride)
+        has_powers = isinstance(operation, Norm) and operation.p not in (1, 2)
+        return visits * (POWER_BYTES if has_powers else TAP_BYTES)
+
     def _cutting(self) -> Cutting:
         (family, stage), first, w = self.route[0], self._reducers[0], self.job.last
         size = (
@@ -109,9 +122,9 @@ class Choice:
         )
         tile = max(size // switches.shrink, 1)
         least = math.ceil(STRIP_SHARING * (w.overlap * w.dilation - 1)) if self.has_w else 1 << 40
-        return family.cutting(
-            stage, first, Cutting(tile, STRIP_TILES * tile, min(max(least, 1), 1 << 40))
-        )
+        most = math.ceil(MOST_TILE_BYTES / self._tap_cost())
+        usual = Cutting(*(min(n, most) for n in (tile, STRIP_TILES * tile, max(least, 1))))
+        return family.cutting(stage, first, usual)
 
     def _tables(self) -> list[int]:
         family, first, last = self.route[-1].family, self._reducers[0], self._reducers[-1]
@@ -175,7 +188,7 @@ class Choice:
             source_bytes=size_of(r.source),
             carried_bytes=size_of(arithmetic.carried),
             result_bytes=size_of(r.sink),
-            source_cost=_bits(size_of(r.source) * rereads),
+            source_cost=_bits(max(size_of(r.source) * rereads, self._tap_cost())),
             result_cost=_bits(size_of(r.sink) + (size_of(r.indices) if r.indices else 0)),
             watched=arithmetic.watched,
             orders=arithmetic.has_ordered_form,

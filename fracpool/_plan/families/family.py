@@ -28,6 +28,7 @@ class Family(ABC):
     gives_indices: ClassVar[bool] = False
     has_general_form: ClassVar[bool] = False
     has_ordered_form: ClassVar[bool] = False  # that meets taps in row-major order
+    shares_taps: ClassVar[bool] = False  # among windows, so that long ones cost no more
     permutes: ClassVar[bool] = False  # so its lanes have 32 bits or more
     lists_windows: ClassVar[bool] = True  # along W
     pads_rows: ClassVar[bool] = False  # it finds W's padding between scratch rows

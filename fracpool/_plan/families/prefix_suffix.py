@@ -21,7 +21,7 @@ STRIP_GROWTH = 8
 
 
 class PrefixSuffix(AlongChannels):
-    name = "prefix_suffix"
+    name, shares_taps = "prefix_suffix", True
 
     def can(self, job: Job) -> bool:
         return job.last.slides

@@ -35,6 +35,7 @@ def _terms(stage: Stage) -> list[tuple[int, int]]:
 
 class Shift(Family):
     name, lanes_along, lists_windows, pads_rows = "shift", "row", False, True
+    shares_taps = True
 
     def can(self, job: Job) -> bool:
         stride = job.last.stride
