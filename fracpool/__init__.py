@@ -1,9 +1,14 @@
 """Fast max, average and fractional pooling on NumPy arrays."""
 
 import importlib
+import os
 import sys
 from types import ModuleType
 from typing import TYPE_CHECKING
+
+# In a clone without symlinks, the link to `kernels/` is a plain file. Look where it points.
+if os.path.isfile(os.path.join(__path__[0], "kernels")):
+    __path__.append(os.path.dirname(__path__[0]))
 
 from . import compat
 from ._check.options import Divisor, PoolingConvention
