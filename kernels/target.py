@@ -10,6 +10,7 @@ _listed = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU
 FEATURES = frozenset(name[1:] for name in _listed.split(",") if name.startswith("+"))
 
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
+IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
 
 NATIVE_BYTES = 64 if "avx512bw" in FEATURES else 32 if "avx2" in FEATURES else 16
 

@@ -109,7 +109,6 @@ class _Walker:
         function = load(self.recipe.links, 2 * care)
         with when(function == 0):
             set_shared_bits(self.call.alarm, word(1) << care)
-            self.watch.stop()
             leave()
         return function
 
@@ -238,6 +237,5 @@ def walker() -> Body:
         for task in counting(lo, hi):
             walker.run_task(task)
         update(Call, call_address, patience=walker.patience.get())
-        walker.watch.stop()
 
     return walk

@@ -1,14 +1,85 @@
 """Run a test's program in a process of its own, with a time limit."""
 
+import importlib.metadata
 import os
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
 
+import pytest
+
 import fracpool
 
 TIME_LIMIT = 300
+
+# One kernel, on an array large enough to be shared among threads.
+POOLING = """
+    import numpy as np
+    import fracpool as fp
+
+    x = np.random.default_rng(0).random((1024, 1024), np.float32)
+    expected = x.reshape(512, 2, 512, 2).max(axis=(1, 3))
+
+    def pool():
+        assert np.array_equal(fp.max_pool(x, 2), expected)
+"""
+FORKING = """
+    import os, signal, traceback
+
+    def in_child(function):
+        if (pid := os.fork()) == 0:
+            signal.alarm(120)  # a hung child must not outlive the test
+            try:
+                function()
+            except BaseException:
+                traceback.print_exc()
+                os._exit(1)
+            os._exit(0)
+        assert os.waitpid(pid, 0)[1] == 0
+"""
+# Whatever the machine has, calls go to a pool of three.
+PARALLEL = POOLING + "    fp.set_num_threads(3)"
+# Tells how many threads the calls in a function really used, going by the launches of the pool.
+WATCHING = """
+    from fracpool._run import threads
+
+    def threads_of(function):
+        def spy(*arguments):
+            used.append(arguments[-3])
+            return driver(*arguments)
+
+        fp.warmup([])
+        used, driver = [1], threads._pool.driver
+        threads._pool.driver, threads._pool.settle = spy, lambda *_: None
+        function()
+        threads._pool.driver = driver
+        return max(used)
+"""
+
+
+def _layer(name, is_there, **variables):
+    variables |= {"NUMBA_THREADING_LAYER": name, "NUMBA_NUM_THREADS": 3}
+    return pytest.param(variables, id=name, marks=pytest.mark.skipif(not is_there, reason="absent"))
+
+
+def _tbb():
+    """pip puts the library where the loader does not look."""
+    is_installed = any(importlib.metadata.distributions(name="tbb"))
+    return _layer("tbb", is_installed, LD_LIBRARY_PATH=Path(sys.prefix, "lib"))
+
+
+def _has_openmp():
+    try:
+        return bool(importlib.import_module("numba.np.ufunc.omppool"))
+    except ImportError:
+        return False
+
+
+HAS_OPENMP = _has_openmp()
+each_layer = pytest.mark.parametrize(
+    "layer", [_layer("omp", HAS_OPENMP), _tbb(), _layer("workqueue", True)]
+)
 
 
 def start(*arguments, root=None, **variables):

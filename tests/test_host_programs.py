@@ -1,56 +1,18 @@
 """Threads, forks, and the state of the program that calls us."""
 
-import importlib
 import os
 import textwrap
 
 import pytest
-from programs import run
+from programs import FORKING, PARALLEL, POOLING, each_layer, run
 
 import fracpool as fp
 from fracpool._run import threads as _threads
 
-# One kernel, on an array large enough to be shared among threads.
-POOLING = """
-    import numpy as np
-    import fracpool as fp
-
-    x = np.random.default_rng(0).random((1024, 1024), np.float32)
-    expected = x.reshape(512, 2, 512, 2).max(axis=(1, 3))
-
-    def pool():
-        assert np.array_equal(fp.max_pool(x, 2), expected)
-"""
-FORKING = """
-    import os, signal, traceback
-
-    def in_child(function):
-        if (pid := os.fork()) == 0:
-            signal.alarm(120)  # a hung child must not outlive the test
-            try:
-                function()
-            except BaseException:
-                traceback.print_exc()
-                os._exit(1)
-            os._exit(0)
-        assert os.waitpid(pid, 0)[1] == 0
-"""
-# Whatever the machine has, calls go to a pool of three.
-PARALLEL = POOLING + "    fp.set_num_threads(3)"
-
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system does not fork")
 
 
-@pytest.fixture(params=["omp", "workqueue"])
-def layer(request):
-    try:
-        importlib.import_module("numba.np.ufunc.omppool")
-    except ImportError:
-        if request.param == "omp":
-            pytest.skip("this system has no OpenMP runtime")
-    return {"NUMBA_THREADING_LAYER": request.param, "NUMBA_NUM_THREADS": 3}
-
-
+@each_layer
 def test_eight_threads_at_once(layer):
     program = """
         import numba
@@ -64,6 +26,7 @@ def test_eight_threads_at_once(layer):
 
 
 @needs_fork
+@each_layer
 def test_fork_after_use_and_during_use(layer):
     program = """
         import threading
@@ -88,10 +51,14 @@ def test_fork_after_use_and_during_use(layer):
             done.set()
         print(fp.get_num_threads())
     """
-    assert run(PARALLEL, FORKING, program, **layer) == "3"
+    lines = run(PARALLEL, FORKING, program, **layer).splitlines()
+    if layer["NUMBA_THREADING_LAYER"] == "tbb":  # it says so if its workers are busy at a fork
+        lines = [line for line in lines if line and not line.startswith("Unable to join")]
+    assert lines == ["3"]
 
 
 @needs_fork
+@each_layer
 def test_first_import_in_the_fork_of_a_parent_that_used_threads(layer):
     program = f"""
         import multiprocessing, numba
@@ -113,6 +80,45 @@ def test_first_import_in_the_fork_of_a_parent_that_used_threads(layer):
         assert worker.exitcode == 0
     """
     assert run(program, **layer) == "100"
+
+
+@needs_fork
+@each_layer
+def test_a_forked_child_may_run_the_hosts_own_parallel_code(layer):
+    program = """
+        import numba, os
+
+        os.dup2(1, 2)  # where TBB warns
+
+        @numba.njit(parallel=True)
+        def count(n):
+            total = 0
+            for _ in numba.prange(n):
+                total += 1
+            return total
+
+        pool()
+        count.compile("(int64,)")
+        for _ in range(2):
+            in_child(lambda: print(count(100), flush=True))
+            pool()
+    """
+    assert run(PARALLEL, FORKING, program, **layer).split() == ["100", "100"]
+
+
+@needs_fork
+@each_layer
+def test_after_a_warmup_on_the_main_thread_another_may_make_the_first_call(layer):
+    program = """
+        import os, threading
+
+        os.dup2(1, 2)
+        fp.warmup([])
+        (thread := threading.Thread(target=pool)).start()
+        thread.join()
+        in_child(pool)
+    """
+    assert "non-main thread" not in run(PARALLEL, FORKING, program, **layer)
 
 
 @needs_fork

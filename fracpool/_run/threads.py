@@ -1,14 +1,11 @@
 """The one place that chooses between the calling thread and Numba's pool."""
 
 import contextlib
-import ctypes
-import multiprocessing
 import os
-import sys
 import threading
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -17,24 +14,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._check.values import integer
+from .._model.windows import round_up
 from .._plan.plan import Plan
 from ..kernels.runtime.launch import (
+    BUSY,
     CLOCK,
     CLOCK_ID,
     ELAPSED,
     LINE_WORDS,
     SERIAL_ESTIMATE,
+    TICK,
     run_parallel,
     run_serial,
 )
 from ..kernels.switches import switches
 from ..kernels.target import CACHE_LINE
+from . import layer, openmp, system
 from .prepared import Launch
 
 # A worker is worth waking for this much work; a launch costs some microseconds.
 BYTES_PER_WORKER = 192 << 10
-# Ctrl-C is seen only between launches.
-BYTES_PER_LAUNCH = 1 << 30
+# Ctrl-C is seen only between launches. Of more work than this, so much runs first, and then parts
+# that should take these seconds. They grow only so fast, since the first tasks may be the cheapest.
+BYTES_PER_LAUNCH, SECONDS_PER_LAUNCH, MOST_GROWTH = 64 << 20, 0.1, 8
 # A launch waits for every worker, so one that has lost its core stalls it. If parallel runs keep
 # losing to serial ones, calls run serially for a pause, which doubles while that goes on. The
 # credit is the time that they may lose first; each run that wins restores a share of its own.
@@ -45,118 +47,93 @@ RECOUNT_SECONDS = 0.1
 # Per worker. Scratch that stays where it is also stays in that worker's cache.
 KEPT_SCRATCH_BYTES = 64 << 10
 
-_FORKED_WITHOUT_EXEC = 0x40
 _NOTHING = np.empty(0, np.uint8)
-
-
-def _was_forked() -> bool:
-    """Whether this process began as a fork, perhaps before it imported us."""
-    try:
-        with open("/proc/self/stat", "rb") as stat:
-            return bool(int(stat.read().rpartition(b")")[2].split()[6]) & _FORKED_WITHOUT_EXEC)
-    except (OSError, ValueError, IndexError):
-        is_child = multiprocessing.parent_process() is not None
-        return is_child and multiprocessing.get_start_method(allow_none=True) != "spawn"
-
-
-def _clock() -> tuple[int, int]:
-    """`clock_gettime` and its clock, for workers to time themselves; zeros if there is none."""
-    if not hasattr(time, "CLOCK_MONOTONIC") or sys.maxsize < 2**32:
-        return 0, 0
-    function = ctypes.cast(ctypes.CDLL(None).clock_gettime, ctypes.c_void_p)
-    return function.value or 0, time.CLOCK_MONOTONIC
-
-
-def _start_threading_layer() -> None:
-    # Starting the layer fixes the start method, and under OpenMP resets the calling thread's
-    # team size, which PyTorch shares. So do it from another thread, and free the method again.
-    method = multiprocessing.get_start_method(allow_none=True)
-    failures: list[Exception] = []
-
-    def start() -> None:
-        try:
-            numba.get_num_threads()
-        except Exception as error:
-            failures.append(error)
-
-    starter = threading.Thread(target=start)
-    starter.start()
-    starter.join()
-    if method is None:
-        multiprocessing.set_start_method(None, force=True)
-    if failures:
-        raise RuntimeError(failures[0])
 
 
 class _Pool:
     def __init__(self) -> None:
-        self.lock = threading.Lock()
+        self.starting = threading.RLock()
         self.limit: int | None = None
         # OpenMP does not survive a fork, whichever library started it.
-        self.unusable = _was_forked()
+        self.unusable = system.was_forked()
         self.threads, self.recount_at = 1, 0.0
         self.credit, self.pause = CREDIT_SECONDS, SHORTEST_PAUSE
         self.driver: Any = None
         self.board: Any = None  # see `kernels.runtime.launch`
         self.board_address, self.scratch = 0, _NOTHING
         self.capacity: int = numba.config.NUMBA_NUM_THREADS
+        self.cpus: Callable[[], int] = system.cpus
+        self.tensor_threads: Callable[[], int] = openmp.max_threads
+        # OpenMP may have pinned this thread to one CPU, which Numba then takes for all there are.
+        if openmp.cpus:
+            self.cpus = openmp.cpus
+            if "NUMBA_NUM_THREADS" not in os.environ:
+                self.capacity = max(self.capacity, self.cpus())
 
     def allowed(self) -> int:
+        """The most threads for any call."""
         if self.unusable:
             return 1
-        available: int = min(numba.config.NUMBA_NUM_THREADS, self.capacity)
-        if self.limit is None and hasattr(os, "sched_getaffinity"):
-            return min(available, len(os.sched_getaffinity(0)))
-        return min(available, self.limit or available)
+        return min(self.capacity, self.limit or min(self.cpus(), system.cpu_quota()))
 
     def threads_at_hand(self) -> int:
-        """How many threads a call from this thread would get now."""
+        """The most threads for a call from this thread now. It is quick, and asks no library."""
         if (now := time.perf_counter()) >= self.recount_at:
             self.threads, self.recount_at = self.allowed(), now + RECOUNT_SECONDS
         return 1 if _calling_thread.serial else self.threads
 
-    def start(self) -> bool:
-        """Get the pool ready, and tell whether it is. The caller holds the lock."""
-        if self.driver is None and not self.unusable:
+    def wanted(self, has_tensors: bool = False) -> int:
+        """What the host asks for. A `with` block can change it, so it is read for each launch."""
+        return self.limit or (self.tensor_threads() if has_tensors else openmp.max_threads())
+
+    def start(self) -> None:
+        """Get the pool ready, or find that it is unusable."""
+        with self.starting:
+            if self.driver or self.unusable:
+                return
             try:
-                _start_threading_layer()
-            except RuntimeError as error:  # no such layer, or no more threads
+                name = layer.start()
+            except (RuntimeError, ValueError) as error:  # no such layer, or no more threads
                 self.unusable, self.threads = True, 1
                 message = f"fracpool will use one thread, as Numba's pool did not start: {error}"
                 warnings.warn(message, RuntimeWarning, stacklevel=2)
-            else:
-                board = np.zeros((self.capacity + 2) * LINE_WORDS, np.int64)
-                board = board[-board.ctypes.data % CACHE_LINE // board.itemsize :]
-                board[CLOCK], board[CLOCK_ID] = _clock()
-                self.board, self.board_address = board.view(np.float64).data, board.ctypes.data
-                self.driver = run_parallel()
-        return not self.unusable
+                return
+            if name != "omp":  # the others have only the threads and the CPUs that Numba saw
+                self.capacity, self.cpus = numba.config.NUMBA_NUM_THREADS, system.cpus
+                self.recount_at = 0.0
+            words = np.zeros((self.capacity + 2) * LINE_WORDS, np.int64)
+            words = words[-words.ctypes.data % CACHE_LINE // words.itemsize :]
+            self.board, self.board_address = words.view(np.float64).data, words.ctypes.data
+            words[CLOCK], words[CLOCK_ID], self.board[TICK] = system.clock()
+            self.driver = run_parallel()
 
-    def run(self, plan: Plan, lo: int, hi: int, *handles: int) -> int:
+    def run(self, plan: Plan, lo: int, hi: int, src: int, src2: int, dst: int, dst2: int) -> int:
         """Run tasks on the pool if it is to be had, and else on this thread."""
-        threads = self.threads_at_hand()
-        # A second caller runs on its own thread: the workqueue layer would abort the process.
-        if threads == 1 or hi - lo == 1 or not self.lock.acquire(False):
-            return _run_here(plan, lo, hi, *handles)
-        try:
-            if self.driver is None and not self.start():
-                return _run_here(plan, lo, hi, *handles)
-            address, work, scratch_bytes = plan.address, plan.work, plan.scratch_bytes
-            workers = min(threads, hi - lo, work * switches.shrink**3 // BYTES_PER_WORKER)
-            scratch = self.scratch
-            if scratch_bytes and len(scratch) < workers * scratch_bytes + CACHE_LINE:
-                scratch = _scratch(plan, workers)
-                if scratch_bytes <= KEPT_SCRATCH_BYTES:
-                    self.scratch = scratch
-            alarm: int = self.driver(
-                address, lo, hi, id(scratch), *handles, threads, workers, self.board_address
-            )
-            elapsed, estimate = self.board[ELAPSED], self.board[SERIAL_ESTIMATE]
-            if (elapsed > estimate or self.credit < CREDIT_SECONDS) and not alarm:
-                self.settle(elapsed, estimate)
-            return alarm
-        finally:
-            self.lock.release()
+        threads, wanted = self.threads_at_hand(), self.wanted(src < 0)
+        if wanted < threads:
+            threads = wanted
+        if threads == 1 or hi - lo == 1:
+            return _run_here(plan, lo, hi, src, src2, dst, dst2)
+        if self.driver is None:
+            self.start()
+            return self.run(plan, lo, hi, src, src2, dst, dst2)
+        address, work, scratch_bytes = plan.address, plan.work, plan.scratch_bytes
+        workers = min(threads, hi - lo, work * switches.shrink**3 // BYTES_PER_WORKER)
+        scratch = self.scratch
+        if scratch_bytes and len(scratch) < workers * scratch_bytes + CACHE_LINE:
+            scratch = _scratch(plan, workers)
+            if scratch_bytes <= KEPT_SCRATCH_BYTES:
+                self.scratch = scratch
+        alarm: int = self.driver(
+            address, lo, hi, id(scratch), src, src2, dst, dst2, threads, workers, self.board_address
+        )
+        if alarm:
+            # A second caller runs on its own thread: the workqueue layer would abort the process.
+            return _run_here(plan, lo, hi, src, src2, dst, dst2) if alarm == BUSY else alarm
+        elapsed, estimate = self.board[ELAPSED], self.board[SERIAL_ESTIMATE]
+        if elapsed > estimate or self.credit < CREDIT_SECONDS:
+            self.settle(elapsed, estimate)
+        return 0
 
     def settle(self, elapsed: float, serial_estimate: float) -> None:
         lost = min(elapsed - serial_estimate, 0.9 * CREDIT_SECONDS)  # one hiccup is forgiven
@@ -168,7 +145,7 @@ class _Pool:
             self.credit, self.pause = 0.0, min(2 * self.pause, LONGEST_PAUSE)
 
     def after_fork(self) -> None:
-        self.lock = threading.Lock()  # its holder, if any, did not come along
+        self.starting = threading.RLock()  # its holder, if any, did not come along
         self.unusable, self.threads = True, 1
 
 
@@ -181,14 +158,19 @@ if hasattr(os, "register_at_fork"):
 
 def compile_driver() -> None:
     """Compile the parallel driver, even if this machine has no use for it."""
-    with _pool.lock:
-        _pool.start()
+    _pool.start()
+
+
+def follow_for_tensors(get_num_threads: Callable[[], int]) -> None:
+    """Let a framework limit the threads of calls on its tensors, which come as addresses."""
+    _pool.tensor_threads = get_num_threads
 
 
 def set_num_threads(n: int) -> None:
     """Limit the threads that one call may use, for the whole process.
 
-    Results do not depend on it. Numba's and PyTorch's own settings are left alone.
+    It takes the place of ``OMP_NUM_THREADS``, threadpoolctl's limits, a CPU quota and
+    PyTorch's count, and changes none of them. Results do not depend on it.
 
     Parameters
     ----------
@@ -213,15 +195,16 @@ def get_num_threads() -> int:
     Returns
     -------
     int
-        What `set_num_threads` allowed, or else the CPUs that the process may
-        run on; at most ``NUMBA_NUM_THREADS``, and 1 in a forked child.
+        What `set_num_threads` allowed, or else the least of the CPUs that the
+        process may use and OpenMP's limit; at most ``NUMBA_NUM_THREADS``, and 1 in
+        a forked child.
 
     Examples
     --------
     >>> fp.get_num_threads() >= 1
     True
     """
-    return _pool.allowed()
+    return min(_pool.allowed(), _pool.wanted())
 
 
 class _Local(threading.local):
@@ -234,8 +217,9 @@ _calling_thread = _Local()
 @contextlib.contextmanager
 def on_this_thread() -> Iterator[None]:
     """Keep the calls in a block away from the pool."""
-    was_serial, _calling_thread.serial = _calling_thread.serial, True
+    was_serial = _calling_thread.serial
     try:
+        _calling_thread.serial = True
         yield
     finally:
         _calling_thread.serial = was_serial
@@ -246,22 +230,31 @@ def _scratch(plan: Plan, workers: int) -> NDArray[np.uint8]:
     return np.empty(workers * size + CACHE_LINE, np.uint8) if size else _NOTHING
 
 
-def _run_here(plan: Plan, lo: int, hi: int, *handles: int) -> int:
+def _run_here(plan: Plan, lo: int, hi: int, src: int, src2: int, dst: int, dst2: int) -> int:
     scratch = _scratch(plan, 1)
-    return run_serial()(plan.address, lo, hi, id(scratch), *handles)
+    return run_serial()(plan.address, lo, hi, id(scratch), src, src2, dst, dst2)
 
 
 def _run_in_parts(plan: Plan, *handles: int) -> int:
-    share = max(plan.tasks * BYTES_PER_LAUNCH // plan.work, _pool.allowed())
-    for lo in range(0, plan.tasks, share):
-        if alarm := _pool.run(plan, lo, min(lo + share, plan.tasks), *handles):
+    most_threads, lo = _pool.allowed(), 0
+    if plan.tasks <= most_threads:  # as the bands of a scatter are, which share one alarm word
+        return _pool.run(plan, 0, plan.tasks, *handles)
+    threads = min(most_threads, _pool.wanted(handles[0] < 0))
+    share = plan.tasks * BYTES_PER_LAUNCH // plan.work
+    while lo < plan.tasks:
+        share = round_up(max(share, 1), threads)
+        hi, started = min(lo + share, plan.tasks), time.perf_counter()
+        if alarm := _pool.run(plan, lo, hi, *handles):
             return alarm
+        taken = max(time.perf_counter() - started, SECONDS_PER_LAUNCH / MOST_GROWTH)
+        lo, share = hi, int(share * SECONDS_PER_LAUNCH / taken)
     return 0
 
 
 def workers_for(tasks: int, work: int) -> int:
     """How many threads a launch would use now."""
-    return max(min(threads_at_hand(), tasks, work * switches.shrink**3 // BYTES_PER_WORKER), 1)
+    worthwhile = work * switches.shrink**3 // BYTES_PER_WORKER
+    return max(min(threads_at_hand(), _pool.wanted(), tasks, worthwhile), 1)
 
 
 def launcher(plan: Plan) -> Launch:

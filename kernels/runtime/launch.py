@@ -6,9 +6,12 @@ of (plan, call, first task, stop task, worker).
 Memory comes as a *handle*: the `id` of a NumPy array, which is far quicker to get
 than its address, or else an address with its sign flipped, or 0 for none. One compiled
 signature so serves every dtype and rank, and tensors too. The caller keeps it alive.
+
+Kernels run with standard floats on every thread, so none need mind the mode of its host.
 """
 
 import math
+import sys
 from functools import partial
 
 import numba
@@ -33,6 +36,7 @@ from ..vector import (
     when,
     word,
 )
+from ..vector.machine import standard_floats, try_lock, unlock
 from ..vector.records import on_stack, read, update
 from .jit import entry
 from .records import Call
@@ -62,7 +66,14 @@ def _open_call(*handles: Lanes) -> Lanes:
     return on_stack(Call(src, src2, dst, dst2, aligned, alarm, word(0), word(0)))
 
 
-_open, _call, _load = traced(_open_call), traced(call), traced(load)
+_open, _load = traced(_open_call), traced(load)
+
+
+@traced
+def _call(function: Lanes, *words: Lanes) -> Lanes:
+    with standard_floats():
+        result = call(function, *words)
+    return result
 
 
 @traced
@@ -86,10 +97,13 @@ def run_serial(
     return _alarm(arrays)
 
 
-# The board starts with a cache line of words: `clock_gettime` and its clock, or zeros, and
-# two floats about the last launch: its seconds, and those that one thread would have taken.
+# The board starts with a cache line of words: the clock's function, its argument, and the seconds
+# in its tick; the seconds that the last launch took, and that one thread would have taken; when
+# this one started; and a lock.
 LINE_WORDS = CACHE_LINE // 8
-CLOCK, CLOCK_ID, ELAPSED, SERIAL_ESTIMATE = range(4)
+CLOCK, CLOCK_ID, TICK, ELAPSED, SERIAL_ESTIMATE, _STARTED, _LOCK = range(7)
+# In place of an alarm word: another thread has the pool.
+BUSY = -(1 << 62)
 # Then each worker has a line, its slot: its share's next task and stop, and its own estimate.
 _NEXT, _STOP, _ESTIMATE = range(3)
 # A worker claims this part of what is left of a share, but at least the second part of all of it.
@@ -97,25 +111,25 @@ CLAIM, SMALLEST_CLAIM = 3, 16
 
 
 def _seconds(slots: Lanes) -> Lanes:
-    clock, clock_id = (load(slots - CACHE_LINE, field) for field in (CLOCK, CLOCK_ID))
-    time = stack_words(2)
-    store(time, 0, constant(0, "int64", 2))
-    with when(clock != 0, likely=True):
-        call(clock, clock_id, time)
-    return load(time, 1).to("float64") * 1e-9 + load(time, 0)
+    board, time = slots - CACHE_LINE, stack_words(2)
+    clock, tick = load(board, CLOCK), load(board, TICK, "float64")
+    if sys.platform == "win32":  # QueryPerformanceCounter
+        call(clock, time)
+        return tick * load(time)
+    call(clock, load(board, CLOCK_ID), time)  # clock_gettime
+    return tick * load(time, 1) + load(time, 0)
 
 
 @traced
 def _deal(slots: Lanes, lo: Lanes, hi: Lanes, workers: Lanes) -> None:
-    store(slots - CACHE_LINE, ELAPSED, _seconds(slots))
+    store(slots - CACHE_LINE, _STARTED, _seconds(slots))
     for worker in counting(0, workers):
         slot = slots + worker * CACHE_LINE
         store(slot, _NEXT, lo + (hi - lo) * worker // workers)
         store(slot, _STOP, lo + (hi - lo) * (worker + 1) // workers)
 
 
-@traced
-def _work(
+def _take_tasks(
     plan: Lanes, arrays: Lanes, slots: Lanes, tasks: Lanes, worker: Lanes, workers: Lanes
 ) -> None:
     """Take one's own share, which the last call left in this core's cache, then help the others."""
@@ -133,8 +147,14 @@ def _work(
                 call(load(plan), plan, own, first, last, worker)
                 done.add(last - first)
     taken = _seconds(slots) - started
-    estimate = select(done.get() > 0, taken * tasks / done.get(), math.inf)
+    estimate = select(done.get() > 0, taken * tasks / maximum(done.get(), 1), math.inf)
     store(slots + worker * CACHE_LINE, _ESTIMATE, estimate)
+
+
+@traced
+def _work(*words: Lanes) -> None:
+    with standard_floats():
+        _take_tasks(*words)
 
 
 def _has_tasks(slot: Lanes, stop: Lanes) -> Lanes:
@@ -146,8 +166,12 @@ def _file_report(slots: Lanes, workers: Lanes) -> None:
     best, board = Variable(constant(math.inf, "float64")), slots - CACHE_LINE
     for worker in counting(0, workers):
         best.set(minimum(load(slots + worker * CACHE_LINE, _ESTIMATE, "float64"), best.get()))
-    store(board, ELAPSED, _seconds(slots) - load(board, ELAPSED, "float64"))
+    store(board, ELAPSED, _seconds(slots) - load(board, _STARTED, "float64"))
     store(board, SERIAL_ESTIMATE, best.get())
+
+
+# The lock is taken here and not in Python, where Ctrl-C could come before its release.
+_try_lock, _unlock = traced(try_lock), traced(unlock)
 
 
 @entry((numba.int64,) * 11, parallel=True, nogil=True)
@@ -155,7 +179,9 @@ def run_parallel(
     plan: int, lo: int, hi: int, scratch: int, src: int, src2: int, dst: int, dst2: int,
     threads: int, workers: int, board: int,
 ) -> int:  # fmt: skip
-    """As `run_serial`, and tell on the board how long it took."""
+    """As `run_serial`, and tell on the board how long it took. Or do nothing, and return `BUSY`."""
+    if not _try_lock(board + 8 * _LOCK):
+        return BUSY
     arrays, slots = _open(src, src2, dst, dst2, scratch), board + CACHE_LINE
     _deal(slots, lo, hi, workers)
     hosts_threads = _get_num_threads()
@@ -164,4 +190,5 @@ def run_parallel(
         _work(plan, arrays, slots, hi - lo, numba.int64(worker), workers)
     _set_num_threads(hosts_threads)
     _file_report(slots, workers)
+    _unlock(board + 8 * _LOCK)
     return _alarm(arrays)

@@ -26,19 +26,13 @@ from .jit import kernel
 from .launch import invoke
 
 SAW_NAN, SAW_OVERFLOW = 0x1, 0x8  # as in x86's MXCSR
-_ALL_MASKED = 0x1F80
 
 
 class Watch:
-    """Clears the watched flags. Until `stop`, no float exception traps."""
+    """Looks at some of those flags. A launch starts with them clear."""
 
     def __init__(self, watched: Lanes) -> None:
         self._watched = watched
-        if IS_X86:
-            self._before = float_status()
-            self._clear = (self._before & ~watched) | _ALL_MASKED
-            with when(self._before != self._clear):
-                set_float_status(self._clear)
 
     def raised(self) -> Lanes:
         """The watched flags that were set since the last look."""
@@ -48,13 +42,8 @@ class Watch:
         with when(self._watched != 0, likely=None):  # a look waits for all arithmetic before it
             raised.set(float_status() & self._watched)
         with when(raised.get() != 0):
-            set_float_status(self._clear)
+            set_float_status(float_status() & ~self._watched)
         return raised.get()
-
-    def stop(self) -> None:
-        if IS_X86:
-            with when(float_status() != self._before):
-                set_float_status(self._before)
 
 
 @kernel
@@ -66,9 +55,7 @@ def probe() -> Body:
         nan, huge = (opaque(bits).view("float64") for bits in numbers)
         opaque(select(nan > huge, nan, huge).bits())
         opaque((huge + huge).bits())
-        raised = watch.raised()
-        watch.stop()
-        return raised
+        return watch.raised()
 
     return provoke
 

@@ -1,0 +1,45 @@
+"""Start Numba's threading layer, and undo what that does to the rest of the program."""
+
+import ctypes
+import functools
+import multiprocessing
+import os
+
+import numba
+
+from . import openmp
+
+_SOFT_PAUSE = 1
+
+
+@functools.cache
+def start() -> str:
+    """Return the layer's name. TBB takes the calling thread for the one that may fork."""
+    method = multiprocessing.get_start_method(allow_none=True)
+    try:
+        with openmp.settings_kept():  # PyTorch shares them
+            numba.get_num_threads()
+    finally:
+        if method is None:  # or the program could no longer choose one
+            multiprocessing.set_start_method(None, force=True)
+    name: str = numba.threading_layer()
+    if name == "omp":
+        _let_children_use_openmp()
+    return name
+
+
+def _let_children_use_openmp() -> None:
+    """GNU OpenMP's workers do not survive a fork, so Numba kills a child that would wait for them.
+
+    Dismiss them before each fork. Parent and child then start new ones when they need them.
+    """
+    from numba.np.ufunc import omppool
+
+    # GCC 9 was the first to have this function.
+    pauses = [getattr(library, "omp_pause_resource_all", None) for library in openmp.runtimes()]
+    if omppool.openmp_vendor == "GNU" and pauses and all(pauses):
+        for pause in filter(None, pauses):
+            os.register_at_fork(before=functools.partial(pause, _SOFT_PAUSE))
+        # With a count of 0, this only makes the calling process the layer's owner.
+        launch_threads = ctypes.CFUNCTYPE(None, ctypes.c_int)(omppool.launch_threads)
+        os.register_at_fork(after_in_child=functools.partial(launch_threads, 0))
