@@ -22,6 +22,7 @@ from ..._run.pooling import Pooling
 from ..._run.prepared import explaining, prepare_anew, prepared, remembered_call
 from ..._run.scatter import Sender, sharing_threads
 from ..._run.templates import prepare_call
+from ..._run.threads import follow_for_tensors
 from ._layers import Layer, are_channels_last, output_shape
 from ._poolings import (
     boundaries_of,
@@ -33,6 +34,8 @@ from ._poolings import (
     pooling_of,
     unpooling_error,
 )
+
+follow_for_tensors(torch.get_num_threads)
 
 
 @functools.cache
