@@ -1,4 +1,4 @@
-"""The command line: ``python -m fracpool warmup`` and ``python -m fracpool info``."""
+"""The command line: ``python -m fracpool info``, ``check``, ``warmup`` and ``cache clear``."""
 
 import argparse
 import platform
@@ -9,7 +9,8 @@ import numba
 import numpy as np
 
 from . import __version__, get_num_threads, warmup
-from .kernels.runtime.cache import folders, writable_folder
+from ._selftest import run_trials
+from .kernels.runtime.cache import clear, folders, writable_folder
 from .kernels.target import VECTOR_BYTES
 
 __all__: list[str] = []
@@ -37,26 +38,52 @@ def _info() -> None:
         print(f"{name + ':':14}{value}")
 
 
-def _main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m fracpool")
-    commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("info", help="print versions, vector width, threads and the cache's place")
-    warming = commands.add_parser("warmup", help="compile common kernels into the disk cache")
-    warming.add_argument("dtypes", nargs="*", default=["float32"], help="default: float32")
-    arguments = parser.parse_args()
-    if arguments.command == "info":
-        _info()
-        return
+def _check() -> None:
+    _info()
+    failures = 0
+    for kernel, outcomes in run_trials():
+        wrong = [f"{trial} is WRONG" for trial, is_right in outcomes.items() if not is_right]
+        wrong = wrong if outcomes else ["no trial reaches it"]
+        print(f"{kernel + ':':20}{'; '.join(wrong) or f'{len(outcomes)} right'}", flush=True)
+        failures += bool(wrong)
+    if failures:
+        sys.exit(f"{failures} of the kernels failed; do not trust fracpool on this machine")
+    print("All kernels agree with NumPy.")
 
+
+def _clear_cache() -> None:
+    try:
+        print(f"removed {clear()} kernels")
+    except OSError as error:
+        sys.exit(f"fracpool could not clear its cache: {error}")
+
+
+def _warmup(dtypes: list[str], parser: argparse.ArgumentParser) -> None:
     # An image whose warm-up was thrown away should fail to build.
     folder = writable_folder()
     if folder is None:
         sys.exit("fracpool has nowhere to write its cache; set NUMBA_CACHE_DIR")
     try:
-        warmup(arguments.dtypes)
+        warmup(dtypes)
     except (TypeError, ValueError) as error:
-        warming.error(str(error))
+        parser.error(str(error))
     print(f"cache: {_describe(folder)}")
+
+
+def _main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m fracpool")
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("info", help="print versions, vector width, threads and the cache's place")
+    commands.add_parser("check", help="compare every kernel with NumPy on this CPU")
+    warming = commands.add_parser("warmup", help="compile common kernels into the disk cache")
+    warming.add_argument("dtypes", nargs="*", default=["float32"], help="default: float32")
+    caching = commands.add_parser("cache", help="'cache clear' removes all compiled kernels")
+    caching.add_argument("action", choices=["clear"])
+    arguments = parser.parse_args()
+    if arguments.command == "warmup":
+        _warmup(arguments.dtypes, warming)
+    else:
+        {"info": _info, "check": _check, "cache": _clear_cache}[arguments.command]()
 
 
 if __name__ == "__main__":

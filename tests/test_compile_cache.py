@@ -1,6 +1,8 @@
 """The disk cache of compiled kernels, and the commands that fill and describe it."""
 
+import os
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -107,6 +109,38 @@ def test_a_warmup_on_one_cpu_serves_common_calls_on_many(tmp_path):
         print(compiles(train), bool(numba.threading_layer()))
     """
     assert run(COUNTING, program, NUMBA_CACHE_DIR=tmp_path, NUMBA_NUM_THREADS=3) == "False True"
+
+
+def plant(folder, days_ago=0):
+    folder.mkdir()
+    (folder / "entry.bin").touch()
+    os.utime(folder, (time.time() - days_ago * 86400,) * 2)
+    return folder
+
+
+@pytest.mark.parametrize(("ages", "spared"), [([1, 2, 3, 4, 5, 6], 4), ([29, 31], 1)])
+def test_the_folders_of_other_versions_do_not_pile_up(ages, spared, tmp_path):
+    others = [plant(tmp_path / f"fracpool-{age:016x}", age) for age in ages]
+    foreign = plant(tmp_path / "fracpool-notes", 99)
+    run(DRAW, NUMBA_CACHE_DIR=tmp_path)
+    assert [folder for folder in others if folder.exists()] == others[:spared]
+    assert entries(foreign)
+
+
+def test_clear_removes_our_entries_and_no_others(tmp_path):
+    run(DRAW, NUMBA_CACHE_DIR=tmp_path)
+    plant(tmp_path / f"fracpool-{0:016x}")
+    foreign = plant(tmp_path / "fracpool-notes")
+    output = finish(start("-m", "fracpool", "cache", "clear", NUMBA_CACHE_DIR=tmp_path))
+    assert output == "removed 2 kernels"
+    assert entries(tmp_path) == [foreign / "entry.bin"]
+
+
+def test_a_clone_without_symlinks_runs_from_its_root(install, tmp_path):
+    (link := tmp_path / "fracpool/kernels").rename(tmp_path / "kernels")
+    link.write_text("../kernels")
+    program = "draw(); print(fp.kernels.__file__)"
+    assert Path(run(COUNTING, program, **install)) == tmp_path / "kernels/__init__.py"
 
 
 def test_warmup_refuses_an_unknown_dtype():

@@ -10,8 +10,10 @@ import functools
 import hashlib
 import os
 import pickle
+import shutil
 import sys
 import tempfile
+import time
 import uuid
 from pathlib import Path
 from typing import Any
@@ -26,6 +28,8 @@ from ..target import VECTOR_BYTES
 
 _ROOT = Path(__file__).resolve().parents[1]
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+# Environments may share a cache, so a new folder spares this many others, if they are this recent.
+SPARED_FOLDERS, SPARED_SECONDS = 4, 30 * 24 * 3600
 
 
 def digest(data: bytes) -> str:
@@ -49,7 +53,8 @@ def folders() -> tuple[Path, ...]:
     """Where entries are looked for. New ones go to the first that takes them."""
     if not _SOURCES:  # a frozen program: an upgrade could not be told from the same version
         return ()
-    name = f"fracpool-{_SOURCES}"
+    versions = sys.implementation.cache_tag, *(m.__version__ for m in (np, numba, llvmlite))
+    name = f"fracpool-{digest(repr((_SOURCES, versions)).encode())[:16]}"
     if config.CACHE_DIR:
         return (Path(config.CACHE_DIR, name),)
     user = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
@@ -57,18 +62,44 @@ def folders() -> tuple[Path, ...]:
     return tuple(root / name for root in roots if root.is_absolute())
 
 
+def _all_versions(folder: Path) -> list[Path]:
+    return list(folder.parent.glob("fracpool-" + "[0-9a-f]" * 16))
+
+
+def clear() -> int:
+    """Remove the entries of all versions, and tell how many there were."""
+    count = 0
+    for folder in folders():
+        for version in _all_versions(folder):
+            count += len(list(version.glob("*.bin")))
+            shutil.rmtree(version)
+    return count
+
+
+def _make(folder: Path) -> None:
+    """Make a folder if it is new, and then remove those of older versions."""
+    if folder.is_dir():
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    with contextlib.suppress(OSError):  # another process is at it too
+        others = [(path.stat().st_mtime, path) for path in _all_versions(folder) if path != folder]
+        for rank, (written, other) in enumerate(sorted(others, reverse=True)):
+            if rank >= SPARED_FOLDERS or written < time.time() - SPARED_SECONDS:
+                shutil.rmtree(other, ignore_errors=True)
+
+
 def writable_folder() -> Path | None:
     """The folder that takes new entries, found by trying."""
     for folder in folders():
         with contextlib.suppress(OSError):
-            folder.mkdir(parents=True, exist_ok=True)
+            _make(folder)
             tempfile.TemporaryFile(dir=folder).close()
             return folder
     return None
 
 
 def _write(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
+    _make(path.parent)
     draft = path.with_suffix(f".{uuid.uuid4().hex}")
     try:
         draft.write_bytes(content)
@@ -78,10 +109,9 @@ def _write(path: Path, content: bytes) -> None:
 
 
 def _paths(key: str) -> list[Path]:
-    versions = sys.implementation.cache_tag, *(m.__version__ for m in (np, numba, llvmlite))
     machine = cpu_target.target_context.codegen().magic_tuple(), VECTOR_BYTES
     options = config.BOUNDSCHECK, int(config.OPT), config.DEBUGINFO_DEFAULT
-    name = digest(repr((key, versions, machine, options)).encode())
+    name = digest(repr((key, machine, options)).encode())
     return [folder / f"{name}.bin" for folder in folders()]
 
 
