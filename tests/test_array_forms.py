@@ -1,5 +1,6 @@
 """However an array is stored, it gives the result of its plain copy."""
 
+import ctypes
 import itertools
 import tracemalloc
 
@@ -156,3 +157,63 @@ def test_repeated_calls_keep_the_memory_orders_of_one_shape_apart(rng):
     forms = [x, planar, np.asfortranarray(x), x.repeat(2, 2)[:, :, ::2], x.astype(">f4")]
     for form in forms * 3:
         np.testing.assert_array_equal(fp.max_pool(form, 2), expected, strict=True)
+
+
+class Shape:
+    """Like TensorFlow's, which is no `Sequence` and no array."""
+
+    def __init__(self, *sizes):
+        self.sizes = sizes
+
+    def __len__(self):
+        return len(self.sizes)
+
+    def __getitem__(self, index):
+        return self.sizes[index]
+
+
+@pytest.mark.parametrize("form", [Shape, lambda *sizes: (ctypes.c_int * len(sizes))(*sizes)])
+def test_any_sequence_of_integers_is_a_size(form, arrays):
+    x, grad, _ = arrays
+    pairs = [
+        (
+            fp.max_pool(x, form(3, 2), form(2, 1), form(1, 0)),
+            fp.max_pool(x, (3, 2), (2, 1), (1, 0)),
+        ),
+        (fp.adaptive_avg_pool(x, form(3, 4)), fp.adaptive_avg_pool(x, (3, 4))),
+        (fp.avg_pool_grad(form(*SHAPE), grad, 3, 2), fp.avg_pool_grad(SHAPE, grad, 3, 2)),
+        (fp.compat.tf.nn.max_pool2d(x, form(3, 3), 2, "VALID"), fp.max_pool(x, 3, 2)),
+        (fp.compat.torch.max_pool2d(x, form(3, 1)), fp.compat.torch.max_pool2d(x, (3, 1))),
+        (
+            fp.fractional_max_pool(x, sequences=[form(*cells) for cells in CELLS])[0],
+            fp.fractional_max_pool(x, sequences=CELLS)[0],
+        ),
+    ]
+    for result, expected in pairs:
+        np.testing.assert_array_equal(result, expected, strict=True)
+    with pytest.raises(TypeError, match="ksize must hold integers, got None"):
+        fp.max_pool(x, Shape(2, None))
+
+
+@pytest.mark.parametrize("kind", [float, np.float32, np.float64])
+def test_the_sign_of_an_earlier_nodata_leaves_no_trace(kind):
+    for nodata in [0.0, -0.0] * 3:
+        result = fp.avg_pool([0.0, 0.0, 1, 3], 2, nodata=kind(nodata))
+        assert np.signbit(result).tolist() == [np.signbit(nodata), False]
+
+
+def test_the_metadata_of_an_earlier_dtype_leaves_no_trace():
+    fp.max_pool(np.ones(7, np.dtype("f8", metadata={"enum": 1})), 7, 5)
+    assert fp.max_pool(np.ones(7), 7, 5).dtype.metadata is None
+
+
+def test_an_integer_like_option_is_read_on_every_call():
+    class Counter:
+        value = 1
+
+        def __index__(self):
+            return self.value
+
+    divisor = Counter()
+    for divisor.value in 1, 2:
+        assert fp.avg_pool([4.0, 4.0], 2, divisor=divisor).tolist() == [8 / divisor.value]

@@ -129,3 +129,22 @@ def test_a_window_that_just_misses_gives_nothing():
 def test_errors_name_the_argument(error, word, call):
     with pytest.raises(error, match=word):
         call()
+
+
+def test_integer_gradients_do_not_wrap():
+    x = np.array([1, 9, 2], "int32").reshape(1, 1, 3, 1)
+    window, cells = ([1, 1, 2, 1], [1] * 4, "VALID"), ([0, 1], [0, 1, 3], True)
+    calls = [
+        lambda g: ops.MaxPoolGrad(x, g, g, *window),
+        lambda g: ops.MaxPoolGradWithArgmax(x, g, np.ones(g.shape, int), *window),
+        lambda g: ops.FractionalMaxPoolGrad(x, g, g, *cells),
+    ]
+    for call in calls:
+        assert call(np.full((1, 1, 2, 1), -(2**30), "int32")).min() == -(2**31)
+        with pytest.raises(ValueError, match="adds up to 2147483648"):
+            call(np.full((1, 1, 2, 1), 2**30, "int32"))
+
+
+def test_a_huge_seed_is_not_zero():
+    with pytest.raises(ValueError, match="must be 0 unless deterministic"):
+        ops.FractionalMaxPool(np.ones((1, 3, 3, 1)), [1] * 4, seed=2**64)

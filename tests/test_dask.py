@@ -1,4 +1,5 @@
 import itertools
+import os
 import pickle
 import subprocess
 import sys
@@ -291,3 +292,10 @@ def test_the_pyramid_example(tmp_path):
 def test_an_adaptive_output_may_be_larger_than_memory():
     x = da.zeros((10**6, 10**6), chunks=10**5)
     assert fp.adaptive_avg_pool(x, 500_000).shape == (500_000, 500_000)
+
+
+@pytest.mark.parametrize("library", ["dask.array", "dask_array"])
+def test_arrays_that_are_expressions(library):
+    planning = {"DASK_ARRAY__QUERY_PLANNING": str(library == "dask.array")}
+    command = [sys.executable, Path(__file__).with_name("dask_backends.py"), library]
+    subprocess.run(command, check=True, env=os.environ | planning, timeout=300)

@@ -105,3 +105,30 @@ def test_half_gradients_overflow_without_a_warning():
     grad = np.full(2, 6e4, "float16")
     assert fp.max_pool_grad_from_indices((2,), grad, [0, 0]).tolist() == [np.inf, 0]
     assert fp.max_pool_grad([0.0, 1.0, 0.0], grad, 2, 1).tolist() == [0, np.inf, 0]
+
+
+INTEGER_GRADIENTS = {
+    "max": lambda g, **o: fp.max_pool_grad([1, 9, 2], g, 2, 1, **o),
+    "indices": lambda g, **o: fp.max_pool_grad_from_indices((3,), g, [1, 1], **o),
+    "cells": lambda g, **o: fp.fractional_max_pool_grad(
+        [1, 9, 2], g, [0, 1, 3], overlapping=True, **o
+    ),
+}
+
+
+@pytest.mark.parametrize("gradient", INTEGER_GRADIENTS.values(), ids=INTEGER_GRADIENTS)
+@pytest.mark.parametrize(
+    ("dtype", "end"), [("int64", 2**63 - 1), ("int64", -(2**63)), ("uint64", 2**64 - 1)]
+)
+def test_an_integer_gradient_reaches_the_end_of_its_dtype_and_never_wraps(gradient, dtype, end):
+    half, out = end // 2, np.full(3, 7, dtype)
+    assert gradient(np.array([half, end - half], dtype)).tolist() == [0, end, 0]
+    for second in end - half + (1 if end > 0 else -1), end:
+        with pytest.raises(ValueError, match=f"grad adds up to more than {dtype}"):
+            gradient(np.array([half, second], dtype), out=out)
+    assert out.tolist() == [7] * 3
+
+
+def test_integer_gradients_may_cancel():
+    grad = np.array([2**63 - 1, 2**63 - 1, 1 - 2**63, -5])
+    assert fp.max_pool_grad_from_indices((1,), grad, [0] * 4).tolist() == [2**63 - 6]

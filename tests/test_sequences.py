@@ -68,3 +68,11 @@ def test_overlapping_cells_stop_at_the_end_of_the_axis():
 
     assert mean([20, 5, 16, 3, 7]) == [41 / 3, 26 / 3]
     assert mean([20, 5, 16, 3]) == [41 / 3, 19 / 2]
+
+
+@pytest.mark.parametrize("seed", [2**64, -(2**64), -1, 10**40, np.uint64(2**64 - 1)])
+@pytest.mark.parametrize("name", ["seed", "seed2"])
+def test_any_integer_seeds(name, seed):
+    drawn = [fp.pooling_sequences(90, 61, **{name: seed})[0].tolist() for _ in range(2)]
+    pooled = fp.fractional_max_pool(np.ones(90), output_size=61, **{name: seed})[1]
+    assert drawn[0] == drawn[1] == pooled.tolist()

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .._containers.foreign import has_astropy_mask
 from .._containers.masks import Array, is_masked
 from .._model.geometry import Shape
 from .._model.operations import native
@@ -22,6 +23,8 @@ def _overlaps(a: Array, b: Array) -> bool:
 def check_out(out: Any, shape: Shape, dtype: np.dtype[Any], **inputs: Array) -> None:
     if not isinstance(out, np.ndarray):
         raise TypeError(f"out must be a NumPy array, got {shown(out)}")
+    if type(out) is not np.ndarray and has_astropy_mask(out):
+        raise TypeError("out has a mask that is not numpy.ma's; pass a plain or a masked array")
     if out.shape != shape:
         raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}")
     if native(out.dtype) != dtype:

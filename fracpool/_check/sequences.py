@@ -11,7 +11,7 @@ from .._model.geometry import Boundaries, Geometry, Shape
 from .._model.windows import Cells, Ints, Windows
 from ..kernels.runtime.launch import invoke
 from ..kernels.shape.sequences import cell_lengths, fill_sequence
-from .arrays import as_array
+from .arrays import as_plain
 from .layout import Layout
 from .memory import check_fits
 from .values import entries, integer, is_sequence, real, shown
@@ -97,7 +97,7 @@ def pack(sequences: list[Ints]) -> Boundaries:
 
 def _packed(given: Any) -> bytes:
     """A copy, since kernels trust the boundaries and another thread might change the caller's."""
-    sequence = given if type(given) is np.ndarray else np.asarray(as_array("sequences", given))
+    sequence = given if type(given) is np.ndarray else as_plain("sequences", given)
     if sequence.ndim != 1 or sequence.size < 2:
         raise ValueError(f"sequences must each list at least 2 boundaries, got {shown(given)}")
     if sequence.dtype is not _INT64 and sequence.dtype.kind not in "iu":

@@ -2,13 +2,18 @@
 
 import enum
 import functools
+import itertools
+import math
 import numbers
 import operator
 import reprlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence, Sized
 from typing import Any, TypeVar, cast
 
 import numpy as np
+
+from .._containers.foreign import hides_elements, read
+from .._containers.masks import is_masked
 
 # Windows, strides, dilations and paddings stay below this, so their products fit in 64 bits.
 LIMIT = 2**31
@@ -34,7 +39,11 @@ def is_sequence(value: Any) -> bool:
         return False
     if isinstance(value, Sequence):
         return not isinstance(value, (str, bytes, bytearray))
-    return hasattr(type(value), "__array__") and len(getattr(value, "shape", ())) > 0
+    if hasattr(type(value), "__array__") and hasattr(value, "shape"):
+        return len(value.shape) > 0
+    # Such as TensorFlow's shapes, which are not registered as sequences.
+    is_indexed = hasattr(type(value), "__getitem__") and isinstance(value, Sized)
+    return is_indexed and not isinstance(value, (Mapping, np.dtype, enum.Enum))
 
 
 def integer(name: str, value: Any, lowest: int | None = 1, limit: int | None = LIMIT) -> int:
@@ -42,7 +51,7 @@ def integer(name: str, value: Any, lowest: int | None = 1, limit: int | None = L
         number = None if isinstance(value, (bool, np.bool_)) else operator.index(value)
     except TypeError:
         number = None
-    if number is None:
+    if number is None or (isinstance(value, np.ndarray) and hides_elements(value)):
         raise TypeError(f"{name} must hold integers, got {shown(value)}")
     if lowest is not None and number < lowest:
         raise ValueError(f"{name} must be at least {lowest}, got {shown(number)}")
@@ -53,9 +62,14 @@ def integer(name: str, value: Any, lowest: int | None = 1, limit: int | None = L
 
 def _readable(name: str, value: Any) -> Any:
     try:
-        return np.asarray(value)
+        if not (isinstance(value, memoryview) or hasattr(type(value), "__array__")):
+            return list(itertools.islice(value, MOST_AXES + 1))
+        array = value if type(value) is np.ndarray else read(value)
     except Exception as error:  # whatever a foreign array raises
         raise TypeError(f"{name} cannot be read as numbers: {error}") from error
+    if is_masked(array):
+        raise TypeError(f"{name} must hold numbers, got a masked value")
+    return array
 
 
 def entries(name: str, value: Any) -> Any:
@@ -97,9 +111,7 @@ def shape_of(name: str, value: Any) -> tuple[int, ...]:
 def real(name: str, value: Any) -> float:
     if type(value) is float:
         return value
-    if hasattr(value, "__array__") and getattr(value, "shape", None) == ():
-        if isinstance(value, np.ndarray) and np.ma.is_masked(value):
-            raise TypeError(f"{name} must be a real number, got a masked value")
+    if hasattr(type(value), "__array__") and getattr(value, "shape", None) == ():
         value = _readable(name, value).item()
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a real number, got {shown(value)}")
@@ -117,21 +129,47 @@ def flag(name: str, value: Any) -> bool:
     raise TypeError(f"{name} must be True or False, got {shown(value)}")
 
 
-def _is_mutable_array(value: Any) -> bool:
-    return hasattr(type(value), "__array__") and not isinstance(value, np.generic)
+def _may_change(value: Any) -> bool:
+    kind = type(value)
+    is_numeric = hasattr(kind, "__array__") or hasattr(kind, "__index__")
+    return is_numeric and not isinstance(value, (int, np.generic))
 
 
-def typed_cache(function: Callable[..., _Result]) -> Callable[..., _Result]:
+class _Zero(float):
+    pass
+
+
+class _NegativeZero(_Zero):
+    pass
+
+
+_ZEROS = {1.0: _Zero(0.0), -1.0: _NegativeZero(-0.0)}
+
+
+def _is_float_zero(value: Any) -> bool:
+    is_float = isinstance(value, float) or (
+        isinstance(value, np.generic) and value.dtype.name.startswith(("float", "bfloat"))
+    )
+    return is_float and value == 0 and not isinstance(value, _Zero)
+
+
+def signed_zeros(options: tuple[Any, ...]) -> list[Any]:
+    """The same options, with 0.0 and -0.0 as two types, which a `typed_cache` keeps apart."""
+    return [_ZEROS[math.copysign(1, v)] if not v and _is_float_zero(v) else v for v in options]
+
+
+def typed_cache(function: Callable[..., _Result]) -> Callable[..., _Result | None]:
     """Cache a function, keeping 2, 2.0 and True apart. It raises if an argument cannot be a key.
 
     Members of tuples are not kept apart, so pass sequences through `integers` first.
+    0.0 and -0.0 are one key too, for which it gives None: ask again with `signed_zeros`.
     """
 
     @functools.lru_cache(maxsize=REMEMBERED, typed=True)
-    def cached(*args: Any) -> _Result:
-        if any(map(_is_mutable_array, args)):
+    def cached(*args: Any) -> _Result | None:
+        if any(map(_may_change, args)):
             raise TypeError("a tensor hashes by identity, but its value may change")
-        return function(*args)
+        return None if any(map(_is_float_zero, args)) else function(*args)
 
     return cached
 
@@ -145,7 +183,7 @@ def remembered(function: _Function) -> _Function:
 
     def lookup(shape: tuple[int, ...], *options: Any) -> Any:
         try:
-            return cached(len(shape), *options)
+            return cached(len(shape), *options) or cached(len(shape), *signed_zeros(options))
         except (TypeError, ValueError):
             pass  # perhaps only that an argument cannot be hashed: let the checks name it
         return function(shape, *options)

@@ -7,8 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from dask.array import Array as DaskArray
-from dask.array.utils import meta_from_array
+from dask.array.core import Array as DaskArray
 from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 
@@ -17,7 +16,9 @@ from .._check.memory import allocate
 from .._model.geometry import Geometry
 from .._model.operations import Reduction
 from .._model.windows import Cells, Regular, Windows, ceil_div
-from .masks import Array, is_masked
+from .dask_expressions import map_neighbours, without_empty_chunks
+from .foreign import has_astropy_mask
+from .masks import Array, is_masked, masked_like
 
 # Pools an array in memory. It must be one that can be pickled.
 Pool = Callable[[Array, Geometry, Reduction], Array]
@@ -121,7 +122,7 @@ def _gather(cuts: tuple[_Cut, ...], chunks: Sequence[Any], dtype: np.dtype[Any])
     shape = tuple(cut.size for cut in cuts)
     block = allocate(shape, dtype, "the input of one task")
     if any(map(is_masked, parts)):
-        block = np.ma.MaskedArray(block, np.zeros(shape, bool))
+        block = masked_like(parts, block, np.zeros(shape, bool))
     for part, pieces in zip(parts, places, strict=True):
         block[tuple(piece.target for piece in pieces)] = part
     return block
@@ -134,14 +135,27 @@ def _pool_chunks(
     return pool(block, Geometry.of(block.shape, [cut.windows for cut in cuts]), r)
 
 
-def pool_lazily(x: DaskArray, geometry: Geometry, r: Reduction, pool: Pool) -> DaskArray:
-    """The Dask array of what `pool` would give for the whole of `x`."""
-    axes = [_cut_axis(*axis) for axis in zip(geometry.windows, x.chunks, strict=True)]
-    token = tokenize(x.name, x.chunks, repr(r), *map(_fingerprint, geometry.windows))
-    name = f"{r.operation.name}_pool-{token}"
+def _meta(x: Any, dtype: np.dtype[Any]) -> Array:
+    """An empty chunk of the result."""
+    like, empty = x._meta, np.empty((0,) * x.ndim, dtype)
+    is_carrier = is_masked(like) or has_astropy_mask(like)
+    return masked_like([like], empty, empty.astype(bool)) if is_carrier else empty
 
-    source, dtype, tasks = x.name, x.dtype, dict[Any, Any]()
+
+def pool_lazily(x: Any, geometry: Geometry, r: Reduction, pool: Pool) -> Any:
+    """The Dask array of what `pool` would give for the whole of `x`."""
+    has_graph = isinstance(x, DaskArray)
+    x = x if has_graph else without_empty_chunks(x)
+    axes = [_cut_axis(*axis) for axis in zip(geometry.windows, x.chunks, strict=True)]
     reads = [[[piece.chunk for piece in cut.pieces] for cut in axis] for axis in axes]
+    chunks = tuple(tuple(cut.outputs for cut in axis) for axis in axes)
+    label, meta = f"{r.operation.name}_pool", _meta(x, r.dtype)
+    task = functools.partial(_pool_chunks, pool, r, x.dtype)
+    if not has_graph:
+        return map_neighbours(task, x, axes, reads, label, chunks, meta)
+
+    token = tokenize(x.name, x.chunks, repr(r), *map(_fingerprint, geometry.windows))
+    source, name, tasks = x.name, f"{label}-{token}", dict[Any, Any]()
     for key, cuts, indices in zip(
         itertools.product([name], *(range(len(axis)) for axis in axes)),
         itertools.product(*axes),
@@ -149,9 +163,6 @@ def pool_lazily(x: DaskArray, geometry: Geometry, r: Reduction, pool: Pool) -> D
         strict=True,
     ):
         # Bound here, or Dask would search the tuples for keys.
-        task = functools.partial(_pool_chunks, pool, r, dtype, cuts)
-        tasks[key] = (task, *itertools.product([source], *indices))
-
-    graph = HighLevelGraph.from_collections(name, tasks, dependencies=[x])  # type: ignore[list-item]
-    chunks = tuple(tuple(cut.outputs for cut in axis) for axis in axes)
-    return DaskArray(graph, name, chunks, meta=meta_from_array(x, dtype=r.dtype))
+        tasks[key] = (functools.partial(task, cuts), *itertools.product([source], *indices))
+    graph = HighLevelGraph.from_collections(name, tasks, dependencies=[x])
+    return DaskArray(graph, name, chunks, meta=meta)

@@ -9,7 +9,8 @@ from ..kernels.reduce.reducer import Missing
 
 
 def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    return dtype if dtype.isnative else dtype.newbyteorder("=")
+    """Without metadata too: dtypes compare equal despite it, so caches would pass it on."""
+    return dtype if dtype.isnative and not dtype.metadata else np.dtype(dtype.type)
 
 
 def _holds_integers(dtype: np.dtype[Any]) -> bool:

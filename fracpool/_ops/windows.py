@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from .._check.reduction import Describe
-from .._check.values import remembered, typed_cache
+from .._check.values import remembered, signed_zeros, typed_cache
 from .._check.windows import RegularRule, hashable_window, transposed_rule
 from .._model.geometry import Shape
 from .._run.pooling import Pooling
@@ -35,7 +35,8 @@ def regular_pooling(shape: Shape, window: Window, describe: Describe, *options: 
     if not (plain and type(window[1]) in _PLAIN and type(window[2]) in _PLAIN):
         window = hashable_window(*window[:4]) + window[4:]
     try:
-        return _checked_before(*(len(shape), describe) + window + options)  # noqa: RUF005
+        key = (len(shape), describe) + window + options  # noqa: RUF005
+        return _checked_before(*key) or _checked_before(*signed_zeros(key))  # type: ignore[return-value]
     except (TypeError, ValueError):
         pass  # perhaps only that an argument cannot be hashed: let the checks name it
     return _checked(shape, describe, *window, *options)

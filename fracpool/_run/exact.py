@@ -90,7 +90,7 @@ def reduce_exactly(x: Array, geometry: Geometry, r: Reduction, out: Any, pool: P
             mask[target] = empty
     if out is not None and not explaining():
         np.asarray(out)[...] = result.transpose(undo)
-    return with_mask(result.transpose(undo), None if mask is None else mask.transpose(undo), out)
+    return with_mask(result.transpose(undo), None if mask is None else mask.transpose(undo), out, x)
 
 
 def _fill(x: Array, geometry: Geometry, r: Reduction, result: Array, pool: Pool) -> Array | None:

@@ -17,7 +17,7 @@ from .._plan.scatter import Sending
 from .._plan.strides import Strided
 from .prepared import prepared
 from .scatter import Sender, converted, sharing_threads, summable
-from .spreading import Sums, strides_to_sum_in
+from .spreading import Sums, check_no_wrap, strides_to_sum_in
 
 _INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
 
@@ -131,4 +131,8 @@ def send_to_indices(
     """Add or assign `values` at per-plane `indices` in zeros of `shape`."""
     indices = as_array("indices", indices)
     unpooling = _unpooling(values.shape, values.dtype, indices.dtype, data_format, adds)
+    if adds and values.dtype.kind in "iu":
+        wide = Sum().result_dtype(values.dtype)
+        widely = _unpooling(values.shape, wide, indices.dtype, data_format, adds)
+        check_no_wrap(values, lambda grad: widely.run(grad, indices, shape, None))
     return unpooling.run(values, indices, shape, out)

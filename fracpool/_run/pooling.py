@@ -103,8 +103,8 @@ class Pooling:
         if not result.dtype.isnative and not explaining():
             result.byteswap(inplace=True)
         if second is None or not r.indices:
-            return with_mask(result, second, out)
-        return with_mask(result, None if mask is None else second < 0, out), second
+            return with_mask(result, second, out, x)
+        return with_mask(result, None if mask is None else second < 0, out, x), second
 
     def _run_lazily(self, x: Any, out: Any, geometry: Geometry) -> Any:
         if self.reduction.indices or out is not None:

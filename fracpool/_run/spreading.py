@@ -1,5 +1,6 @@
 """What the gradients of a maximum share: a result that is summed in the order of their source."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,21 @@ from .scatter import converted
 def strides_to_sum_in(out: Any, working: np.dtype[Any]) -> Shape | None:
     """Those of `out`, if there is one and it has the dtype that sums are made in."""
     return out.strides if out is not None and out.itemsize == working.itemsize else None
+
+
+def check_no_wrap(grad: Array, send: Callable[[Array], Array]) -> None:
+    """Refuse integers whose sums, as `send` makes them, would wrap round in 64 bits."""
+    if grad.size << 8 * grad.itemsize < 2**63 or explaining():
+        return
+    if max(-int(grad.min()), int(grad.max())) * grad.size < 2**63:
+        return
+    # The sums of the upper halves cannot wrap, and tell those of the whole within their count.
+    wide = grad.astype(np.uint64 if grad.dtype.kind == "u" else np.int64)
+    sums, upper = send(wide), send(wide >> 32)
+    if (abs((sums >> 32).astype(np.int64) - upper.astype(np.int64)) >= 2**31).any():
+        raise ValueError(
+            f"grad adds up to more than {sums.dtype} can hold at one element; pass it as floats"
+        )
 
 
 class Sums(NamedTuple):

@@ -22,7 +22,7 @@ from .call import Call, Layouts, prepare
 from .pooling import Rule
 from .prepared import prepared
 from .scatter import Sender, converted, sharing_threads, summable
-from .spreading import Sums, strides_to_sum_in
+from .spreading import Sums, check_no_wrap, strides_to_sum_in
 
 # Winners per thread between finding them and using them: they should still be in its cache.
 SLAB_WINNERS = 1 << 16
@@ -124,7 +124,14 @@ def _prepare(
 def send_to_winners(
     x: Array, grad: Any, rule: Rule, out: Any, given: Any = None, boundaries: Boundaries = ()
 ) -> Array:
-    grad, (data, mask) = as_gradient(grad), split_mask(x)
+    grad = as_gradient(grad)
+    if grad.dtype.kind in "iu":
+        check_no_wrap(grad, lambda grad: _send(x, grad, rule, None, given, boundaries))
+    return _send(x, grad, rule, out, given, boundaries)
+
+
+def _send(x: Array, grad: Array, rule: Rule, out: Any, given: Any, boundaries: Boundaries) -> Array:
+    data, mask = split_mask(x)
     dtype, working = _dtypes(grad.dtype)
     if out is not None:
         check_out(out, data.shape, dtype, x=data, grad=grad)

@@ -10,12 +10,13 @@ import numpy as np
 
 from .._bridge.pool import Shape
 from .._check.values import integers, shown
+from .._containers.foreign import hides_elements
 
 _DEFAULT_FORMATS = {1: "W", 2: "HW", 4: "NHWC", 5: "NDHWC"}
 
 
 def as_array(x: Any) -> jax.Array:
-    if isinstance(x, np.ma.MaskedArray):
+    if isinstance(x, np.ma.MaskedArray) or (not isinstance(x, jax.Array) and hides_elements(x)):
         raise TypeError("x has a mask, which a JAX array cannot hold; fill it and give nodata")
     try:
         array = jnp.asarray(x)

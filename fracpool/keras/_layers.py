@@ -43,7 +43,8 @@ class _FractionalPooling2D(keras.layers.Layer):
         if self.data_format not in list(_FORMATS):
             raise ValueError(f"data_format must be in {list(_FORMATS)}, got {shown(data_format)}")
         # Keras's own layers take their seeds from `random`, which `set_random_seed` sets.
-        self.seed = random.randrange(2**31) if seed is None else integer("seed", seed, 0)
+        given = random.randrange(2**31) if seed is None else integer("seed", seed, None, None)
+        self.seed = given % 2**31
         if not self.deterministic:
             self.seed_generator = keras.random.SeedGenerator(self.seed)
         self.input_spec = keras.InputSpec(ndim=4)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 import tensorflow as tf
 
+from .._containers.foreign import hides_elements
 from .._types import Array
 from ._placement import HOST
 
@@ -26,7 +27,9 @@ def tensors(**operands: Any) -> list[tf.Tensor]:
     dtype = next((value.dtype for value in operands.values() if tf.is_tensor(value)), None)
     converted = []
     for name, value in operands.items():
-        if isinstance(value, np.ma.MaskedArray):
+        if isinstance(value, np.ma.MaskedArray) or (
+            not tf.is_tensor(value) and hides_elements(value)
+        ):
             raise TypeError(f"{name} has a mask, which a tensor cannot hold; fill it first")
         try:
             converted.append(tf.convert_to_tensor(value, dtype))

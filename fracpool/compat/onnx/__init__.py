@@ -10,7 +10,7 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._check.arrays import as_array
+from ..._check.arrays import as_plain
 from ..._check.reduction import Describe, maximum, mean, norm
 from ..._check.values import flag, integer
 from ..._model.geometry import Shape
@@ -260,7 +260,7 @@ def MaxUnpool(
     >>> fp.compat.onnx.MaxUnpool([[[5.0, 7.0]]], [[[1, 2]]], kernel_shape=[2], strides=[2])
     array([[[0., 5., 7., 0.]]])
     """
-    x, indices = tensor(X), np.asarray(as_array("I", I))
+    x, indices = tensor(X), as_plain("I", I)
     shape = _unpooled_shape(x, kernel_shape, strides, pads, output_shape)
     if indices.dtype.kind not in "iu":
         raise TypeError(f"I must hold integers, not {indices.dtype}")

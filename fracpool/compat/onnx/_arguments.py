@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._check.arrays import as_array
+from ..._check.arrays import as_plain
 from ..._check.layout import Layout
 from ..._check.options import PoolingConvention, count_windows
 from ..._check.reduction import Describe, dtype_name
@@ -22,7 +22,7 @@ _AUTO_PADS = {"NOTSET": "", "VALID": "VALID", "SAME_UPPER": "SAME", "SAME_LOWER"
 
 
 def tensor(value: Any, dtypes: tuple[str, ...] = FLOATS) -> Array:
-    x = value if type(value) is np.ndarray else np.asarray(as_array("X", value))
+    x = value if type(value) is np.ndarray else as_plain("X", value)
     if dtype_name("X", x.dtype) not in dtypes:
         raise TypeError(f"X has dtype {x.dtype}, but this op takes {', '.join(dtypes)}")
     if x.ndim < 3:

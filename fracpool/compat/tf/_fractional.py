@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from ..._check.layout import Layout
 from ..._check.reduction import mean_gradient, total
-from ..._check.sequences import cell_geometry, checked, seeds_of
-from ..._check.values import flag, is_sequence, shown
+from ..._check.sequences import cell_geometry, checked
+from ..._check.values import flag, integer, is_sequence, shown
 from ..._model.geometry import Geometry, Shape
 from ..._model.operations import native
 from ..._ops.cells import forward_cells
@@ -21,7 +21,7 @@ from ..._ops.fractional import (
 from ..._run.pooling import pool_over
 from ..._types import Array, Indices, Ratios, Sizes
 from ._arguments import listed
-from ._tensors import check_dtype, companion, tensor
+from ._tensors import check_dtype, companion, narrowed, tensor
 
 _DTYPES = ("float32", "float64", "int32", "int64")
 
@@ -39,7 +39,8 @@ def _check_forward(x: Array, pooling_ratio: Any, deterministic: Any, seed: Any, 
         raise ValueError(f"pooling_ratio must be [1, rh, rw, 1], got {shown(pooling_ratio)}")
     if not x.size:
         raise ValueError(f"value must be at least 1 long on every axis, got shape {x.shape}")
-    if not flag("deterministic", deterministic) and any(seeds_of(seed, seed2, True)):
+    seeds = integer("seed", seed, None, None), integer("seed2", seed2, None, None)
+    if not flag("deterministic", deterministic) and any(seeds):
         raise ValueError(f"seed {seed} and seed2 {seed2} must be 0 unless deterministic is True")
 
 
@@ -151,7 +152,7 @@ def FractionalAvgPoolGrad(
     geometry, sizes = _cells(shape, (rows, columns), overlapping)
     shares = grad / sizes
     spread = pool_over(shares, geometry, mean_gradient(shares.dtype, 1))
-    return spread.astype(native(grad.dtype))
+    return narrowed("out_backprop", spread, grad.dtype)
 
 
 def FractionalMaxPoolGrad(
@@ -179,4 +180,4 @@ def FractionalMaxPoolGrad(
     companion("orig_output", orig_output, shape, x.dtype)
     grad = companion("out_backprop", out_backprop, shape, x.dtype)
     sent = fractional_max_pool_grad(x, grad, rows, columns, overlapping=overlapping)
-    return sent.astype(native(x.dtype), copy=False)
+    return narrowed("out_backprop", sent, x.dtype)

@@ -16,7 +16,7 @@ from ..._run.pooling import Pooling
 from ..._run.winners import send_to_winners
 from ..._types import Array, Sizes
 from ._arguments import listed, named_padding, raw_padding, window_pooling
-from ._tensors import check_dtype, companion, tensor
+from ._tensors import check_dtype, companion, narrowed, tensor
 
 
 def _window(ksize: Any, strides: Any) -> tuple[Shape, Shape]:
@@ -175,7 +175,7 @@ def MaxPoolGrad(
     gradient = companion("grad", grad, geometry.out_shape, x.dtype)
     if not gradient.size:
         return np.zeros(x.shape, native(x.dtype))
-    return send_to_winners(x, gradient, rule, None).astype(native(x.dtype), copy=False)
+    return narrowed("grad", send_to_winners(x, gradient, rule, None), x.dtype)
 
 
 def MaxPoolGradV2(
@@ -274,7 +274,7 @@ def MaxPoolGradWithArgmax(
             f"{highest}; is include_batch_in_index that of the forward pass?"
         )
     sent = send_to_indices(gradient.reshape(images, -1), indices, (images, size), "NW", None, True)
-    return sent.reshape(x.shape).astype(native(x.dtype), copy=False)
+    return narrowed("grad", sent.reshape(x.shape), x.dtype)
 
 
 def AvgPoolGrad(

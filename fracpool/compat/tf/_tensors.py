@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._check.arrays import as_array
 from ..._check.reduction import dtype_name
-from ..._containers.masks import Array
+from ..._containers.masks import Array, is_masked
 from ..._model.geometry import Shape
 from ..._model.operations import native
 
@@ -27,12 +27,12 @@ def tensor(name: str, value: Any, rank: int | None = None) -> Array:
 
 
 def _converted(name: str, value: Any) -> Array:
-    if isinstance(value, np.ma.MaskedArray):
+    array = as_array(name, value)
+    if is_masked(array):
         raise TypeError(
             f"{name} has a mask, which TensorFlow's ops would ignore; fill it, or call the "
             "functions of fracpool itself, which leave masked elements out"
         )
-    array = np.asarray(as_array(name, value))
     if _is_watched(value):
         warnings.warn(
             f"a GradientTape is watching {name}, but fracpool.compat.tf returns arrays, through "
@@ -70,6 +70,18 @@ def _holds_python_numbers(value: Any) -> bool:
 def check_dtype(name: str, dtype: np.dtype[Any], allowed: tuple[str, ...]) -> None:
     if dtype_name(name, dtype) not in allowed:
         raise TypeError(f"{name} has dtype {dtype}, but this op takes {', '.join(allowed)}")
+
+
+def narrowed(name: str, sums: Array, dtype: np.dtype[Any]) -> Array:
+    """Summed gradients in the op's own dtype. TensorFlow would let integers wrap round."""
+    if dtype.kind in "iu" and sums.dtype != native(dtype):
+        for extreme in (sums.min(initial=0).item(), sums.max(initial=0).item()):
+            if not np.iinfo(dtype).min <= int(extreme) <= np.iinfo(dtype).max:
+                raise ValueError(
+                    f"{name} adds up to {extreme} at one element, which {dtype} cannot hold; "
+                    "use a wider dtype"
+                )
+    return sums.astype(native(dtype), copy=False)
 
 
 def companion(name: str, value: Any, shape: Shape, dtype: np.dtype[Any]) -> Array:

@@ -53,9 +53,10 @@ def _fractional_max(
 
 
 def operand(name: str, x: Any) -> Array:
-    if is_masked(x):
+    array = as_array(name, x)
+    if is_masked(array):
         raise TypeError(f"{name} is a masked array; fill it, or use fracpool's own functions")
-    return as_array(name, x)
+    return array
 
 
 def pool(layer: Layer, x: Array, with_indices: bool = False, draw: Any = None) -> Any:
