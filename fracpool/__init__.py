@@ -16,7 +16,13 @@ from ._ops.fractional import (
     fractional_max_pool_grad,
     pooling_sequences,
 )
-from ._ops.gradients import avg_pool_grad, max_pool_grad, max_pool_grad_from_indices, max_unpool
+from ._ops.gradients import (
+    avg_pool_grad,
+    lp_pool_grad,
+    max_pool_grad,
+    max_pool_grad_from_indices,
+    max_unpool,
+)
 from ._ops.regular import avg_pool, lp_pool, max_pool, min_pool, output_shape, sum_pool
 from ._ops.warmup import warmup
 from ._run.threads import get_num_threads, set_num_threads
@@ -39,6 +45,7 @@ __all__ = [
     "fractional_max_pool_grad",
     "get_num_threads",
     "lp_pool",
+    "lp_pool_grad",
     "max_pool",
     "max_pool_grad",
     "max_pool_grad_from_indices",

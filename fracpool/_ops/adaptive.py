@@ -11,6 +11,7 @@ from .._check.values import flag, integers, remembered, shape_of
 from .._check.windows import adaptive_geometry
 from .._model.geometry import Geometry, Shape
 from .._run.pooling import Pooling
+from .._run.present import spread_over_present
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -119,7 +120,12 @@ def adaptive_max_pool(
 
 
 def adaptive_avg_pool_grad(
-    input_shape: Sizes, grad: ArrayLike, *, data_format: str | None = None, out: Array | None = None
+    input_shape: Sizes,
+    grad: ArrayLike,
+    *,
+    data_format: str | None = None,
+    out: Array | None = None,
+    present: ArrayLike | None = None,
 ) -> Array:
     """Share the gradient of each window of `adaptive_avg_pool` among its elements.
 
@@ -133,6 +139,9 @@ def adaptive_avg_pool_grad(
         As in `max_pool`.
     out : ndarray, optional
         Filled and returned.
+    present : array_like of bool, optional
+        In the input's shape: the elements that the forward pass did not leave out.
+        The others get no gradient.
 
     Returns
     -------
@@ -149,4 +158,7 @@ def adaptive_avg_pool_grad(
         raise ValueError(
             f"grad has shape {array.shape}, whose rank is not that of input_shape {shape}"
         )
-    return _pooling(shape, mean_gradient, array.dtype, data_format).run(array, out, shape)
+    pooling = _pooling(shape, mean_gradient, array.dtype, data_format)
+    if present is None:
+        return pooling.run(array, out, shape)
+    return spread_over_present(pooling, array, present, out, shape)

@@ -8,6 +8,7 @@ from .._check.arrays import as_array, as_gradient, as_input
 from .._check.reduction import maximum, mean, mean_gradient
 from .._check.sequences import draw, even_gaps, seeds_of
 from .._check.values import flag, integers, shape_of
+from .._run.present import spread_over_present
 from .._run.winners import send_to_winners
 from .cells import cell_pooling, forward_cells
 
@@ -135,6 +136,7 @@ def fractional_avg_pool_grad(
     overlapping: bool = False,
     data_format: str | None = None,
     out: Array | None = None,
+    present: ArrayLike | None = None,
 ) -> Array:
     """Share each cell's gradient among its elements.
 
@@ -152,6 +154,9 @@ def fractional_avg_pool_grad(
         As in `max_pool`.
     out : ndarray, optional
         Filled and returned.
+    present : array_like of bool, optional
+        In the input's shape: the elements that the forward pass did not leave out.
+        The others get no gradient.
 
     Returns
     -------
@@ -166,7 +171,9 @@ def fractional_avg_pool_grad(
     shape, array = shape_of("input_shape", input_shape), as_gradient(grad)
     pooling, rule = cell_pooling(shape, mean_gradient, array.dtype, data_format, overlapping)
     boundaries, gaps = rule.given(shape, sequences)
-    return pooling.run(array, out, (shape, gaps), boundaries)
+    if present is None:
+        return pooling.run(array, out, (shape, gaps), boundaries)
+    return spread_over_present(pooling, array, present, out, (shape, gaps), boundaries)
 
 
 def fractional_max_pool_grad(
@@ -176,6 +183,8 @@ def fractional_max_pool_grad(
     overlapping: bool = False,
     data_format: str | None = None,
     out: Array | None = None,
+    skip_nan: bool = False,
+    nodata: float | None = None,
 ) -> Array:
     """Send each cell's gradient to the element that won it.
 
@@ -193,6 +202,8 @@ def fractional_max_pool_grad(
         As in `max_pool`.
     out : ndarray, optional
         Filled and returned.
+    skip_nan, nodata
+        As the forward pass had them. These elements, like masked ones, get no gradient.
 
     Returns
     -------
@@ -207,7 +218,7 @@ def fractional_max_pool_grad(
     array = as_array("x", x)
     _, rule = cell_pooling(array.shape, maximum, array.dtype, data_format, overlapping)
     boundaries, gaps = rule.given(array.shape, sequences)
-    return send_to_winners(array, grad, rule, out, gaps, boundaries)
+    return send_to_winners(array, grad, rule, out, gaps, boundaries, skip_nan, nodata)
 
 
 def pooling_sequences(

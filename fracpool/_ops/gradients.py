@@ -4,9 +4,11 @@ from numpy.typing import ArrayLike
 
 from .._check.arrays import as_array, as_gradient
 from .._check.options import Divisor, PoolingConvention
-from .._check.reduction import mean_gradient
-from .._check.values import shape_of
+from .._check.reduction import mean_gradient, norm
+from .._check.values import shape_of, shown
 from .._run.indices import send_to_indices
+from .._run.norm_gradient import spread_norm
+from .._run.present import spread_over_present
 from .._run.winners import send_to_winners
 from .._types import Array, Convention, DivisorLike, Padding, Sizes
 from .windows import regular_pooling, regular_rule
@@ -24,6 +26,8 @@ def max_pool_grad(
     ceil_mode: bool = False,
     data_format: str | None = None,
     out: Array | None = None,
+    skip_nan: bool = False,
+    nodata: float | None = None,
 ) -> Array:
     """Send each window's gradient to the element that won it.
 
@@ -37,6 +41,8 @@ def max_pool_grad(
         The windows, as in `max_pool`.
     out : ndarray, optional
         Filled and returned.
+    skip_nan, nodata
+        As the forward pass had them. These elements, like masked ones, get no gradient.
 
     Returns
     -------
@@ -50,7 +56,8 @@ def max_pool_grad(
     """
     array = as_array("x", x)
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format
-    return send_to_winners(array, grad, regular_rule(array.shape, window), out)
+    rule = regular_rule(array.shape, window)
+    return send_to_winners(array, grad, rule, out, None, (), skip_nan, nodata)
 
 
 def max_pool_grad_from_indices(
@@ -140,6 +147,7 @@ def avg_pool_grad(
     data_format: str | None = None,
     divisor: DivisorLike = Divisor.EXCLUDE_PADDING,
     out: Array | None = None,
+    present: ArrayLike | None = None,
 ) -> Array:
     """Share each window's gradient among its elements.
 
@@ -155,6 +163,9 @@ def avg_pool_grad(
         As in `avg_pool`.
     out : ndarray, optional
         Filled and returned.
+    present : array_like of bool, optional
+        In the input's shape: the elements that the forward pass did not leave out.
+        The others get no gradient.
 
     Returns
     -------
@@ -168,6 +179,59 @@ def avg_pool_grad(
     """
     shape, array = shape_of("input_shape", input_shape), as_gradient(grad)
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format
-    return regular_pooling(shape, window, mean_gradient, array.dtype, divisor).run(
-        array, out, shape
-    )
+    pooling = regular_pooling(shape, window, mean_gradient, array.dtype, divisor)
+    if present is None:
+        return pooling.run(array, out, shape)
+    return spread_over_present(pooling, array, present, out, shape)
+
+
+def lp_pool_grad(
+    x: ArrayLike,
+    grad: ArrayLike,
+    p: float,
+    ksize: Sizes,
+    strides: Sizes | None = None,
+    padding: Padding = "VALID",
+    *,
+    dilation: Sizes = 1,
+    convention: Convention = PoolingConvention.VALID,
+    ceil_mode: bool = False,
+    data_format: str | None = None,
+    boundary: None = None,
+    out: Array | None = None,
+) -> Array:
+    """Give each element ``grad * sign(x) * (abs(x) / norm) ** (p - 1)`` from each of its windows.
+
+    A zero or a masked element gets nothing.
+
+    Parameters
+    ----------
+    x : array_like
+        The input of the forward pass.
+    grad : array_like
+        The gradient of its output.
+    p : float
+        Positive. With infinity, the first of a window's largest magnitudes gets it all.
+    ksize, strides, padding, dilation, convention, ceil_mode, data_format
+        The windows, as in `max_pool`.
+    boundary : None, optional
+        Only forward pooling takes another.
+    out : ndarray, optional
+        Filled and returned.
+
+    Returns
+    -------
+    ndarray
+        In the dtype of a float `grad`, and otherwise float64.
+
+    Examples
+    --------
+    >>> fp.lp_pool_grad([3.0, -4.0, 0.0, 0.0], [10.0, 1.0], 2, 2)
+    array([ 6., -8.,  0.,  0.])
+    """
+    if boundary is not None:
+        raise ValueError(f"boundary is only for forward pooling, got {shown(boundary)}")
+    array = as_array("x", x)
+    window = ksize, strides, padding, dilation, convention, ceil_mode, data_format
+    pooling = regular_pooling(array.shape, window, norm, array.dtype, p)
+    return spread_norm(pooling, array, as_gradient(grad), out)

@@ -10,6 +10,7 @@ from .._check.arrays import as_gradient
 from .._check.memory import allocate
 from .._check.out import check_out
 from .._check.reduction import dtype_name, maximum
+from .._check.values import remembered
 from .._check.windows import check_gradient
 from .._containers.masks import Array, split_mask
 from .._model.geometry import Boundaries, Geometry, Shape
@@ -17,7 +18,6 @@ from .._model.operations import Reduction, Sum
 from .._plan.scatter import Sending
 from .._plan.strides import Strided, dense_strides, for_positions
 from ..kernels.reduce.elements import size_of
-from ..kernels.reduce.reducer import Missing
 from .call import Call, Layouts, prepare
 from .pooling import Rule
 from .prepared import prepared
@@ -51,10 +51,14 @@ def _dtypes(grad: np.dtype[Any]) -> tuple[np.dtype[Any], np.dtype[Any]]:
     return dtype, summable(dtype)
 
 
-@functools.cache
-def _winners_only(dtype: np.dtype[Any], few_positions: bool, masked: bool) -> Reduction:
-    indices, missing = "int32" if few_positions else "int64", Missing(masked=masked)
-    return maximum(dtype)._replace(indices=indices, values=False, missing=missing)
+@remembered
+def _maximum(_: Shape, dtype: np.dtype[Any], skip_nan: Any, nodata: Any) -> Reduction:
+    return maximum(dtype, skip_nan, nodata)
+
+
+def _winners_only(r: Reduction, few_positions: bool, masked: bool) -> Reduction:
+    indices, missing = "int32" if few_positions else "int64", r.missing._replace(masked=masked)
+    return r._replace(indices=indices, values=False, missing=missing)
 
 
 def _slab(
@@ -81,8 +85,9 @@ def _planes(x: Strided, merged: int, count: int) -> Strided:
 
 
 def _prepare(
-    rule: Rule, given: Any, shape: Shape, dtype: np.dtype[Any], grad_shape: Shape,
-    grad_dtype: np.dtype[Any], threads: int, out_strides: Shape | None, *strides: Shape,
+    rule: Rule, given: Any, skipping: Reduction | None, shape: Shape, dtype: np.dtype[Any],
+    grad_shape: Shape, grad_dtype: np.dtype[Any], threads: int, out_strides: Shape | None,
+    *strides: Shape,
 ) -> _Call:  # fmt: skip
     """`strides` are those of the gradient, the input, and any mask."""
     geometry, working = rule(shape, given), _dtypes(grad_dtype)[1]
@@ -98,7 +103,9 @@ def _prepare(
     )
     pooled, winners = geometry.pooled_axes, math.prod(grad_shape)
     r = _winners_only(
-        dtype, math.prod(geometry.shape[pooled[0] : pooled[-1] + 1]) < 2**31, len(strides) > 2
+        skipping or maximum(dtype),
+        math.prod(geometry.shape[pooled[0] : pooled[-1] + 1]) < 2**31,
+        len(strides) > 2,
     )
     job = Sending(dtype_name("grad", working), r.indices, True, not grad_dtype.isnative)
     if not pooled[0] or winners <= threads * SLAB_WINNERS:
@@ -122,15 +129,21 @@ def _prepare(
 
 
 def send_to_winners(
-    x: Array, grad: Any, rule: Rule, out: Any, given: Any = None, boundaries: Boundaries = ()
-) -> Array:
+    x: Array, grad: Any, rule: Rule, out: Any, given: Any = None, boundaries: Boundaries = (),
+    skip_nan: Any = False, nodata: Any = None,
+) -> Array:  # fmt: skip
+    skips = skip_nan is not False or nodata is not None
+    skipping = _maximum((), x.dtype, skip_nan, nodata) if skips else None
     grad = as_gradient(grad)
     if grad.dtype.kind in "iu":
-        check_no_wrap(grad, lambda grad: _send(x, grad, rule, None, given, boundaries))
-    return _send(x, grad, rule, out, given, boundaries)
+        check_no_wrap(grad, lambda grad: _send(x, grad, rule, None, given, boundaries, skipping))
+    return _send(x, grad, rule, out, given, boundaries, skipping)
 
 
-def _send(x: Array, grad: Array, rule: Rule, out: Any, given: Any, boundaries: Boundaries) -> Array:
+def _send(
+    x: Array, grad: Array, rule: Rule, out: Any, given: Any, boundaries: Boundaries,
+    skipping: Reduction | None,
+) -> Array:  # fmt: skip
     data, mask = split_mask(x)
     dtype, working = _dtypes(grad.dtype)
     if out is not None:
@@ -138,7 +151,7 @@ def _send(x: Array, grad: Array, rule: Rule, out: Any, given: Any, boundaries: B
     sources = [converted("grad", grad, working), data] + ([] if mask is None else [mask])
     layouts = strides_to_sum_in(out, working), *[array.strides for array in sources]
     kinds = data.shape, data.dtype, grad.shape, sources[0].dtype
-    call: _Call = prepared(_prepare, rule, given, *kinds, sharing_threads(), *layouts)
+    call: _Call = prepared(_prepare, rule, given, skipping, *kinds, sharing_threads(), *layouts)
     arrays, winners = [call.sums.start(out), *sources], allocate((call.winners,), call.index_dtype)
     # Slabs are reached by address, and the handle of one has its sign flipped.
     handles = [-array.ctypes.data for array in arrays] if call.pitches else [*map(id, arrays)]

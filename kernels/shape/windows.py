@@ -126,8 +126,10 @@ class Spans:
         return start // outputs - origin, ceil_div(start + size, outputs) - origin
 
     def _under_adaptive(self, index: Lanes) -> tuple[Lanes, Lanes]:
-        _, size, outputs = self._axis
-        return index * outputs // size, ceil_div((index + 1) * outputs, size)
+        axis, size, outputs, first, origin = self._adaptive
+        start = (origin + index) * outputs
+        lo, hi = start // size - first, ceil_div(start + outputs, size) - first
+        return maximum(lo, 0), minimum(hi, axis.outputs)
 
     def _over_cell(self, index: Lanes) -> tuple[Lanes, Lanes]:
         stop = load(self._boundaries, index + 1) + self._cells.overlapping

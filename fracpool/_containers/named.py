@@ -1,0 +1,98 @@
+"""Options that are given by dimension name, as the options of a call on one plain array."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._check.values import entries, flag, is_sequence, shown
+
+_SIZES = ("ksize", "output_size", "pooling_ratio", "sequences")
+# With what each is for a dimension that its mapping leaves out. For strides, that is ksize.
+_PER_AXIS = {"strides": None, "padding": 0, "dilation": 1, "boundary": None}
+_WINDOW = (*_SIZES, *_PER_AXIS, "convention", "ceil_mode", "overlapping")
+_DRAWING = ("pseudo_random", "deterministic", "seed", "seed2")
+
+
+def sizes_name(arguments: Mapping[str, Any]) -> str:
+    """The argument whose mapping tells the pooled dimensions."""
+    return next(name for name in _SIZES if isinstance(arguments.get(name), Mapping))
+
+
+class NamedOptions:
+    """All of a call's arguments but `x`, whose dimensions have these `sizes`."""
+
+    def __init__(self, arguments: Mapping[str, Any], sizes: Mapping[Hashable, int]) -> None:
+        self._name = name = sizes_name(arguments)
+        self._sizes, self.dims = sizes, list(arguments[name])
+        for other in ("axis", "data_format", "out"):
+            if arguments.get(other) is not None:
+                raise ValueError(
+                    f"{other} cannot be given when {name} names dimensions; leave it out"
+                )
+        if not self.dims or not set(self.dims) <= set(sizes):
+            raise ValueError(
+                f"{name} must name one or more of the dimensions of x, {tuple(sizes)}; "
+                f"got {shown(arguments[name])}"
+            )
+        self.return_indices = flag("return_indices", arguments.get("return_indices", False))
+        self._shared = {key: value for key, value in arguments.items() if key != "x"}
+        self._by_dim = {name: dict(self._shared.pop(name))}
+        for option in _PER_AXIS:
+            value = self._shared.get(option)
+            if isinstance(value, Mapping) or is_sequence(value):
+                self._by_dim[option] = self._for_each_dim(option, self._shared.pop(option))
+
+    def _for_each_dim(self, option: str, value: Any) -> dict[Hashable, Any]:
+        if not isinstance(value, Mapping):
+            if len(listed := entries(option, value)) == len(self.dims):
+                return dict(zip(self.dims, listed, strict=True))
+        elif set(value) <= set(self.dims):
+            left_out = dict.fromkeys(self.dims, _PER_AXIS[option])
+            return (self._by_dim[self._name] if option == "strides" else left_out) | dict(value)
+        raise ValueError(
+            f"{option} must be one value, or give values for the dimensions that {self._name} "
+            f"names, {tuple(self.dims)}; got {shown(value)}"
+        )
+
+    def among(self, dims: Sequence[Hashable]) -> list[Hashable]:
+        """Those that are pooled, in the order of the mapping."""
+        return [dim for dim in self.dims if dim in dims]
+
+    def of(self, dims: Sequence[Hashable]) -> dict[str, Any]:
+        """The options for an array with these dimensions."""
+        pooled = self.among(dims)
+        listed = {key: tuple(map(values.get, pooled)) for key, values in self._by_dim.items()}
+        return self._shared | listed | {"axis": tuple(map(dims.index, pooled))}
+
+    def fix_cells(self, average: Callable[..., Any]) -> list[Any]:
+        """Draw any fractional cells once for all variables, and return their boundaries."""
+        if "sequences" not in self._shared and "sequences" not in self._by_dim:
+            return []
+        dims = [object(), *(dim for dim in self._sizes if dim in self.dims)]
+        no_images = np.empty([self._sizes.get(dim, 0) for dim in dims])
+        options = {
+            key: v for key, v in self.of(dims).items() if key in (*_WINDOW, *_DRAWING, "axis")
+        }
+        _, *sequences = average(no_images, **options)
+        self._by_dim = {"sequences": dict(zip(self.dims, sequences, strict=True))}
+        self._shared = {key: v for key, v in self._shared.items() if key not in _SIZES}
+        return sequences
+
+    def positions(
+        self, average: Callable[..., Any], array: Any, dims: Sequence[Hashable], **missing: Any
+    ) -> Any:
+        """Average where elements lie, rather than what they hold."""
+        options = {key: v for key, v in self.of(dims).items() if key in (*_WINDOW, "axis")}
+        given = options.pop("boundary", None)
+
+        def with_boundary(name: str) -> Any:
+            names = tuple(each and name for each in given) if type(given) is tuple else name
+            result = average(array, **options, **missing, **({"boundary": names} if name else {}))
+            return result[0] if isinstance(result, tuple) else result
+
+        if not any(given if type(given) is tuple else [given]):
+            return with_boundary("")
+        # Padding repeats values, but lies beyond the end: at 2 * end - mirrored, on an even grid.
+        nearest = with_boundary("nearest")
+        return nearest + (nearest - with_boundary("mirror"))
