@@ -12,7 +12,13 @@ if os.path.isfile(os.path.join(__path__[0], "kernels")):
 
 from . import compat
 from ._check.options import Divisor, PoolingConvention
-from ._ops.adaptive import adaptive_avg_pool, adaptive_avg_pool_grad, adaptive_max_pool
+from ._ops.adaptive import (
+    adaptive_avg_pool,
+    adaptive_avg_pool_grad,
+    adaptive_max_pool,
+    area_pool,
+    area_pool_grad,
+)
 from ._ops.explain import explain
 from ._ops.fractional import (
     fractional_avg_pool,
@@ -29,6 +35,7 @@ from ._ops.gradients import (
     max_unpool,
 )
 from ._ops.regular import avg_pool, lp_pool, max_pool, min_pool, output_shape, sum_pool
+from ._ops.statistics import count_pool, median_pool, mode_pool, quantile_pool, std_pool, var_pool
 from ._ops.warmup import warmup
 from ._run.threads import get_num_threads, set_num_threads
 
@@ -40,9 +47,12 @@ __all__ = [
     "adaptive_avg_pool",
     "adaptive_avg_pool_grad",
     "adaptive_max_pool",
+    "area_pool",
+    "area_pool_grad",
     "avg_pool",
     "avg_pool_grad",
     "compat",
+    "count_pool",
     "explain",
     "fractional_avg_pool",
     "fractional_avg_pool_grad",
@@ -55,11 +65,16 @@ __all__ = [
     "max_pool_grad",
     "max_pool_grad_from_indices",
     "max_unpool",
+    "median_pool",
     "min_pool",
+    "mode_pool",
     "output_shape",
     "pooling_sequences",
+    "quantile_pool",
     "set_num_threads",
+    "std_pool",
     "sum_pool",
+    "var_pool",
     "warmup",
 ]
 

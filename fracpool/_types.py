@@ -1,6 +1,6 @@
 """Names for the kinds of argument that the public functions take."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, SupportsFloat, SupportsIndex, TypeAlias, TypedDict, TypeVar
 
 import numpy as np
@@ -13,12 +13,15 @@ Indices: TypeAlias = NDArray[np.int64]
 Sizes: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | Array
 Padding: TypeAlias = str | SupportsIndex | Sequence[Sizes] | Array
 Ratios: TypeAlias = SupportsFloat | Sequence[SupportsFloat] | Array
+Boundary: TypeAlias = str | Sequence[str | None] | None
+# For xarray objects: a value for each of the dimensions that it names.
+ByName: TypeAlias = Mapping[Any, Any]
 Convention: TypeAlias = PoolingConvention | str
 DivisorLike: TypeAlias = Divisor | str | int
 
 
 class LazyArray(Protocol):
-    """A Dask array, described without importing Dask."""
+    """A Dask array or an xarray object, described without importing either."""
 
     @property
     def chunks(self) -> Any: ...
@@ -34,33 +37,60 @@ Lazy = TypeVar("Lazy", bound=LazyArray)
 
 class Options(TypedDict, total=False):
     data_format: str | None
+    axis: Sizes | None
+    skip_nan: bool
+    nodata: float | None
     out: Array | None
 
 
-class WindowOptions(Options, total=False):
-    dilation: Sizes
+class MissingOptions(Options, total=False):
+    min_count: int
+
+
+class DTypeOption(TypedDict, total=False):
+    dtype: DTypeLike | None
+
+
+class AverageOptions(MissingOptions, DTypeOption): ...
+
+
+class CountOptions(Options, total=False):
+    dilation: Sizes | ByName
     convention: Convention
     ceil_mode: bool
+    boundary: Boundary | ByName
 
 
-class MissingOptions(WindowOptions, total=False):
-    skip_nan: bool
-    nodata: float | None
+class WindowOptions(CountOptions, MissingOptions): ...
 
 
-class SumOptions(MissingOptions, total=False):
-    dtype: DTypeLike | None
+class SumOptions(WindowOptions, DTypeOption): ...
 
 
 class MeanOptions(SumOptions, total=False):
     divisor: DivisorLike
 
 
-class FractionalOptions(Options, total=False):
+class VarianceOptions(SumOptions, total=False):
+    ddof: int
+
+
+class QuantileOptions(SumOptions, total=False):
+    method: str
+
+
+class ModeOptions(WindowOptions, total=False):
+    ties: str
+
+
+class FractionalOptions(MissingOptions, total=False):
     pseudo_random: bool
     overlapping: bool
     deterministic: bool
     seed: int
     seed2: int
-    output_size: Sizes | None
-    sequences: Sequence[Sizes] | None
+    output_size: Sizes | ByName | None
+    sequences: Sequence[Sizes] | ByName | None
+
+
+class FractionalAverageOptions(FractionalOptions, DTypeOption): ...

@@ -4,7 +4,7 @@ import functools
 from typing import Any, NamedTuple, TypeVar
 
 from .._model.geometry import Shape
-from .values import REMEMBERED, shown
+from .values import LIMIT, REMEMBERED, integers, shown
 
 _T = TypeVar("_T")
 
@@ -20,10 +20,19 @@ class Layout(NamedTuple):
     """The letter of each axis."""
 
     letters: str
+    listed: Shape = ()  # the pooled axes in the caller's order, if `axis` chose them
 
     @property
     def spatial(self) -> Shape:
-        return _spatial_axes(self.letters)
+        return self.listed or _spatial_axes(self.letters)
+
+    @property
+    def reading(self) -> str:
+        """For messages: how a shape was taken."""
+        return f"pooled along axis {self.listed}" if self.listed else f"read as {self.letters}"
+
+    def name(self, axis: int) -> str:
+        return str(axis) if self.listed else self.letters[axis]
 
     def spatial_sizes(self, shape: Shape) -> Shape:
         return tuple([shape[axis] for axis in self.spatial])
@@ -32,8 +41,13 @@ class Layout(NamedTuple):
         """Spread one value, or one per spatial axis, over all axes."""
         spatial, ndim = self.spatial, len(self.letters)
         values = value if isinstance(value, tuple) else (value,) * len(spatial)
-        if len(values) == ndim:
+        if len(values) == ndim and not self.listed:
             return values
+        if len(values) != len(spatial) and self.listed:
+            raise ValueError(
+                f"{name} has {len(values)} entries, {shown(value)}, but takes one value, or one "
+                f"for each entry of axis {self.listed}"
+            )
         if len(values) != len(spatial):
             counts = f"{len(spatial)} (one per spatial axis)"
             counts += f" or {ndim} (one per axis)" if ndim > len(spatial) else ""
@@ -44,27 +58,53 @@ class Layout(NamedTuple):
         given = dict(zip(spatial, values, strict=True))
         return tuple(given.get(axis, neutral) for axis in range(ndim))
 
+    def resized_to(self, shape: Shape, grad_shape: Shape) -> Shape:
+        """As `resized`, for the shape of a gradient."""
+        return self._checked("the shape of grad", shape, grad_shape, grad_shape)
+
     def resized(self, name: str, shape: Shape, sizes: int | Shape) -> Shape:
         """`shape` with new spatial sizes, given alone or as the whole output shape."""
+        return self._checked(name, shape, sizes, self.per_axis(name, sizes, -1))
+
+    def _checked(self, name: str, shape: Shape, sizes: int | Shape, per_axis: Shape) -> Shape:
         resized = list(shape)
-        for axis, size in enumerate(self.per_axis(name, sizes, -1)):
+        for axis, size in enumerate(per_axis):
             if axis not in self.spatial and size not in (-1, shape[axis]):
                 raise ValueError(
                     f"{name} {sizes} must keep the batch and channels of the shape {shape}, "
-                    f"which was read as {self.letters}"
+                    f"which was {self.reading}"
                 )
             if axis in self.spatial:
                 if min(size, shape[axis]) < 1:
                     raise ValueError(
-                        f"{name} {sizes} and the shape {shape}, read as {self.letters}, "
+                        f"{name} {sizes} and the shape {shape}, {self.reading}, "
                         "must both be at least 1 on every spatial axis"
                     )
                 resized[axis] = size
         return tuple(resized)
 
 
-def layout_of(shape: Shape, data_format: Any) -> Layout:
+def hashable_axis(axis: Any) -> int | Shape | None:
+    return None if axis is None else integers("axis", axis, -LIMIT)
+
+
+def _along(shape: Shape, axis: int | Shape) -> Layout:
+    ndim, given = len(shape), axis if isinstance(axis, tuple) else (axis,)
+    if not given or not all(-ndim <= entry < ndim for entry in given):
+        raise ValueError(f"axis must list one or more of the axes of shape {shape}, got {axis}")
+    listed = tuple(entry % ndim for entry in given)
+    if len(set(listed)) < len(listed):
+        raise ValueError(f"axis {axis} lists an axis of shape {shape} twice")
+    return Layout("".join("W" if entry in listed else "N" for entry in range(ndim)), listed)
+
+
+def layout_of(shape: Shape, data_format: Any, axis: int | Shape | None = None) -> Layout:
+    """`axis` is a `hashable_axis`."""
     ndim = len(shape)
+    if axis is not None and data_format is not None:
+        raise ValueError("axis and data_format both tell what to pool; give only one of them")
+    if axis is not None:
+        return _along(shape, axis)
     if type(data_format) is Layout:  # a facade's, which may have any number of spatial axes
         return data_format
     if data_format is None and ndim in _DEFAULT_FORMATS:
@@ -72,10 +112,13 @@ def layout_of(shape: Shape, data_format: Any) -> Layout:
     if data_format is None and ndim == 3:
         raise ValueError(
             f"data_format is needed for the 3-D shape {shape}: 'HWC' or 'CHW' for an image, "
-            "'DHW' for a volume, 'NHW' for a stack, 'NWC' or 'NCW' for signals"
+            "'DHW' for a volume, 'NHW' for a stack, 'NWC' or 'NCW' for signals; or give axis"
         )
     if not 1 <= ndim <= 5:
-        raise ValueError(f"x must have 1 to 5 axes for a data_format to name, got shape {shape}")
+        raise ValueError(
+            f"x must have 1 to 5 axes for a data_format to name, got shape {shape}; "
+            "with more, give axis"
+        )
     if not isinstance(data_format, str):
         raise TypeError(f"data_format must be a string such as 'NHWC', got {shown(data_format)}")
     layout = Layout(data_format.upper())

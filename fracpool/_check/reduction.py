@@ -8,20 +8,24 @@ from typing import Any
 import numpy as np
 
 from .._model.operations import (
+    Count,
     Max,
     Mean,
     MeanGradient,
     Min,
+    Mode,
     Norm,
     Operation,
+    Quantile,
     Reduction,
     Sum,
+    Variance,
     native,
 )
 from ..kernels.reduce.elements import decoded, is_float, limits
 from ..kernels.reduce.reducer import Missing
 from .options import Divisor
-from .values import flag, integer, is_sequence, member, real, shown
+from .values import choice, flag, integer, is_sequence, member, real, shown
 
 Describe = Callable[..., Reduction]
 
@@ -73,6 +77,23 @@ def _as_element(nodata: float, dtype: np.dtype[Any], whose: str) -> Any:
     raise ValueError(f"nodata {shown(nodata)} is not a value that {whose}, {dtype}, can hold")
 
 
+def _beside(value: Any) -> tuple[int, int]:
+    """The bits of the values below and above. Where the dtype ends, both are the other one."""
+    dtype, (lowest, highest) = value.dtype, limits(_name_of(value.dtype))
+    with np.errstate(all="ignore"):
+        below, above = (
+            np.nextafter(value, np.array(end, dtype)) if math.isinf(end) else int(value) + step
+            for step, end in ((-1, lowest), (1, highest))
+        )
+    below, above = above if value == lowest else below, below if value == highest else above
+    return _bits(below, dtype), _bits(above, dtype)
+
+
+def _with_least(r: Reduction, least: int) -> Reduction:
+    fill = _bits(math.nan, r.dtype) if is_float(r.sink) and not r.missing.nodata else r.fill
+    return r._replace(missing=r.missing._replace(few=True), least=least, fill=fill)
+
+
 def _with_missing(r: Reduction, x: np.dtype[Any], skip_nan: Any, nodata: Any) -> Reduction:
     skips_nan = flag("skip_nan", skip_nan) and is_float(r.source)
     if nodata is not None:
@@ -86,10 +107,14 @@ def _with_missing(r: Reduction, x: np.dtype[Any], skip_nan: Any, nodata: Any) ->
     if nodata is None:
         fill = _bits(math.nan, r.dtype) if skips_nan and is_float(r.sink) else 0
         return r._replace(missing=Missing(nan=skips_nan), fill=fill)
+    fill = _as_element(
+        0 if isinstance(r.operation, Count) else nodata, r.dtype, "the result's dtype"
+    )
     return r._replace(
         missing=Missing(nan=skips_nan, nodata=True),
         nodata=_bits(_as_element(nodata, native(x), "the dtype of x"), decoded(r.source)),
-        fill=_bits(_as_element(nodata, r.dtype, "the result's dtype"), r.dtype),
+        fill=_bits(fill, r.dtype),
+        beside_fill=_beside(fill),
     )
 
 
@@ -99,14 +124,17 @@ def reduction(
     dtype: Any = None,
     skip_nan: Any = False,
     nodata: Any = None,
+    min_count: Any = 1,
+    needs: int = 0,
 ) -> Reduction:
-    """An operation on elements of dtype `x`, with the result in `dtype` if that is given."""
+    """An operation on elements of dtype `x`, which has no result for fewer than it `needs`."""
     source = dtype_name(operation.operand, x)
     result = operation.result_dtype(x) if dtype is None else requested_dtype("dtype", dtype)
     if is_sequence(nodata):
         raise TypeError(f"nodata must be one number, got {shown(nodata)}")
     r = Reduction(operation, source, _name_of(result), result, not x.isnative)
-    return _with_missing(r, x, skip_nan, nodata)
+    r, least = _with_missing(r, x, skip_nan, nodata), integer("min_count", min_count, 1, 2**62)
+    return _with_least(r, max(least, needs)) if needs or least > 1 else r
 
 
 def _divided(kind: type[Mean], divisor: Any) -> Mean:
@@ -115,39 +143,70 @@ def _divided(kind: type[Mean], divisor: Any) -> Mean:
     return kind(integer("divisor", divisor, 1, 2**63))
 
 
-# One for each public operation. They take the dtype of its array, and then its own arguments.
+# One for each public operation. They take the dtype of its array, then its own arguments, and
+# then any of `skip_nan`, `nodata` and `min_count`.
 
 
-def maximum(x: np.dtype[Any], skip_nan: Any = False, nodata: Any = None) -> Reduction:
-    return reduction(Max(), x, None, skip_nan, nodata)
+def maximum(x: np.dtype[Any], *missing: Any) -> Reduction:
+    return reduction(Max(), x, None, *missing)
 
 
-def minimum(x: np.dtype[Any], skip_nan: Any = False, nodata: Any = None) -> Reduction:
-    return reduction(Min(), x, None, skip_nan, nodata)
+def minimum(x: np.dtype[Any], *missing: Any) -> Reduction:
+    return reduction(Min(), x, None, *missing)
 
 
-def total(
-    x: np.dtype[Any], dtype: Any = None, skip_nan: Any = False, nodata: Any = None
-) -> Reduction:
-    return reduction(Sum(), x, dtype, skip_nan, nodata)
+def total(x: np.dtype[Any], dtype: Any = None, *missing: Any) -> Reduction:
+    return reduction(Sum(), x, dtype, *missing)
 
 
 def mean(
-    x: np.dtype[Any],
-    divisor: Any = Divisor.EXCLUDE_PADDING,
-    dtype: Any = None,
-    skip_nan: Any = False,
-    nodata: Any = None,
+    x: np.dtype[Any], divisor: Any = Divisor.EXCLUDE_PADDING, dtype: Any = None, *missing: Any
 ) -> Reduction:
-    return reduction(_divided(Mean, divisor), x, dtype, skip_nan, nodata)
+    return reduction(_divided(Mean, divisor), x, dtype, *missing)
 
 
 def mean_gradient(grad: np.dtype[Any], divisor: Any = Divisor.EXCLUDE_PADDING) -> Reduction:
     return reduction(_divided(MeanGradient, divisor), grad)
 
 
-def norm(x: np.dtype[Any], p: Any) -> Reduction:
+def plain_mean(x: np.dtype[Any], dtype: Any, *missing: Any) -> Reduction:
+    return reduction(Mean(), x, dtype, *missing)
+
+
+def area_mean(x: np.dtype[Any], dtype: Any, *missing: Any) -> Reduction:
+    return plain_mean(x, dtype, *missing)._replace(by_area=True)
+
+
+def area_gradient(grad: np.dtype[Any]) -> Reduction:
+    return mean_gradient(grad)._replace(by_area=True)
+
+
+def norm(x: np.dtype[Any], p: Any, *missing: Any) -> Reduction:
     exponent = real("p", p)
     if not exponent > 0:
         raise ValueError(f"p must be positive, got {shown(p)}")
-    return reduction(Norm(exponent), x)
+    return reduction(Norm(exponent), x, None, *missing)
+
+
+def count(x: np.dtype[Any], *missing: Any) -> Reduction:
+    return reduction(Count(), x, None, *missing)
+
+
+def variance(x: np.dtype[Any], root: bool, ddof: Any, dtype: Any, *missing: Any) -> Reduction:
+    lost = integer("ddof", ddof, 0, 2**61)
+    return reduction(Variance(lost, root), x, dtype, *missing, needs=lost + 1)
+
+
+def quantile(x: np.dtype[Any], q: Any, method: Any, dtype: Any, *missing: Any) -> Reduction:
+    share = real("q", q)
+    if not 0 <= share <= 1:
+        raise ValueError(f"q must lie between 0 and 1, got {shown(q)}")
+    name = choice("method", method, ("linear", "lower", "higher", "nearest", "midpoint"))
+    is_median = share == 0.5 and name in ("linear", "midpoint")
+    operation = Quantile(share, "median" if is_median else name)
+    return reduction(operation, x, dtype, *missing, needs=1)
+
+
+def mode(x: np.dtype[Any], ties: Any, *missing: Any) -> Reduction:
+    operation = Mode(choice("ties", ties, ("smallest", "first")) == "first")
+    return reduction(operation, x, None, *missing, needs=1)

@@ -64,8 +64,8 @@ def cell_counts(layout: Layout, shape: Shape, ratios: tuple[float, ...]) -> Shap
         outputs = int(_single(_single(size) / _single(min(ratio, 2.0**64))))
         if outputs < 1:
             raise ValueError(
-                f"pooling_ratio {ratio} leaves nothing of axis {layout.letters[axis]} of size "
-                f"{size}; the shape {shape} was read as {layout.letters}"
+                f"pooling_ratio {ratio} leaves nothing of axis {layout.name(axis)} of size "
+                f"{size}; the shape {shape} was {layout.reading}"
             )
         counts.append(min(outputs, size))  # float32 may round a huge size up
     return tuple(counts)

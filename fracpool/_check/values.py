@@ -51,6 +51,10 @@ def integer(name: str, value: Any, lowest: int | None = 1, limit: int | None = L
         number = None if isinstance(value, (bool, np.bool_)) else operator.index(value)
     except TypeError:
         number = None
+    if number is None and isinstance(value, Mapping):
+        raise TypeError(
+            f"{name} names dimensions, which only forward pooling of xarray objects takes"
+        )
     if number is None or (isinstance(value, np.ndarray) and hides_elements(value)):
         raise TypeError(f"{name} must hold integers, got {shown(value)}")
     if lowest is not None and number < lowest:
@@ -189,6 +193,14 @@ def remembered(function: _Function) -> _Function:
         return function(shape, *options)
 
     return cast(_Function, lookup)
+
+
+def choice(name: str, value: Any, choices: Sequence[str]) -> Any:
+    """One of some lower-case names, given in any letter case."""
+    if isinstance(value, str) and value.lower() in choices:
+        return value.lower()
+    error = ValueError if isinstance(value, str) else TypeError
+    raise error(f"{name} must be one of {', '.join(map(repr, choices))}; got {shown(value)}")
 
 
 def member(name: str, kind: type[_Member], value: Any) -> _Member:

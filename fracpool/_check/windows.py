@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from .._model.boundary import BOUNDARIES, Boundary
 from .._model.geometry import Geometry, Shape
+from .._model.operations import Reduction
 from .._model.windows import Adaptive, Regular, Windows, ceil_div, make
-from .layout import Layout, layout_of
+from .layout import Layout, hashable_axis, layout_of
 from .options import PoolingConvention
-from .values import entries, flag, integer, integers, is_sequence, member, shown
+from .values import choice, entries, flag, integer, integers, is_sequence, member, shown
 
 _PADDING_NAMES = ("VALID", "SAME", "SAME_LOWER")
 # Longer adaptive windows of one length gain nothing from being known as evenly spaced.
@@ -40,29 +43,44 @@ def _pads_per_axis(layout: Layout, padding: Any) -> list[_Pads]:
     return pairs
 
 
+def _hashable_boundary(boundary: Any) -> Any:
+    if not is_sequence(boundary):
+        return choice("boundary", boundary, BOUNDARIES)
+    names = entries("boundary", boundary)
+    return tuple(None if name is None else choice("boundary", name, BOUNDARIES) for name in names)
+
+
 def hashable_window(
-    ksize: Any, strides: Any, padding: Any, dilation: Any
-) -> tuple[Any, Any, Any, Any]:
+    ksize: Any, strides: Any, padding: Any, dilation: Any, convention: Any, ceil_mode: Any,
+    data_format: Any, axis: Any, boundary: Any,
+) -> tuple[Any, ...]:  # fmt: skip
     """Check any sequences and make them tuples. To a cache, (2.0, 2.0) would equal (2, 2)."""
     return (
         ksize if type(ksize) is int else integers("ksize", ksize),
         strides if strides is None or type(strides) is int else integers("strides", strides),
         padding if type(padding) is int or type(padding) is str else _hashable_padding(padding),
         dilation if type(dilation) is int else integers("dilation", dilation),
+        convention,
+        ceil_mode,
+        data_format,
+        None if axis is None else hashable_axis(axis),
+        None if boundary is None else _hashable_boundary(boundary),
     )
 
 
 class RegularRule:
-    """Evenly spaced windows, whose first four options are a `hashable_window`.
+    """Evenly spaced windows, whose options are a `hashable_window`.
 
     It holds for every shape with as many axes as the one that it is checked on.
     """
 
     def __init__(
         self, shape: Shape, ksize: Any, strides: Any, padding: Any, dilation: Any,
-        convention: Any, ceil_mode: Any, data_format: Any, counts_padding: bool = False,
+        convention: Any, ceil_mode: Any, data_format: Any, listed: Any = None, boundary: Any = None,
+        *, counts_padding: bool = False,
     ) -> None:  # fmt: skip
-        self.layout = layout = layout_of(shape, data_format)
+        self.layout = layout = layout_of(shape, data_format, listed)
+        self.boundary: Boundary = layout.per_axis("boundary", boundary, None)
         all_taps = all_strides = layout.per_axis("ksize", integers("ksize", ksize), 1)
         if strides is not None:
             all_strides = layout.per_axis("strides", integers("strides", strides), 1)
@@ -99,6 +117,8 @@ class RegularRule:
             self._axes.append((axis, taps, stride, step, (taps - 1) * step + 1, *pads))
 
     def check_indexable(self) -> None:
+        if any(self.boundary):
+            raise ValueError("boundary does not work with return_indices; leave one of them out")
         if len(self._axes) > len(self.layout.spatial):
             raise ValueError(
                 "return_indices gives positions within one spatial plane, so ksize, strides "
@@ -129,11 +149,11 @@ class RegularRule:
         return make(Geometry, (shape, tuple(out_shape), tuple(windows)))
 
     def _misfit(self, shape: Shape, axis: int, step: int) -> str:
-        letters, dilated = self.layout.letters, f" at dilation {step}" if step > 1 else ""
+        layout, dilated = self.layout, f" at dilation {step}" if step > 1 else ""
         return (
-            f"ksize {self._ksize}{dilated} does not fit axis {letters[axis]} of size {shape[axis]} "
-            f"with padding {shown(self._padding)}; the shape {shape} was read as {letters}. "
-            "Is that the right data_format?"
+            f"ksize {self._ksize}{dilated} does not fit axis {layout.name(axis)} of size "
+            f"{shape[axis]} with padding {shown(self._padding)}; the shape {shape} was "
+            f"{layout.reading}. Is that the right {'axis' if layout.listed else 'data_format'}?"
         )
 
 
@@ -147,10 +167,30 @@ def adaptive_geometry(shape: Shape, out_shape: Shape, spatial: Shape) -> Geometr
         if outputs in (1, size) or (are_even and taps <= _EVEN_TAPS):
             windows[axis] = Regular(size, outputs, taps, taps)
         elif size * outputs < 2**62:
-            windows[axis] = Adaptive(size, outputs, size, outputs)
+            shared = math.gcd(size, outputs)  # keeps the weights of an area small
+            windows[axis] = Adaptive(size, outputs, size // shared, outputs // shared)
         else:
             raise ValueError(f"the windows from shape {shape} to {out_shape} cannot fit in memory")
     return Geometry(shape, out_shape, tuple(windows))
+
+
+def check_fillable(shape: Shape, boundary: Boundary) -> None:
+    if any(name and not size for name, size in zip(boundary, shape, strict=False)):
+        raise ValueError(f"boundary has nothing to fill the padding with: x has shape {shape}")
+
+
+def check_sayable(geometry: Geometry, r: Reduction) -> None:
+    """Refuse windows that are too short, if the result has no way to call them missing."""
+    if (
+        r.least
+        and r.is_mute
+        and all(geometry.out_shape)
+        and (fewest := geometry.fewest_taps) < r.least
+    ):
+        raise ValueError(
+            f"a window has {fewest} elements, where min_count and any ddof ask for {r.least}, and "
+            f"a result of dtype {r.dtype} cannot say that it is missing; give nodata or a mask"
+        )
 
 
 def check_gradient(geometry: Geometry, shape: Shape) -> None:

@@ -13,9 +13,11 @@ from dask.highlevelgraph import HighLevelGraph
 
 from .._check.arrays import as_array
 from .._check.memory import allocate
+from .._check.windows import check_fillable
+from .._model.boundary import Boundary, filled, sources
 from .._model.geometry import Geometry
-from .._model.operations import Reduction
-from .._model.windows import Cells, Regular, Windows, ceil_div
+from .._model.operations import Count, Reduction
+from .._model.windows import Cells, Ints, Regular, Windows, ceil_div
 from .dask_expressions import map_neighbours, without_empty_chunks
 from .foreign import has_astropy_mask
 from .masks import Array, is_masked, masked_like
@@ -39,6 +41,7 @@ class _Cut(NamedTuple):
     size: int
     windows: Windows | None
     pieces: tuple[_Piece, ...]
+    remap: Ints | None = None  # from what the pieces hold to the inputs, padding included
 
     @property
     def outputs(self) -> int:
@@ -64,8 +67,8 @@ def _output_edges(windows: Windows, edges: list[int]) -> list[int]:
     return sorted({0, *firsts, windows.outputs})
 
 
-def _pieces(edges: list[int], start: int, stop: int) -> tuple[_Piece, ...]:
-    """The parts of the chunks that hold the inputs [start, stop)."""
+def _pieces(edges: list[int], start: int, stop: int, to: int = 0) -> tuple[_Piece, ...]:
+    """The parts of the chunks that hold the inputs [start, stop), for a block from `to` on."""
     if start == stop:  # only padding, but a chunk still tells whether there is a mask
         chunk = max(bisect_left(edges, start) - 1, 0)
         return (_Piece(chunk, edges[chunk + 1] - edges[chunk], slice(0, 0), slice(0, 0)),)
@@ -74,17 +77,26 @@ def _pieces(edges: list[int], start: int, stop: int) -> tuple[_Piece, ...]:
         begin, end = edges[chunk : chunk + 2]
         lo, hi = max(begin, start), min(end, stop)
         if lo < hi:
-            source, target = slice(lo - begin, hi - begin), slice(lo - start, hi - start)
+            source, target = slice(lo - begin, hi - begin), slice(to + lo - start, to + hi - start)
             pieces.append(_Piece(chunk, end - begin, source, target))
     return tuple(pieces)
 
 
-def _cut(windows: Windows, edges: list[int], lo: int, hi: int) -> _Cut:
-    start, part = windows.cut(lo, hi)
-    return _Cut(part.size, part, _pieces(edges, start, start + part.size))
+def _cut(windows: Windows, name: str | None, edges: list[int], lo: int, hi: int) -> _Cut:
+    is_filled = name and type(windows) is Regular
+    start, part = filled(windows, lo, hi) if is_filled else windows.cut(lo, hi)  # type: ignore[arg-type]
+    if not name or 0 <= start <= windows.size - part.size:
+        return _Cut(part.size, part, _pieces(edges, start, start + part.size))
+    places = sources(name, windows.size, start, start + part.size)
+    needed, remap = np.unique(places, return_inverse=True)
+    pieces, to = list[_Piece](), 0
+    for run in np.split(needed, np.flatnonzero(np.diff(needed) > 1) + 1):  # two, if it wraps
+        pieces += _pieces(edges, int(run[0]), int(run[-1]) + 1, to)
+        to += len(run)
+    return _Cut(len(needed), part, tuple(pieces), remap)
 
 
-def _cut_axis(windows: Windows | None, chunks: Sequence[int]) -> list[_Cut]:
+def _cut_axis(windows: Windows | None, chunks: Sequence[int], boundary: str | None) -> list[_Cut]:
     sizes = [int(size) for size in chunks]
     if windows is None:
         return [
@@ -93,7 +105,8 @@ def _cut_axis(windows: Windows | None, chunks: Sequence[int]) -> list[_Cut]:
         ]
     edges = [0, *itertools.accumulate(sizes)]
     return [
-        _cut(windows, edges, *ends) for ends in itertools.pairwise(_output_edges(windows, edges))
+        _cut(windows, boundary, edges, *ends)
+        for ends in itertools.pairwise(_output_edges(windows, edges))
     ]
 
 
@@ -132,29 +145,32 @@ def _pool_chunks(
     pool: Pool, r: Reduction, dtype: np.dtype[Any], cuts: tuple[_Cut, ...], *chunks: Any
 ) -> Array:
     block = _gather(cuts, chunks, dtype)
+    for axis, cut in enumerate(cuts):
+        block = block if cut.remap is None else block.take(cut.remap, axis)
     return pool(block, Geometry.of(block.shape, [cut.windows for cut in cuts]), r)
 
 
-def _meta(x: Any, dtype: np.dtype[Any]) -> Array:
+def _meta(x: Any, r: Reduction) -> Array:
     """An empty chunk of the result."""
-    like, empty = x._meta, np.empty((0,) * x.ndim, dtype)
-    is_carrier = is_masked(like) or has_astropy_mask(like)
+    like, empty = x._meta, np.empty((0,) * x.ndim, r.dtype)
+    is_carrier = (is_masked(like) or has_astropy_mask(like)) and type(r.operation) is not Count
     return masked_like([like], empty, empty.astype(bool)) if is_carrier else empty
 
 
-def pool_lazily(x: Any, geometry: Geometry, r: Reduction, pool: Pool) -> Any:
+def pool_lazily(x: Any, geometry: Geometry, r: Reduction, pool: Pool, boundary: Boundary) -> Any:
     """The Dask array of what `pool` would give for the whole of `x`."""
     has_graph = isinstance(x, DaskArray)
     x = x if has_graph else without_empty_chunks(x)
-    axes = [_cut_axis(*axis) for axis in zip(geometry.windows, x.chunks, strict=True)]
+    check_fillable(x.shape, boundary)
+    axes = list(map(_cut_axis, geometry.windows, x.chunks, boundary or [None] * x.ndim))
     reads = [[[piece.chunk for piece in cut.pieces] for cut in axis] for axis in axes]
     chunks = tuple(tuple(cut.outputs for cut in axis) for axis in axes)
-    label, meta = f"{r.operation.name}_pool", _meta(x, r.dtype)
+    label, meta = f"{r.operation.name}_pool", _meta(x, r)
     task = functools.partial(_pool_chunks, pool, r, x.dtype)
     if not has_graph:
         return map_neighbours(task, x, axes, reads, label, chunks, meta)
 
-    token = tokenize(x.name, x.chunks, repr(r), *map(_fingerprint, geometry.windows))
+    token = tokenize(x.name, x.chunks, repr(r), boundary, *map(_fingerprint, geometry.windows))
     source, name, tasks = x.name, f"{label}-{token}", dict[Any, Any]()
     for key, cuts, indices in zip(
         itertools.product([name], *(range(len(axis)) for axis in axes)),

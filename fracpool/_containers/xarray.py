@@ -10,6 +10,10 @@ from .named import NamedOptions, sizes_name
 Function = Callable[..., Any]
 
 
+def is_named(sizes: Any) -> bool:
+    return isinstance(sizes, Mapping)
+
+
 def _pooled_variable(
     function: Function, average: Function, options: NamedOptions, name: Hashable, variable: Any
 ) -> list[Any]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .windows import Cells, Regular, Windows
+from .windows import Adaptive, Cells, Regular, Windows
 
 Shape = tuple[int, ...]
 # Those of a call's cells: the bytes of an int64 array for each slot.
@@ -41,6 +41,18 @@ class Geometry(NamedTuple):
         for w in self.windows:
             taps *= (w and w.longest) or 1
         return taps
+
+    @property
+    def fewest_taps(self) -> int:
+        return math.prod([w.shortest for w in self.windows if w])
+
+    def weight(self, by_area: bool) -> int:
+        """The most that the taps of a window weigh together."""
+        if not by_area:
+            return self.most_taps
+        return math.prod(
+            [w.whole_size if type(w) is Adaptive else w.longest for w in self.windows if w]
+        )
 
     def transposed(self, order: Shape) -> Geometry:
         if len(order) == 1:

@@ -1,10 +1,12 @@
 """What to compute in each window."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from ..kernels.order.quantile import AVERAGING, Method
 from ..kernels.reduce.reducer import Missing
 
 
@@ -21,6 +23,11 @@ class Operation:
     name: ClassVar[str]
     operand: ClassVar[str] = "x"  # what errors call its array
     backward: ClassVar[bool] = False  # it spreads a result back over the windows
+
+    @property
+    def averages(self) -> bool:
+        """Whether its result must not pass for `nodata`."""
+        return False
 
     def result_dtype(self, x: np.dtype[Any]) -> np.dtype[Any]:
         return np.dtype("float64") if _holds_integers(x) else native(x)
@@ -54,6 +61,10 @@ class Mean(Operation):
 
     name = "avg"
 
+    @property
+    def averages(self) -> bool:
+        return True
+
 
 @dataclass(frozen=True)
 class MeanGradient(Mean):
@@ -65,6 +76,47 @@ class Norm(Operation):
     p: float
 
     name = "lp"
+
+
+@dataclass(frozen=True)
+class Count(Operation):
+    name = "count"
+
+    def result_dtype(self, x: np.dtype[Any]) -> np.dtype[Any]:
+        return np.dtype("int64")
+
+
+@dataclass(frozen=True)
+class Variance(Operation):
+    ddof: int
+    root: bool
+
+    name = "var"
+
+
+@dataclass(frozen=True)
+class Quantile(Operation):
+    q: float
+    method: Method
+
+    name = "quantile"
+
+    @property
+    def averages(self) -> bool:
+        return self.method in AVERAGING
+
+    def result_dtype(self, x: np.dtype[Any]) -> np.dtype[Any]:
+        return super().result_dtype(x) if self.averages else native(x)
+
+
+@dataclass(frozen=True)
+class Mode(Operation):
+    prefers_first: bool  # of tied values, the first to reach their count in row-major order
+
+    name = "mode"
+
+    def result_dtype(self, x: np.dtype[Any]) -> np.dtype[Any]:
+        return native(x)
 
 
 class Reduction(NamedTuple):
@@ -81,3 +133,32 @@ class Reduction(NamedTuple):
     indices: str = ""  # the dtype of the winners' positions, if they are wanted
     values: bool = True
     is_bounded: bool = False  # the data are known to be too small for an integer result to wrap
+    # A window with fewer elements is missing. With 0, one that holds only padding is not.
+    least: int = 0
+    beside_fill: tuple[int, int] = (0, 0)  # the bits of the values below and above `nodata`
+    by_area: bool = False  # a tap weighs as much as its window covers of it
+
+    @property
+    def selects(self) -> bool:
+        """Whether each result is the extreme of its taps."""
+        return isinstance(self.operation, Max) or self.operation == Norm(math.inf)
+
+    @property
+    def keeps_order(self) -> bool:
+        """Whether the result depends on the order of the pooled axes."""
+        return bool(self.indices) or self.operation == Mode(prefers_first=True)
+
+    @property
+    def gives_mask(self) -> bool:
+        return self.missing.masked and not isinstance(self.operation, Count)
+
+    @property
+    def is_mute(self) -> bool:
+        """Whether the result has no way to say that a window is missing."""
+        return _holds_integers(self.dtype) and not (self.missing.nodata or self.missing.masked)
+
+    def counting(self) -> "Reduction":
+        """That of the elements which this one takes in."""
+        missing = self.missing._replace(few=False)
+        int64 = np.dtype("int64")
+        return Reduction(Count(), self.source, "int64", int64, self.swapped, missing, self.nodata)

@@ -66,8 +66,26 @@ class Regular(NamedTuple):
         """What an average divides by: 1 for an empty window, whose sum is 0."""
         if self.counted_taps:
             return np.maximum(self._taps_below(self.counted_room, self.counted_taps), 1)
+        return np.maximum(self._lengths(), 1)
+
+    def _lengths(self) -> Ints:
         lo, hi = (self._taps_below(self.before + edge, self.taps) for edge in (0, self.size))
-        return np.maximum(hi - lo, 1)
+        return hi - lo
+
+    @property
+    def inner(self) -> range:
+        """The windows that hold no padding."""
+        first = _clip(ceil_div(self.before, self.stride), 0, self.outputs)
+        stop = (self.size + self.before - self.extent) // self.stride + 1
+        return range(first, _clip(stop, first, self.outputs))
+
+    @property
+    def shortest(self) -> int:
+        inner = self.inner
+        if len(inner) == self.outputs:
+            return self.taps
+        rims = (0, inner.start), (inner.stop, self.outputs)
+        return min(int(self.cut(*rim)[1]._lengths().min()) for rim in rims if rim[0] < rim[1])
 
     def cut(self, lo: int, hi: int) -> tuple[int, Regular]:
         """Windows [lo, hi) over just the inputs they need, and where those inputs start."""
@@ -110,6 +128,10 @@ class Adaptive(NamedTuple):
     def extent(self) -> int:
         return self.longest
 
+    @property
+    def shortest(self) -> int:
+        return ceil_div(self.whole_size, self.whole_outputs)
+
     def _places(self) -> Ints:
         return np.arange(self.first, self.first + self.outputs, dtype=np.int64) * self.whole_size
 
@@ -148,6 +170,10 @@ class Cells(NamedTuple):
     @property
     def extent(self) -> int:
         return self.longest
+
+    @property
+    def shortest(self) -> int:
+        return int(self.divisors().min())
 
     def _edges(self) -> Ints:
         assert self.boundaries is not None

@@ -4,42 +4,93 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Literal, overload
 
+from numpy import ndarray
+
 from .._check.arrays import as_gradient, as_input
-from .._check.layout import layout_of
-from .._check.reduction import Describe, maximum, mean, mean_gradient
+from .._check.layout import hashable_axis, layout_of
+from .._check.reduction import (
+    Describe,
+    area_gradient,
+    area_mean,
+    maximum,
+    mean_gradient,
+    plain_mean,
+)
 from .._check.values import flag, integers, remembered, shape_of
 from .._check.windows import adaptive_geometry
+from .._containers.xarray import is_named, pool_by_name
 from .._model.geometry import Geometry, Shape
 from .._run.pooling import Pooling
 from .._run.present import spread_over_present
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
+    from numpy.typing import ArrayLike, DTypeLike
     from typing_extensions import Unpack
 
-    from .._types import Array, Indices, Lazy, Options, Sizes
+    from .._types import Array, AverageOptions, ByName, Indices, Lazy, MissingOptions, Sizes
 
 
 @remembered
-def _pooling(shape: Shape, describe: Describe, dtype: Any, data_format: Any) -> Pooling:
+def _pooling(
+    shape: Shape, data_format: Any, axis: Any, describe: Describe, *options: Any
+) -> Pooling:
     """A forward call gives its output size, and a backward one the input's shape."""
-    layout, r = layout_of(shape, data_format), describe(dtype)
+    layout, r = layout_of(shape, data_format, axis), describe(*options)
 
-    def forward(shape: Shape, sizes: int | Shape, name: str = "output_size") -> Geometry:
-        return adaptive_geometry(shape, layout.resized(name, shape, sizes), layout.spatial)
+    def forward(shape: Shape, sizes: int | Shape) -> Geometry:
+        return adaptive_geometry(shape, layout.resized("output_size", shape, sizes), layout.spatial)
 
     def backward(grad_shape: Shape, shape: Shape) -> Geometry:
-        return forward(shape, grad_shape, "the shape of grad")
+        return adaptive_geometry(shape, layout.resized_to(shape, grad_shape), layout.spatial)
 
     return Pooling(backward if r.operation.backward else forward, r)
 
 
+def _forward(
+    x: Any, output_size: Any, data_format: Any, axis: Any, out: Any, return_indices: Any,
+    describe: Describe, *options: Any,
+) -> Any:  # fmt: skip
+    x, sizes = as_input(x), integers("output_size", output_size, 0)
+    pooling = _pooling(x.shape, data_format, hashable_axis(axis), describe, x.dtype, *options)
+    if return_indices is not False and flag("return_indices", return_indices):
+        pooling = pooling.with_indices
+    return pooling.run(x, out, sizes)
+
+
+def _backward(
+    input_shape: Any, grad: Any, data_format: Any, axis: Any, out: Any, present: Any,
+    describe: Describe,
+) -> Array:  # fmt: skip
+    shape, array = shape_of("input_shape", input_shape), as_gradient(grad)
+    if array.ndim != len(shape):
+        raise ValueError(
+            f"grad has shape {array.shape}, whose rank is not that of input_shape {shape}"
+        )
+    pooling = _pooling(shape, data_format, hashable_axis(axis), describe, array.dtype)
+    if present is None:
+        return pooling.run(array, out, shape)
+    return spread_over_present(pooling, array, present, out, shape)
+
+
 @overload
-def adaptive_avg_pool(x: Lazy, output_size: Sizes, **options: Unpack[Options]) -> Lazy: ...
-@overload
-def adaptive_avg_pool(x: ArrayLike, output_size: Sizes, **options: Unpack[Options]) -> Array: ...
 def adaptive_avg_pool(
-    x: Any, output_size: Sizes, *, data_format: str | None = None, out: Array | None = None
+    x: Lazy, output_size: Sizes | ByName, **options: Unpack[AverageOptions]
+) -> Lazy: ...
+@overload
+def adaptive_avg_pool(
+    x: ArrayLike, output_size: Sizes, **options: Unpack[AverageOptions]
+) -> Array: ...
+def adaptive_avg_pool(
+    x: Any,
+    output_size: Sizes,
+    *,
+    data_format: str | None = None,
+    out: Array | None = None,
+    axis: Sizes | None = None,
+    skip_nan: bool = False,
+    nodata: float | None = None,
+    min_count: int = 1,
+    dtype: DTypeLike | None = None,
 ) -> Any:
     """Average down, or up, to a given size.
 
@@ -48,42 +99,52 @@ def adaptive_avg_pool(
 
     Parameters
     ----------
-    x, data_format, out
+    x, data_format, axis, skip_nan, nodata, min_count, out
         As in `max_pool`.
     output_size : int or sequence of int
         One number, or one per spatial axis. 1 is global pooling.
+    dtype : dtype, optional
+        As in `avg_pool`.
 
     Returns
     -------
     ndarray
-        In the dtype of a float `x`, and otherwise float64.
+        By default in the dtype of a float `x`, and otherwise float64.
 
     Examples
     --------
     >>> fp.adaptive_avg_pool([1, 2, 3, 4, 5], 2)
     array([2., 4.])
     """
-    x, sizes = as_input(x), integers("output_size", output_size, 0)
-    return _pooling(x.shape, mean, x.dtype, data_format).run(x, out, sizes)
+    if type(x) is not ndarray and is_named(output_size):
+        return pool_by_name(adaptive_avg_pool, locals(), adaptive_avg_pool)
+    options = dtype, skip_nan, nodata, min_count
+    return _forward(x, output_size, data_format, axis, out, False, plain_mean, *options)
 
 
 @overload
-def adaptive_max_pool(x: Lazy, output_size: Sizes, **options: Unpack[Options]) -> Lazy: ...
+def adaptive_max_pool(
+    x: Lazy, output_size: Sizes | ByName, **options: Unpack[MissingOptions]
+) -> Lazy: ...
 @overload
 def adaptive_max_pool(
     x: ArrayLike,
     output_size: Sizes,
     *,
     return_indices: Literal[False] = False,
-    **options: Unpack[Options],
+    **options: Unpack[MissingOptions],
 ) -> Array: ...
 @overload
 def adaptive_max_pool(
-    x: ArrayLike, output_size: Sizes, *, return_indices: Literal[True], **options: Unpack[Options]
+    x: ArrayLike,
+    output_size: Sizes,
+    *,
+    return_indices: Literal[True],
+    **options: Unpack[MissingOptions],
 ) -> tuple[Array, Indices]: ...
 @overload
 def adaptive_max_pool(
-    x: ArrayLike, output_size: Sizes, *, return_indices: bool, **options: Unpack[Options]
+    x: ArrayLike, output_size: Sizes, *, return_indices: bool, **options: Unpack[MissingOptions]
 ) -> Array | tuple[Array, Indices]: ...
 def adaptive_max_pool(
     x: Any,
@@ -92,12 +153,16 @@ def adaptive_max_pool(
     data_format: str | None = None,
     return_indices: bool = False,
     out: Array | None = None,
+    axis: Sizes | None = None,
+    skip_nan: bool = False,
+    nodata: float | None = None,
+    min_count: int = 1,
 ) -> Any:
     """Take the largest value in each window of `adaptive_avg_pool`.
 
     Parameters
     ----------
-    x, data_format, return_indices, out
+    x, data_format, axis, skip_nan, nodata, min_count, return_indices, out
         As in `max_pool`.
     output_size : int or sequence of int
         One number, or one per spatial axis. 1 is global pooling.
@@ -112,11 +177,10 @@ def adaptive_max_pool(
     >>> fp.adaptive_max_pool([1, 2, 3, 4, 5], 2)
     array([3, 5])
     """
-    x, sizes = as_input(x), integers("output_size", output_size, 0)
-    pooling = _pooling(x.shape, maximum, x.dtype, data_format)
-    if flag("return_indices", return_indices):
-        pooling = pooling.with_indices
-    return pooling.run(x, out, sizes)
+    if type(x) is not ndarray and is_named(output_size):
+        return pool_by_name(adaptive_max_pool, locals(), adaptive_avg_pool)
+    missing = skip_nan, nodata, min_count
+    return _forward(x, output_size, data_format, axis, out, return_indices, maximum, *missing)
 
 
 def adaptive_avg_pool_grad(
@@ -125,6 +189,7 @@ def adaptive_avg_pool_grad(
     *,
     data_format: str | None = None,
     out: Array | None = None,
+    axis: Sizes | None = None,
     present: ArrayLike | None = None,
 ) -> Array:
     """Share the gradient of each window of `adaptive_avg_pool` among its elements.
@@ -135,7 +200,7 @@ def adaptive_avg_pool_grad(
         The shape of the forward pass's input.
     grad : array_like
         The gradient of its output, whose shape tells the windows.
-    data_format : str, optional
+    data_format, axis
         As in `max_pool`.
     out : ndarray, optional
         Filled and returned.
@@ -153,12 +218,56 @@ def adaptive_avg_pool_grad(
     >>> fp.adaptive_avg_pool_grad((5,), [3.0, 6.0])
     array([1., 1., 3., 2., 2.])
     """
-    shape, array = shape_of("input_shape", input_shape), as_gradient(grad)
-    if array.ndim != len(shape):
-        raise ValueError(
-            f"grad has shape {array.shape}, whose rank is not that of input_shape {shape}"
-        )
-    pooling = _pooling(shape, mean_gradient, array.dtype, data_format)
-    if present is None:
-        return pooling.run(array, out, shape)
-    return spread_over_present(pooling, array, present, out, shape)
+    return _backward(input_shape, grad, data_format, axis, out, present, mean_gradient)
+
+
+@overload
+def area_pool(x: Lazy, output_size: Sizes | ByName, **options: Unpack[AverageOptions]) -> Lazy: ...
+@overload
+def area_pool(x: ArrayLike, output_size: Sizes, **options: Unpack[AverageOptions]) -> Array: ...
+def area_pool(
+    x: Any,
+    output_size: Sizes,
+    *,
+    data_format: str | None = None,
+    axis: Sizes | None = None,
+    skip_nan: bool = False,
+    nodata: float | None = None,
+    min_count: int = 1,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+) -> Any:
+    """Take the exact average at any ratio, with the arguments of `adaptive_avg_pool`.
+
+    Of m windows over n elements, window i runs from ``i * n / m`` to ``(i + 1) * n / m``,
+    and an element weighs as much as the window covers of it. When shrinking, that is
+    OpenCV's ``INTER_AREA``. For `min_count`, a partly covered element counts as one.
+
+    Examples
+    --------
+    >>> fp.area_pool([3, 6, 12], 2)
+    array([ 4., 10.])
+    """
+    if is_named(output_size):
+        return pool_by_name(area_pool, locals(), area_pool)
+    options = dtype, skip_nan, nodata, min_count
+    return _forward(x, output_size, data_format, axis, out, False, area_mean, *options)
+
+
+def area_pool_grad(
+    input_shape: Sizes,
+    grad: ArrayLike,
+    *,
+    data_format: str | None = None,
+    axis: Sizes | None = None,
+    out: Array | None = None,
+    present: ArrayLike | None = None,
+) -> Array:
+    """The gradient of `area_pool`, with the arguments of `adaptive_avg_pool_grad`.
+
+    Examples
+    --------
+    >>> fp.area_pool_grad((3,), [3.0, 6.0])
+    array([2., 3., 4.])
+    """
+    return _backward(input_shape, grad, data_format, axis, out, present, area_gradient)

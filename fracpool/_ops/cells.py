@@ -50,12 +50,12 @@ class CellRule:
 
 @remembered
 def cell_pooling(
-    shape: Shape, describe: Describe, dtype: Any, data_format: Any, overlapping: Any
+    shape: Shape, data_format: Any, axis: Any, overlapping: Any, describe: Describe, *options: Any
 ) -> tuple[Pooling, CellRule]:
     """A forward call gives the `Gaps` of its cells, and a backward one the input's shape too."""
     rule, r = (
-        CellRule(layout_of(shape, data_format), flag("overlapping", overlapping)),
-        describe(dtype),
+        CellRule(layout_of(shape, data_format, axis), flag("overlapping", overlapping)),
+        describe(*options),
     )
     return Pooling(rule.backward if r.operation.backward else rule, r), rule
 

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, overload
 
+from numpy import ndarray
+
 from .._check.arrays import as_array, as_gradient, as_input
-from .._check.reduction import maximum, mean, mean_gradient
+from .._check.layout import hashable_axis
+from .._check.reduction import maximum, mean_gradient, plain_mean
 from .._check.sequences import draw, even_gaps, seeds_of
 from .._check.values import flag, integers, shape_of
+from .._containers.xarray import is_named, pool_by_name
 from .._run.present import spread_over_present
 from .._run.winners import send_to_winners
 from .cells import cell_pooling, forward_cells
@@ -15,19 +19,30 @@ from .cells import cell_pooling, forward_cells
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from numpy.typing import ArrayLike
+    from numpy.typing import ArrayLike, DTypeLike
     from typing_extensions import Unpack
 
-    from .._types import Array, FractionalOptions, Indices, Lazy, Ratios, Sizes
+    from .._types import (
+        Array,
+        ByName,
+        FractionalAverageOptions,
+        FractionalOptions,
+        Indices,
+        Lazy,
+        Ratios,
+        Sizes,
+    )
 
 
 @overload
 def fractional_avg_pool(
-    x: Lazy, pooling_ratio: Ratios | None = None, **options: Unpack[FractionalOptions]
+    x: Lazy,
+    pooling_ratio: Ratios | ByName | None = None,
+    **options: Unpack[FractionalAverageOptions],
 ) -> tuple[Lazy, Unpack[tuple[Indices, ...]]]: ...
 @overload
 def fractional_avg_pool(
-    x: ArrayLike, pooling_ratio: Ratios | None = None, **options: Unpack[FractionalOptions]
+    x: ArrayLike, pooling_ratio: Ratios | None = None, **options: Unpack[FractionalAverageOptions]
 ) -> tuple[Array, Unpack[tuple[Indices, ...]]]: ...
 def fractional_avg_pool(
     x: Any,
@@ -42,6 +57,11 @@ def fractional_avg_pool(
     sequences: Sequence[Sizes] | None = None,
     data_format: str | None = None,
     out: Array | None = None,
+    axis: Sizes | None = None,
+    skip_nan: bool = False,
+    nodata: float | None = None,
+    min_count: int = 1,
+    dtype: DTypeLike | None = None,
 ) -> Any:
     """Average over a random grid of cells whose sizes differ by at most one.
 
@@ -49,7 +69,7 @@ def fractional_avg_pool(
 
     Parameters
     ----------
-    x, data_format, out
+    x, data_format, axis, skip_nan, nodata, min_count, out
         As in `max_pool`.
     pooling_ratio : float or sequence of float, optional
         Input size over output size, at least 1: one number, one per spatial axis, or
@@ -66,11 +86,13 @@ def fractional_avg_pool(
         The number of cells: one number, or one per spatial axis.
     sequences : sequence of array_like, optional
         The cells' boundaries on each spatial axis, rising strictly within [0, size].
+    dtype : dtype, optional
+        As in `avg_pool`.
 
     Returns
     -------
     output : ndarray
-        In the dtype of a float `x`, and otherwise float64.
+        By default in the dtype of a float `x`, and otherwise float64.
     *sequences : ndarray of int64
         The boundaries on each spatial axis, for the backward pass.
 
@@ -79,16 +101,20 @@ def fractional_avg_pool(
     >>> fp.fractional_avg_pool([20, 5, 16, 3, 7], sequences=[[0, 2, 4]], overlapping=True)
     (array([13.66666667,  8.66666667]), array([0, 2, 4]))
     """
-    x = as_input(x)
+    if type(x) is not ndarray:
+        if any(map(is_named, (pooling_ratio, output_size, sequences))):
+            return pool_by_name(fractional_avg_pool, locals(), fractional_avg_pool)
+        x = as_input(x)
     choice = pooling_ratio, output_size, sequences, pseudo_random, deterministic, seed, seed2
-    pooling, rule = cell_pooling(x.shape, mean, x.dtype, data_format, overlapping)
+    options = plain_mean, x.dtype, dtype, skip_nan, nodata, min_count
+    pooling, rule = cell_pooling(x.shape, data_format, hashable_axis(axis), overlapping, *options)
     arrays, boundaries, gaps = forward_cells(rule.layout, x.shape, *choice)
     return pooling.run(x, out, gaps, boundaries), *arrays
 
 
 @overload
 def fractional_max_pool(
-    x: Lazy, pooling_ratio: Ratios | None = None, **options: Unpack[FractionalOptions]
+    x: Lazy, pooling_ratio: Ratios | ByName | None = None, **options: Unpack[FractionalOptions]
 ) -> tuple[Lazy, Unpack[tuple[Indices, ...]]]: ...
 @overload
 def fractional_max_pool(
@@ -107,8 +133,12 @@ def fractional_max_pool(
     sequences: Sequence[Sizes] | None = None,
     data_format: str | None = None,
     out: Array | None = None,
+    axis: Sizes | None = None,
+    skip_nan: bool = False,
+    nodata: float | None = None,
+    min_count: int = 1,
 ) -> Any:
-    """Take the largest value in each cell of `fractional_avg_pool`, with its arguments.
+    """Take the largest value in each cell, with the other arguments of `fractional_avg_pool`.
 
     Returns
     -------
@@ -122,9 +152,13 @@ def fractional_max_pool(
     >>> fp.fractional_max_pool(np.arange(10), 1.44, seed=1, seed2=2)
     (array([0, 2, 3, 5, 7, 9]), array([ 0,  1,  3,  4,  6,  8, 10]))
     """
-    x = as_input(x)
+    if type(x) is not ndarray:
+        if any(map(is_named, (pooling_ratio, output_size, sequences))):
+            return pool_by_name(fractional_max_pool, locals(), fractional_avg_pool)
+        x = as_input(x)
     choice = pooling_ratio, output_size, sequences, pseudo_random, deterministic, seed, seed2
-    pooling, rule = cell_pooling(x.shape, maximum, x.dtype, data_format, overlapping)
+    options = maximum, x.dtype, skip_nan, nodata, min_count
+    pooling, rule = cell_pooling(x.shape, data_format, hashable_axis(axis), overlapping, *options)
     arrays, boundaries, gaps = forward_cells(rule.layout, x.shape, *choice)
     return pooling.run(x, out, gaps, boundaries), *arrays
 
@@ -136,6 +170,7 @@ def fractional_avg_pool_grad(
     overlapping: bool = False,
     data_format: str | None = None,
     out: Array | None = None,
+    axis: Sizes | None = None,
     present: ArrayLike | None = None,
 ) -> Array:
     """Share each cell's gradient among its elements.
@@ -150,7 +185,7 @@ def fractional_avg_pool_grad(
         The boundaries that it returned.
     overlapping : bool, optional
         As it was given.
-    data_format : str, optional
+    data_format, axis
         As in `max_pool`.
     out : ndarray, optional
         Filled and returned.
@@ -169,7 +204,8 @@ def fractional_avg_pool_grad(
     array([ 4.,  4., 14., 10., 10.])
     """
     shape, array = shape_of("input_shape", input_shape), as_gradient(grad)
-    pooling, rule = cell_pooling(shape, mean_gradient, array.dtype, data_format, overlapping)
+    cells = data_format, hashable_axis(axis), overlapping
+    pooling, rule = cell_pooling(shape, *cells, mean_gradient, array.dtype)
     boundaries, gaps = rule.given(shape, sequences)
     if present is None:
         return pooling.run(array, out, (shape, gaps), boundaries)
@@ -183,6 +219,7 @@ def fractional_max_pool_grad(
     overlapping: bool = False,
     data_format: str | None = None,
     out: Array | None = None,
+    axis: Sizes | None = None,
     skip_nan: bool = False,
     nodata: float | None = None,
 ) -> Array:
@@ -198,7 +235,7 @@ def fractional_max_pool_grad(
         The boundaries that it returned.
     overlapping : bool, optional
         As it was given.
-    data_format : str, optional
+    data_format, axis
         As in `max_pool`.
     out : ndarray, optional
         Filled and returned.
@@ -216,7 +253,8 @@ def fractional_max_pool_grad(
     array([1., 0., 2., 0., 0.])
     """
     array = as_array("x", x)
-    _, rule = cell_pooling(array.shape, maximum, array.dtype, data_format, overlapping)
+    cells = data_format, hashable_axis(axis), overlapping
+    _, rule = cell_pooling(array.shape, *cells, maximum, array.dtype)
     boundaries, gaps = rule.given(array.shape, sequences)
     return send_to_winners(array, grad, rule, out, gaps, boundaries, skip_nan, nodata)
 

@@ -26,6 +26,7 @@ def max_pool_grad(
     ceil_mode: bool = False,
     data_format: str | None = None,
     out: Array | None = None,
+    axis: Sizes | None = None,
     skip_nan: bool = False,
     nodata: float | None = None,
 ) -> Array:
@@ -37,7 +38,7 @@ def max_pool_grad(
         The input of the forward pass.
     grad : array_like
         The gradient of its output.
-    ksize, strides, padding, dilation, convention, ceil_mode, data_format
+    ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis
         The windows, as in `max_pool`.
     out : ndarray, optional
         Filled and returned.
@@ -55,7 +56,7 @@ def max_pool_grad(
     array([  0.,  11., 100.,   0.])
     """
     array = as_array("x", x)
-    window = ksize, strides, padding, dilation, convention, ceil_mode, data_format
+    window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, None
     rule = regular_rule(array.shape, window)
     return send_to_winners(array, grad, rule, out, None, (), skip_nan, nodata)
 
@@ -67,6 +68,7 @@ def max_pool_grad_from_indices(
     *,
     data_format: str | None = None,
     out: Array | None = None,
+    axis: Sizes | None = None,
 ) -> Array:
     """Add each window's gradient at the index that the forward pass returned.
 
@@ -78,7 +80,7 @@ def max_pool_grad_from_indices(
         The gradient of its output.
     indices : array_like of int
         Positions in a spatial plane, shaped like `grad`. -1 sends nothing.
-    data_format : str, optional
+    data_format, axis
         As in `max_pool`.
     out : ndarray, optional
         Filled and returned.
@@ -95,7 +97,9 @@ def max_pool_grad_from_indices(
     array([  0.,  11., 100.,   0.])
     """
     shape = shape_of("input_shape", input_shape)
-    return send_to_indices(as_gradient(grad), indices, shape, data_format, out, adds=True)
+    return send_to_indices(
+        as_gradient(grad), indices, shape, data_format, out, adds=True, axis=axis
+    )
 
 
 def max_unpool(
@@ -105,6 +109,7 @@ def max_unpool(
     *,
     data_format: str | None = None,
     out: Array | None = None,
+    axis: Sizes | None = None,
 ) -> Array:
     """Put values at their indices in an array of zeros. Of duplicates, the last one stays.
 
@@ -115,7 +120,7 @@ def max_unpool(
         Positions in a spatial plane, shaped like `values`. -1 puts nothing.
     output_shape : sequence of int
         The whole shape of the result.
-    data_format : str, optional
+    data_format, axis
         As in `max_pool`.
     out : ndarray, optional
         Filled and returned.
@@ -131,7 +136,7 @@ def max_unpool(
     array([0, 9, 4, 0])
     """
     shape, array = shape_of("output_shape", output_shape), as_gradient(values, "values")
-    return send_to_indices(array, indices, shape, data_format, out, adds=False)
+    return send_to_indices(array, indices, shape, data_format, out, adds=False, axis=axis)
 
 
 def avg_pool_grad(
@@ -147,6 +152,7 @@ def avg_pool_grad(
     data_format: str | None = None,
     divisor: DivisorLike = Divisor.EXCLUDE_PADDING,
     out: Array | None = None,
+    axis: Sizes | None = None,
     present: ArrayLike | None = None,
 ) -> Array:
     """Share each window's gradient among its elements.
@@ -157,7 +163,7 @@ def avg_pool_grad(
         The shape of the forward pass's input.
     grad : array_like
         The gradient of its output.
-    ksize, strides, padding, dilation, convention, ceil_mode, data_format
+    ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis
         The windows, as in `max_pool`.
     divisor : Divisor, str or int, optional
         As in `avg_pool`.
@@ -178,7 +184,7 @@ def avg_pool_grad(
     array([1., 3., 2.])
     """
     shape, array = shape_of("input_shape", input_shape), as_gradient(grad)
-    window = ksize, strides, padding, dilation, convention, ceil_mode, data_format
+    window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, None
     pooling = regular_pooling(shape, window, mean_gradient, array.dtype, divisor)
     if present is None:
         return pooling.run(array, out, shape)
@@ -197,6 +203,7 @@ def lp_pool_grad(
     convention: Convention = PoolingConvention.VALID,
     ceil_mode: bool = False,
     data_format: str | None = None,
+    axis: Sizes | None = None,
     boundary: None = None,
     out: Array | None = None,
 ) -> Array:
@@ -212,7 +219,7 @@ def lp_pool_grad(
         The gradient of its output.
     p : float
         Positive. With infinity, the first of a window's largest magnitudes gets it all.
-    ksize, strides, padding, dilation, convention, ceil_mode, data_format
+    ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis
         The windows, as in `max_pool`.
     boundary : None, optional
         Only forward pooling takes another.
@@ -232,6 +239,6 @@ def lp_pool_grad(
     if boundary is not None:
         raise ValueError(f"boundary is only for forward pooling, got {shown(boundary)}")
     array = as_array("x", x)
-    window = ksize, strides, padding, dilation, convention, ceil_mode, data_format
+    window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, None
     pooling = regular_pooling(array.shape, window, norm, array.dtype, p)
     return spread_norm(pooling, array, as_gradient(grad), out)

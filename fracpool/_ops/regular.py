@@ -10,6 +10,7 @@ from .._check import reduction
 from .._check.arrays import as_input
 from .._check.options import Divisor, PoolingConvention
 from .._check.values import flag, shape_of
+from .._containers.xarray import is_named, pool_by_name
 from .._model.geometry import Shape
 from .windows import regular_pooling, regular_rule, with_indices
 
@@ -19,12 +20,13 @@ if TYPE_CHECKING:
 
     from .._types import (
         Array,
+        Boundary,
+        ByName,
         Convention,
         DivisorLike,
         Indices,
         Lazy,
         MeanOptions,
-        MissingOptions,
         Padding,
         Sizes,
         SumOptions,
@@ -35,10 +37,10 @@ if TYPE_CHECKING:
 @overload
 def max_pool(
     x: Lazy,
-    ksize: Sizes,
-    strides: Sizes | None = None,
-    padding: Padding = "VALID",
-    **options: Unpack[MissingOptions],
+    ksize: Sizes | ByName,
+    strides: Sizes | ByName | None = None,
+    padding: Padding | ByName = "VALID",
+    **options: Unpack[WindowOptions],
 ) -> Lazy: ...
 @overload
 def max_pool(
@@ -48,7 +50,7 @@ def max_pool(
     padding: Padding = "VALID",
     *,
     return_indices: Literal[False] = False,
-    **options: Unpack[MissingOptions],
+    **options: Unpack[WindowOptions],
 ) -> Array: ...
 @overload
 def max_pool(
@@ -58,7 +60,7 @@ def max_pool(
     padding: Padding = "VALID",
     *,
     return_indices: Literal[True],
-    **options: Unpack[MissingOptions],
+    **options: Unpack[WindowOptions],
 ) -> tuple[Array, Indices]: ...
 @overload
 def max_pool(
@@ -68,7 +70,7 @@ def max_pool(
     padding: Padding = "VALID",
     *,
     return_indices: bool,
-    **options: Unpack[MissingOptions],
+    **options: Unpack[WindowOptions],
 ) -> Array | tuple[Array, Indices]: ...
 def max_pool(
     x: Any,
@@ -84,6 +86,9 @@ def max_pool(
     nodata: float | None = None,
     return_indices: bool = False,
     out: Array | None = None,
+    axis: Sizes | None = None,
+    boundary: Boundary = None,
+    min_count: int = 1,
 ) -> Any:
     """Take the largest value in each window. Padding never wins; NaN always does.
 
@@ -91,9 +96,10 @@ def max_pool(
     ----------
     x : array_like
         Bool, integers or floats. A masked array or a Dask array gives one back.
-    ksize : int or sequence of int
+    ksize : int, sequence of int or mapping
         The window's size: one number, one per spatial axis, or one per axis of `x`,
-        which may then pool over channels too.
+        which may then pool over channels too. For an xarray object it may be a mapping
+        from dimension names to sizes, which gives an xarray object back.
     strides : int or sequence of int, optional
         The distance between windows, given like `ksize`, which is the default.
     padding : str, int or sequence, optional
@@ -116,6 +122,14 @@ def max_pool(
         Also return where the maxima lie.
     out : ndarray, optional
         Filled and returned. It has the result's shape and dtype, and does not overlap `x`.
+    axis : int or sequence of int, optional
+        The pooled axes of an array with any number of them, in place of `data_format`.
+        Sizes and paddings are then one number, or one for each of these, in their order.
+    boundary : str or sequence of str, optional
+        What the padding holds, for all pooled axes or for each: "reflect", "mirror",
+        "nearest" or "wrap", as in SciPy. With None it holds no value.
+    min_count : int, optional
+        A window with fewer elements than this is missing: NaN, `nodata` or masked.
 
     Returns
     -------
@@ -130,9 +144,14 @@ def max_pool(
     >>> fp.max_pool([[1, 2, 3, 0], [5, 4, 1, 1]], 2, return_indices=True)
     (array([[5, 3]]), array([[4, 2]]))
     """
-    x = x if type(x) is ndarray else as_input(x)
-    window = ksize, strides, padding, dilation, convention, ceil_mode, data_format
-    pooling = regular_pooling(x.shape, window, reduction.maximum, x.dtype, skip_nan, nodata)
+    if type(x) is not ndarray:
+        if is_named(ksize):
+            return pool_by_name(max_pool, locals(), avg_pool)
+        x = as_input(x)
+    window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
+    pooling = regular_pooling(
+        x.shape, window, reduction.maximum, x.dtype, skip_nan, nodata, min_count
+    )
     if return_indices is False or not flag("return_indices", return_indices):
         return pooling.run(x, out)
     return with_indices(pooling).run(x, out)
@@ -141,10 +160,10 @@ def max_pool(
 @overload
 def min_pool(
     x: Lazy,
-    ksize: Sizes,
-    strides: Sizes | None = None,
-    padding: Padding = "VALID",
-    **options: Unpack[MissingOptions],
+    ksize: Sizes | ByName,
+    strides: Sizes | ByName | None = None,
+    padding: Padding | ByName = "VALID",
+    **options: Unpack[WindowOptions],
 ) -> Lazy: ...
 @overload
 def min_pool(
@@ -154,7 +173,7 @@ def min_pool(
     padding: Padding = "VALID",
     *,
     return_indices: Literal[False] = False,
-    **options: Unpack[MissingOptions],
+    **options: Unpack[WindowOptions],
 ) -> Array: ...
 @overload
 def min_pool(
@@ -164,7 +183,7 @@ def min_pool(
     padding: Padding = "VALID",
     *,
     return_indices: Literal[True],
-    **options: Unpack[MissingOptions],
+    **options: Unpack[WindowOptions],
 ) -> tuple[Array, Indices]: ...
 @overload
 def min_pool(
@@ -174,7 +193,7 @@ def min_pool(
     padding: Padding = "VALID",
     *,
     return_indices: bool,
-    **options: Unpack[MissingOptions],
+    **options: Unpack[WindowOptions],
 ) -> Array | tuple[Array, Indices]: ...
 def min_pool(
     x: Any,
@@ -190,6 +209,9 @@ def min_pool(
     nodata: float | None = None,
     return_indices: bool = False,
     out: Array | None = None,
+    axis: Sizes | None = None,
+    boundary: Boundary = None,
+    min_count: int = 1,
 ) -> Any:
     """Take the smallest value in each window: the mirror of `max_pool`, with its arguments.
 
@@ -198,9 +220,14 @@ def min_pool(
     >>> fp.min_pool([3, 1, 4, 1, 5], 3, 1, "SAME")
     array([1, 1, 1, 1, 1])
     """
-    x = x if type(x) is ndarray else as_input(x)
-    window = ksize, strides, padding, dilation, convention, ceil_mode, data_format
-    pooling = regular_pooling(x.shape, window, reduction.minimum, x.dtype, skip_nan, nodata)
+    if type(x) is not ndarray:
+        if is_named(ksize):
+            return pool_by_name(min_pool, locals(), avg_pool)
+        x = as_input(x)
+    window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
+    pooling = regular_pooling(
+        x.shape, window, reduction.minimum, x.dtype, skip_nan, nodata, min_count
+    )
     if return_indices is False or not flag("return_indices", return_indices):
         return pooling.run(x, out)
     return with_indices(pooling).run(x, out)
@@ -209,9 +236,9 @@ def min_pool(
 @overload
 def avg_pool(
     x: Lazy,
-    ksize: Sizes,
-    strides: Sizes | None = None,
-    padding: Padding = "VALID",
+    ksize: Sizes | ByName,
+    strides: Sizes | ByName | None = None,
+    padding: Padding | ByName = "VALID",
     **options: Unpack[MeanOptions],
 ) -> Lazy: ...
 @overload
@@ -237,14 +264,17 @@ def avg_pool(
     divisor: DivisorLike = Divisor.EXCLUDE_PADDING,
     dtype: DTypeLike | None = None,
     out: Array | None = None,
+    axis: Sizes | None = None,
+    boundary: Boundary = None,
+    min_count: int = 1,
 ) -> Any:
     """Average each window. Missing elements leave the divisor too.
 
     Parameters
     ----------
-    x, skip_nan, nodata, out
+    x, skip_nan, nodata, min_count, out
         As in `max_pool`.
-    ksize, strides, padding, dilation, convention, ceil_mode, data_format
+    ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
         The windows, as in `max_pool`.
     divisor : Divisor, str or int, optional
         Divide by the number of real elements, by the window's full size, or by this number.
@@ -265,10 +295,13 @@ def avg_pool(
     >>> fp.avg_pool(image, 2, dtype=np.uint8)
     array([[254,   2]], dtype=uint8)
     """
-    x = x if type(x) is ndarray else as_input(x)
-    window = ksize, strides, padding, dilation, convention, ceil_mode, data_format
+    if type(x) is not ndarray:
+        if is_named(ksize):
+            return pool_by_name(avg_pool, locals(), avg_pool)
+        x = as_input(x)
+    window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
     pooling = regular_pooling(
-        x.shape, window, reduction.mean, x.dtype, divisor, dtype, skip_nan, nodata
+        x.shape, window, reduction.mean, x.dtype, divisor, dtype, skip_nan, nodata, min_count
     )
     return pooling.run(x, out)
 
@@ -276,9 +309,9 @@ def avg_pool(
 @overload
 def sum_pool(
     x: Lazy,
-    ksize: Sizes,
-    strides: Sizes | None = None,
-    padding: Padding = "VALID",
+    ksize: Sizes | ByName,
+    strides: Sizes | ByName | None = None,
+    padding: Padding | ByName = "VALID",
     **options: Unpack[SumOptions],
 ) -> Lazy: ...
 @overload
@@ -303,14 +336,17 @@ def sum_pool(
     nodata: float | None = None,
     dtype: DTypeLike | None = None,
     out: Array | None = None,
+    axis: Sizes | None = None,
+    boundary: Boundary = None,
+    min_count: int = 1,
 ) -> Any:
     """Add up each window.
 
     Parameters
     ----------
-    x, skip_nan, nodata, out
+    x, skip_nan, nodata, min_count, out
         As in `max_pool`.
-    ksize, strides, padding, dilation, convention, ceil_mode, data_format
+    ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
         The windows, as in `max_pool`.
     dtype : dtype, optional
         The result's dtype. A sum that an integer one cannot hold is a ValueError.
@@ -325,9 +361,14 @@ def sum_pool(
     >>> fp.sum_pool(np.array([200, 200, 1, 2], np.uint8), 2)
     array([400,   3], dtype=uint64)
     """
-    x = x if type(x) is ndarray else as_input(x)
-    window = ksize, strides, padding, dilation, convention, ceil_mode, data_format
-    pooling = regular_pooling(x.shape, window, reduction.total, x.dtype, dtype, skip_nan, nodata)
+    if type(x) is not ndarray:
+        if is_named(ksize):
+            return pool_by_name(sum_pool, locals(), avg_pool)
+        x = as_input(x)
+    window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
+    pooling = regular_pooling(
+        x.shape, window, reduction.total, x.dtype, dtype, skip_nan, nodata, min_count
+    )
     return pooling.run(x, out)
 
 
@@ -335,9 +376,9 @@ def sum_pool(
 def lp_pool(
     x: Lazy,
     p: float,
-    ksize: Sizes,
-    strides: Sizes | None = None,
-    padding: Padding = "VALID",
+    ksize: Sizes | ByName,
+    strides: Sizes | ByName | None = None,
+    padding: Padding | ByName = "VALID",
     **options: Unpack[WindowOptions],
 ) -> Lazy: ...
 @overload
@@ -361,16 +402,21 @@ def lp_pool(
     ceil_mode: bool = False,
     data_format: str | None = None,
     out: Array | None = None,
+    axis: Sizes | None = None,
+    boundary: Boundary = None,
+    skip_nan: bool = False,
+    nodata: float | None = None,
+    min_count: int = 1,
 ) -> Any:
     """Take the Lp norm of each window, ``sum(abs(x) ** p) ** (1 / p)``.
 
     Parameters
     ----------
-    x, out
+    x, skip_nan, nodata, min_count, out
         As in `max_pool`.
     p : float
         Positive. Infinity gives the largest magnitude.
-    ksize, strides, padding, dilation, convention, ceil_mode, data_format
+    ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
         The windows, as in `max_pool`.
 
     Returns
@@ -383,9 +429,14 @@ def lp_pool(
     >>> fp.lp_pool([3.0, -4.0, 5.0, 12.0], 2, 2)
     array([ 5., 13.])
     """
-    x = x if type(x) is ndarray else as_input(x)
-    window = ksize, strides, padding, dilation, convention, ceil_mode, data_format
-    pooling = regular_pooling(x.shape, window, reduction.norm, x.dtype, p)
+    if type(x) is not ndarray:
+        if is_named(ksize):
+            return pool_by_name(lp_pool, locals(), avg_pool)
+        x = as_input(x)
+    window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
+    pooling = regular_pooling(
+        x.shape, window, reduction.norm, x.dtype, p, skip_nan, nodata, min_count
+    )
     return pooling.run(x, out)
 
 
@@ -399,13 +450,14 @@ def output_shape(
     convention: Convention = PoolingConvention.VALID,
     ceil_mode: bool = False,
     data_format: str | None = None,
+    axis: Sizes | None = None,
 ) -> Shape:
     """Tell the shape that pooling would give, without pooling.
 
     Parameters
     ----------
     input_shape : sequence of int
-    ksize, strides, padding, dilation, convention, ceil_mode, data_format
+    ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis
         The windows, as in `max_pool`.
 
     Returns
@@ -418,5 +470,5 @@ def output_shape(
     (8, 56, 56, 64)
     """
     shape = shape_of("input_shape", input_shape)
-    window = ksize, strides, padding, dilation, convention, ceil_mode, data_format
+    window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, None
     return regular_rule(shape, window)(shape).out_shape

@@ -8,8 +8,10 @@ from .._check.values import remembered, signed_zeros, typed_cache
 from .._check.windows import RegularRule, hashable_window, transposed_rule
 from .._model.geometry import Shape
 from .._run.pooling import Pooling
+from .._run.rims import BoundedPooling
 
-# The caller's ksize, strides, padding, dilation, convention, ceil_mode and data_format, unchecked.
+# The caller's ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis and
+# boundary, unchecked.
 Window = tuple[Any, ...]
 
 _rule = remembered(RegularRule)
@@ -17,12 +19,14 @@ _PLAIN = frozenset([int, str, type(None)])  # what is not one of these may be a 
 
 
 def regular_rule(shape: Shape, window: Window) -> RegularRule:
-    return _rule(shape, *hashable_window(*window[:4]), *window[4:])
+    return _rule(shape, *hashable_window(*window))
 
 
 def _checked(shape: Shape, describe: Describe, *arguments: Any) -> Pooling:
     """The arguments are a `Window`, and then those of `describe`."""
-    rule, r = RegularRule(shape, *arguments[:7]), describe(*arguments[7:])
+    rule, r = RegularRule(shape, *arguments[:9]), describe(*arguments[9:])
+    if any(rule.boundary):
+        return BoundedPooling(rule, r, rule, rule.boundary)
     return Pooling(partial(transposed_rule, rule) if r.operation.backward else rule, r, rule)
 
 
@@ -31,9 +35,9 @@ _checked_before = typed_cache(lambda rank, *options: _checked((1,) * rank, *opti
 
 def regular_pooling(shape: Shape, window: Window, describe: Describe, *options: Any) -> Pooling:
     """`remembered` would cost a tiny call a tenth of its time, so it is written out."""
-    plain = type(window[0]) is type(window[3]) is int
+    plain = type(window[0]) is type(window[3]) is int and window[7] is window[8] is None
     if not (plain and type(window[1]) in _PLAIN and type(window[2]) in _PLAIN):
-        window = hashable_window(*window[:4]) + window[4:]
+        window = hashable_window(*window)
     try:
         key = (len(shape), describe) + window + options  # noqa: RUF005
         return _checked_before(*key) or _checked_before(*signed_zeros(key))  # type: ignore[return-value]

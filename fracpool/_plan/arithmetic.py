@@ -5,11 +5,13 @@ import math
 from typing import Literal, NamedTuple
 
 from .._model import operations as model
+from ..kernels.order.mode import Mode
+from ..kernels.order.quantile import Quantile
 from ..kernels.reduce import operations
 from ..kernels.reduce.elements import decoded, is_float, limits, size_of
 from ..kernels.reduce.reducer import Reducer
 from ..kernels.runtime.records import SAW_NEGATIVE_ZERO, SAW_POSITIVE_ZERO
-from ..kernels.runtime.status import SAW_NAN, SAW_OVERFLOW, flags_work
+from ..kernels.runtime.status import SAW_NAN, SAW_OVERFLOW, SAW_UNDERFLOW, flags_work
 from ..kernels.shape.records import FAST, GUARDED, ORDERED
 from .job import Job
 from .route import Step
@@ -35,11 +37,14 @@ def _magnitude(dtype: str) -> float:
 @functools.lru_cache(maxsize=1 << 10)
 def may_wrap(r: model.Reduction, taps: int) -> bool:
     """Whether the dtypes leave open that an integer result is wrong. Kernels take no such job."""
-    if not isinstance(r.operation, (model.Sum, model.Mean)) or is_float(r.sink) or r.is_bounded:
+    if is_float(r.sink) or r.is_bounded or isinstance(r.operation, (model.Max, model.Count)):
         return False
-    if is_float(r.source):
+    if is_float(r.source) or isinstance(r.operation, model.Variance):
         return True
     (lowest, highest), (floor, ceiling), growth = limits(r.source), limits(r.sink), float(taps)
+    if isinstance(r.operation, (model.Quantile, model.Mode)):
+        is_linear = isinstance(r.operation, model.Quantile) and r.operation.method == "linear"
+        return lowest < floor or highest > ceiling or (is_linear and highest >= FLOAT64_EXACT)
     if isinstance(r.operation, model.Mean):
         if taps * _magnitude(r.source) >= FLOAT64_EXACT:
             return True
@@ -50,10 +55,14 @@ def may_wrap(r: model.Reduction, taps: int) -> bool:
 def _carried_dtype(job: Job) -> str:
     """What states are kept in between stages."""
     r = job.r
-    if isinstance(r.operation, model.Norm):
+    if isinstance(r.operation, (model.Norm, model.Variance)):
         return "float64"  # powers of float32 values leave its range
-    if job.selects:
+    if r.by_area:
+        return "float64"  # so that sums of integers are exact, despite their weights
+    if job.selects or job.kind == "order":
         return decoded(r.source)
+    if isinstance(r.operation, model.Count):
+        return "float32" if job.taps < FLOAT32_EXACT and size_of(r.source) <= 4 else "float64"
     if is_float(r.source) or r.operation.backward:  # a gradient's shares are fractions
         return "float64" if 8 in (size_of(r.source), size_of(r.sink)) else "float32"
     for dtype in ("int16", "int32", "int64"):
@@ -64,7 +73,7 @@ def _carried_dtype(job: Job) -> str:
 
 
 def _accumulators(job: Job, route: list[Step], carried: str) -> list[str]:
-    if job.selects or carried != "float32":
+    if carried != "float32" or not isinstance(job.r.operation, (model.Sum, model.Mean)):
         wide = "int32" if size_of(carried) < 4 else carried
         return [wide if family.permutes else carried for family, _ in route]
     # While the chains of additions are too long, the longest goes on in float64.
@@ -81,9 +90,17 @@ def _divisors(job: Job, window_size: int) -> Divisors:
     mean, skips = job.r.operation, any(job.r.missing)
     if not isinstance(mean, model.Mean) or (skips and not mean.includes_padding):
         return Divisors()
+    if job.r.by_area:
+        return Divisors(mean.divisor)
     if mean.divisor or (mean.includes_padding and not skips):
         return Divisors(mean.divisor or window_size)
     return Divisors(0, tuple(bounds.uneven for bounds in job.axes))
+
+
+def _may_leave_range(p: float, dtype: str) -> bool:
+    """Whether powers can, in float64, though their norm would not."""
+    bits = 1074 if dtype == "float64" else 149 if is_float(dtype) else 8 * size_of(dtype)
+    return p > 1 and p * bits > 960
 
 
 def _risk(job: Job, carried: str) -> int:
@@ -91,6 +108,8 @@ def _risk(job: Job, carried: str) -> int:
     r = job.r
     if job.selects:
         return SAW_NAN if is_float(r.source) and not r.missing.nan else 0
+    if isinstance(r.operation, model.Norm):
+        return (SAW_OVERFLOW | SAW_UNDERFLOW) * _may_leave_range(r.operation.p, r.source)
     full_range = r.source in ("float32", "bfloat16") and carried == "float32"
     return SAW_OVERFLOW if type(r.operation) is model.Mean and full_range else 0
 
@@ -142,6 +161,16 @@ class Arithmetic:
                 return operations.Extreme(True, lowest, keeps_nan=guarded)
             case model.Norm(math.inf):
                 return operations.Extreme(True, 0, r.first, keeps_nan=guarded)
+            case model.Count():
+                return operations.Count()
+            case model.Variance(_, root):
+                return operations.Variance(root and r.last)
+            case model.Quantile(_, method):
+                return Quantile(highest, method)
+            case model.Mode(prefers_first):
+                return Mode(highest, prefers_first)
+            case model.Norm(p) if guarded:
+                return operations.Hypot(p)
             case model.Norm(p):
                 return operations.Norm(1 if p == 1 else 2 if p == 2 else None)
             case model.Mean() if not self.weighted and r.last:

@@ -5,7 +5,7 @@ import functools
 import math
 import struct
 
-from .._model.operations import Mean, Norm, Reduction
+from .._model.operations import Mean, Norm, Quantile, Reduction, Variance
 from ..kernels.indices.signs import signs
 from ..kernels.reduce.elements import decoded, size_of
 from ..kernels.reduce.reducer import Reducer
@@ -34,7 +34,7 @@ STRIP_TILES = 2
 STRIP_SHARING = 4
 # Overlapping windows cost more per byte, up to the point where their cost stops growing.
 MOST_REREADS = 4
-# Where it does not stop, a tap counts as so many bytes of work, or the second if it takes a power.
+# Where it does not stop, a tap counts as so many bytes of work, or the second in a power or a rank.
 TAP_BYTES, POWER_BYTES = 1 / 4, 8
 # Ctrl-C waits for a tile, so one has at most about this much work.
 MOST_TILE_BYTES = 16 << 20
@@ -61,7 +61,7 @@ class Choice:
         self.codes = self._codes(FAST)
         family = self.route[-1].family
         self.has_w = len(self.route) == 2 or family.lanes_along != "channels"
-        self.has_b = (
+        self.has_b = not r.by_area and (
             bool(job.leading) if len(self.route) == 2 else not self.has_w or family.takes_planes
         )
         self.merges_rows = len(self.route) == 1 and family.merges_seamless and merges_rows(job)
@@ -111,7 +111,7 @@ class Choice:
             axes = stage.a if family.shares_taps else (*stage.a, stage.own)
             visits += math.prod(max(bounds.overlap, 1) for bounds in axes if bounds.stride)
         has_powers = isinstance(operation, Norm) and operation.p not in (1, 2)
-        return visits * (POWER_BYTES if has_powers else TAP_BYTES)
+        return visits * (POWER_BYTES if has_powers or self.job.kind == "order" else TAP_BYTES)
 
     def _cutting(self) -> Cutting:
         (family, stage), first, w = self.route[0], self._reducers[0], self.job.last
@@ -141,6 +141,7 @@ class Choice:
             pixel_weights=weight_bytes(last, last.weighted and not last.first),
             column_weights=weight_bytes(first, first.weighs_columns),
             column_divisors=size_of(last.operation.quotient) if last.lanewise else 0,
+            covers=self.job.r.by_area,
         )
 
     def _operands(self) -> list[int]:
@@ -154,7 +155,15 @@ class Choice:
         reals = {"per_present": per_present, "per_real": per_real, "per_window": per_window}
         reals |= {"exponent": p, "root": 1 / p}  # type: ignore[dict-item]
         return ordered(
-            Operands, nodata=r.nodata, fill=r.fill, **{n: _bits(v) for n, v in reals.items()}
+            Operands,
+            nodata=r.nodata,
+            fill=r.fill,
+            below_fill=r.beside_fill[0],
+            above_fill=r.beside_fill[1],
+            too_few=r.least - 1,
+            ddof=_bits(operation.ddof if isinstance(operation, Variance) else 0),
+            quantile=_bits(operation.q if isinstance(operation, Quantile) else 0),
+            **{name: _bits(value) for name, value in reals.items()},
         )
 
     def _write_recipe(self, is_ready: bool) -> "array.array[int]":
@@ -185,6 +194,7 @@ class Choice:
             operands=self._operands(),
             lanes=first.lanes,
             members=first.members,
+            masked=r.missing.masked,
             source_bytes=size_of(r.source),
             carried_bytes=size_of(arithmetic.carried),
             result_bytes=size_of(r.sink),
@@ -192,7 +202,7 @@ class Choice:
             result_cost=_bits(size_of(r.sink) + (size_of(r.indices) if r.indices else 0)),
             watched=arithmetic.watched,
             orders=arithmetic.has_ordered_form,
-            stays_careful=arithmetic.watched != SAW_OVERFLOW,
+            stays_careful=not arithmetic.watched & SAW_OVERFLOW,
         )
         return array.array("q", recipe)
 

@@ -6,9 +6,9 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from .._model.operations import Max, Norm, Reduction
+from .._model.operations import Mode, Quantile, Reduction
 from ..kernels.loops.rows import STACKED_PLANE
 from ..kernels.reduce.elements import decoded, size_of
 from ..kernels.switches import switches
@@ -17,6 +17,9 @@ from .outline import UNIT_BOUNDS, Bounds, Outline
 
 # What stands for the length of a row that is not known to be short.
 LONG_ROW = 1 << 20
+
+# Jobs of different kinds share no kernel.
+Kind = Literal["states", "indices", "order", "area"]
 
 
 def most_taps(axes: Iterable[Bounds]) -> int:
@@ -64,9 +67,15 @@ class Job:
 
     @property
     def selects(self) -> bool:
-        """Whether each result is one of its taps."""
-        operation = self.r.operation
-        return isinstance(operation, Max) or operation == Norm(math.inf)
+        return self.r.selects
+
+    @property
+    def kind(self) -> Kind:
+        if self.r.indices:
+            return "indices"
+        if isinstance(self.r.operation, (Quantile, Mode)):
+            return "order"
+        return "area" if self.r.by_area else "states"
 
     @property
     def lanes(self) -> int:

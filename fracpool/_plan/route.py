@@ -16,7 +16,7 @@ def _family_for(job: Job) -> Family:
     able = [
         family
         for family in FAMILIES
-        if family.gives_indices == bool(job.r.indices)
+        if family.kind == job.kind
         and (family.has_general_form or not job.general)
         and (family.lanes_along == "channels" or not job.feeds)
         and family.can(job)

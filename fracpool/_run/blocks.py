@@ -16,7 +16,7 @@ from .._check.out import check_out
 from .._containers.masks import Array, split_mask
 from .._model.geometry import Geometry, Shape
 from .._model.windows import Windows
-from .._plan.strides import Strided, memory_orders, undoing
+from .._plan.strides import undoing
 from .prepared import explaining, report
 
 # Small enough for a few float64 temporaries to stay in a cache.
@@ -56,10 +56,6 @@ def _span(windows: Windows | None, start: int, stop: int) -> tuple[Any, ...] | N
     origin, part = windows.cut(lo, hi)
     own = slice(max(start, origin), min(stop, origin + part.size))
     return own, slice(lo, hi), slice(origin, origin + part.size), part
-
-
-def memory_order(x: Array) -> Shape:
-    return memory_orders(Strided(x.shape, x.strides, x.itemsize))[1]
 
 
 def blocks(

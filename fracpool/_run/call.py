@@ -10,7 +10,7 @@ import numpy as np
 from .._check.memory import SURELY_FITS, check_fits, fits
 from .._model.geometry import Boundaries, Geometry, Shape
 from .._model.operations import Reduction
-from .._model.windows import Cells, make
+from .._model.windows import Adaptive, Cells, make
 from .._plan.access import VIEWS, Arrays, Reading
 from .._plan.arithmetic import may_wrap
 from .._plan.plan import Plan
@@ -60,6 +60,7 @@ class Call:
     plan: Plan | None = None  # kept alive for `launch`
     nbytes: int = 0
     may_wrap: bool = False
+    counts_apart: bool = False  # the kernels leave `min_count` to a second pass
 
     def run(self, cells: Boundaries, src: int, src2: int, dst: int, dst2: int) -> None:
         """Fill the result. The arrays come as handles."""
@@ -113,7 +114,7 @@ def _orders(arrays: list[Strided], geometry: Geometry, r: Reduction) -> tuple[Sh
     order, result_order = memory_orders(arrays[0])
     if r.missing.masked:  # the second result is never staged
         order = result_order
-    if not r.indices:
+    if not r.keeps_order:
         return order, result_order
     pooled = geometry.pooled_axes
     order = for_positions(keeping_together(result_order, pooled), pooled[-1], arrays)
@@ -156,10 +157,17 @@ def prepare(geometry: Geometry, r: Reduction, strides: Shape, given: Layouts | N
     if r.operation.backward:
         source, shape = shape, source
     elements, itemsize, arrays = math.prod(shape), size_of(r.source), None
-    wraps = r.dtype.kind in "biu" and elements > 0 and may_wrap(r, geometry.most_taps)
-    is_routine = not wraps and elements <= routine_elements()
+    if r.by_area and not any(type(w) is Adaptive and w.whole_outputs > 1 for w in geometry.windows):
+        r = r._replace(by_area=False)  # every tap is covered whole
+    wraps = r.dtype.kind in "biu" and elements > 0 and may_wrap(r, geometry.weight(r.by_area))
+    # An extreme may meet a tap twice, and an area counts only parts of some.
+    counts_apart = r.least > 1 and (r.selects or r.by_area)
+    is_checked = wraps or counts_apart or (r.least > 1 and r.is_mute)
+    is_routine = not is_checked and elements <= routine_elements()
     call = Call(shape, shape, (), r.dtype, bool(r.indices), is_routine)
-    if given or r.indices or not are_contiguous(source, strides, itemsize):
+    if counts_apart:
+        call.counts_apart, r = True, r._replace(least=0, missing=r.missing._replace(few=False))
+    if given or r.keeps_order or not are_contiguous(source, strides, itemsize):
         geometry, arrays = _arranged(
             call, geometry, Strided(source, strides, itemsize), r, given or Layouts()
         )

@@ -1,7 +1,7 @@
-"""Sums and means into an integer dtype that might not hold them.
+"""Results in an integer dtype that might not hold them.
 
 The kernels take an integer result only where the dtypes alone prove it exact.
-The rest is done here, on wider totals, and refused if it would wrap round.
+The rest is done here, from wider results, and refused if it would wrap round.
 """
 
 import functools
@@ -10,18 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from .._check.memory import allocate, check_fits
+from .._check.memory import check_fits
 from .._check.reduction import total
 from .._containers.masks import Array, is_masked, split_mask, with_mask
 from .._model.geometry import Geometry
-from .._model.operations import Mean, Reduction
-from .._plan.strides import Strided, memory_orders, undoing
+from .._model.operations import Mean, Quantile, Reduction, Sum, native
+from .._plan.arithmetic import FLOAT64_EXACT
 from ..kernels.reduce.elements import decoded, is_float, limits
 from .prepared import explaining, report
-from .slabs import slabs
+from .scarce import Pool, from_bits
+from .slabs import allocate_like, slabs_of
 
-# Pools an array over a geometry.
-Pool = Callable[[Array, Geometry, Reduction], Array]
 Sums = Callable[[Array], Array]
 
 
@@ -30,22 +29,23 @@ def _absent(x: Array, r: Reduction) -> Array | None:
     if r.missing.nan:
         absent = np.isnan(data) if absent is None else absent | np.isnan(data)
     if r.missing.nodata:
-        kind = np.dtype(decoded(r.source))
-        equal = data == np.array(r.nodata).astype(f"i{kind.itemsize}").view(kind)
+        equal = data == from_bits(r.nodata, np.dtype(decoded(r.source)))
         absent = equal if absent is None else absent | equal
     return absent
 
 
-def _sums(pool: Pool, geometry: Geometry, x: Array) -> Array:
+def _sums(pool: Pool, geometry: Geometry, by_area: bool, x: Array) -> Array:
     """Window sums as float64, as int64, or as Python integers if nothing less will do."""
 
     def summed(part: Array, dtype: str) -> Array:
-        return pool(part, geometry, total(part.dtype, dtype)._replace(is_bounded=True))
+        return pool(
+            part, geometry, total(part.dtype, dtype)._replace(is_bounded=True, by_area=by_area)
+        )
 
     if is_float(x.dtype.name):
         return summed(x, "float64")
     largest = max(-int(x.min(initial=0)), int(x.max(initial=0)))
-    if largest * geometry.most_taps < 2**62:
+    if largest * geometry.weight(by_area) < (FLOAT64_EXACT if by_area else 2**62):
         return summed(x, "int64")
     wide = x.astype(np.uint64 if x.dtype.kind == "u" else np.int64)
     # Digits of 16 bits cannot overflow in any window that fits in memory.
@@ -54,72 +54,99 @@ def _sums(pool: Pool, geometry: Geometry, x: Array) -> Array:
     return sum(part << (16 * place) for place, part in enumerate(parts))  # type: ignore[return-value]
 
 
-def _divisors(
-    sums: Sums, geometry: Geometry, mean: Mean, absent: Array | None, present: Any
-) -> Any:
+def _divisors(sums: Sums, geometry: Geometry, r: Reduction, absent: Array | None) -> Any:
+    mean = r.operation
+    if not isinstance(mean, Mean):
+        return 1
     if mean.divisor:
         return mean.divisor
     if mean.includes_padding:
         size = geometry.window_size
         return size if absent is None else size - sums(absent).astype(object)
     if absent is not None:
-        return present
+        return sums(~absent)
+    if r.by_area:
+        return geometry.weight(by_area=True)
     axes = (w.divisors() if w else np.ones(1, np.int64) for w in geometry.windows)
     return functools.reduce(np.multiply.outer, axes)
 
 
-def _rounded_quotient(sums: Array, divisors: Any) -> Array:
+def _rounded_quotient(sums: Array, divisors: Any) -> tuple[Array, Array]:
     if sums.dtype.kind == "f":
-        return np.rint(sums / np.asarray(divisors, np.float64))
+        rounded = np.rint(exact := sums / np.asarray(divisors, np.float64))
+        return rounded, rounded > exact
     divisors = np.asarray(divisors, object if np.max(divisors) >= 2**62 else np.int64)
     if object in (sums.dtype, divisors.dtype):
         sums, divisors = sums.astype(object), divisors.astype(object)
     floor, twice_rest = sums // divisors, 2 * (sums % divisors)
-    return floor + ((twice_rest > divisors) | ((twice_rest == divisors) & (floor % 2 == 1)))
+    goes_up = (twice_rest > divisors) | ((twice_rest == divisors) & (floor % 2 == 1))
+    return floor + goes_up, goes_up
 
 
-def reduce_exactly(x: Array, geometry: Geometry, r: Reduction, out: Any, pool: Pool) -> Array:
-    report(f"{r.dtype} may be too narrow, so wider sums are made and checked, a slab at a time")
-    order = memory_orders(Strided(x.shape, x.strides, x.itemsize))[1]
-    moved, undo = geometry.transposed(order), undoing(order) or order
-    result = allocate(moved.out_shape, r.dtype)  # not `out`, which a refusal must leave alone
-    mask = allocate(result.shape, bool) if is_masked(x) else None
-    for source, target, part in slabs(moved):
-        empty = _fill(x.transpose(order)[source], part, r, result[target], pool)
-        if mask is not None:
-            mask[target] = empty
-    if out is not None and not explaining():
-        np.asarray(out)[...] = result.transpose(undo)
-    return with_mask(result.transpose(undo), None if mask is None else mask.transpose(undo), out, x)
+def _rounded_sums(x: Array, geometry: Geometry, r: Reduction, pool: Pool) -> tuple[Array, Array]:
+    """The results, and where they were rounded up."""
+    data, absent = split_mask(x)[0], _absent(x, r)
+    sums = functools.partial(_sums, pool, geometry, r.by_area)
+    totals = sums(data if absent is None else np.where(absent, data.dtype.type(0), data))
+    if explaining() or not totals.size or (type(r.operation) is Sum and totals.dtype.kind != "f"):
+        return totals, np.array(False)
+    return _rounded_quotient(
+        totals, np.maximum(np.asarray(_divisors(sums, geometry, r, absent)), 1)
+    )
 
 
-def _fill(x: Array, geometry: Geometry, r: Reduction, result: Array, pool: Pool) -> Array | None:
-    """Return which windows hold no data, if any may be missing."""
-    data, sums = split_mask(x)[0], functools.partial(_sums, pool, geometry)
+def _rounded_others(x: Array, geometry: Geometry, r: Reduction, pool: Pool) -> tuple[Array, Array]:
+    """As `_rounded_sums`, for quantiles and variances."""
+
+    def pooled(dtype: np.dtype[Any]) -> Array:
+        wide = r._replace(sink=dtype.name, dtype=dtype, fill=0, beside_fill=(0, 0))
+        return split_mask(pool(x, geometry, wide._replace(is_bounded=True)))[0]
+
+    exact = pooled(np.dtype("float64"))
+    is_whole = isinstance(r.operation, Quantile) and r.operation.method != "linear"
+    rounded = pooled(native(x.dtype)) if is_whole and not is_float(r.source) else np.rint(exact)
+    return rounded, rounded > exact
+
+
+def _fill(x: Array, geometry: Geometry, r: Reduction, result: Array, pool: Pool) -> Array:
+    """Return which windows are missing."""
     check_fits(geometry.out_shape, 8)
-    absent, present = _absent(x, r), None
-    if absent is not None:
-        data, present = np.where(absent, data.dtype.type(0), data), sums(~absent)
-    totals = sums(data)
+    is_sum = isinstance(r.operation, (Sum, Mean))
+    with np.errstate(invalid="ignore"):
+        values, went_up = (_rounded_sums if is_sum else _rounded_others)(x, geometry, r, pool)
+    is_missing = np.array(False)
     if explaining():
-        return None
-    mean = r.operation if isinstance(r.operation, Mean) else None
-    if totals.size and (mean or totals.dtype.kind == "f"):
-        divisors = _divisors(sums, geometry, mean, absent, present) if mean else 1
-        totals = _rounded_quotient(totals, np.maximum(np.asarray(divisors), 1))
-
-    empty = None if present is None else present == 0
-    if empty is not None and empty.any() and not (r.missing.nodata or is_masked(x)):
+        return is_missing
+    if any(r.missing):
+        is_missing = pool(x, geometry, r.counting()) < max(r.least, 1)
+        values[is_missing] = 0
+    if r.is_mute and is_missing.any():
         raise ValueError(
-            f"dtype {r.dtype} cannot hold the NaN of a window with no data; give nodata"
+            f"dtype {r.dtype} cannot hold the NaN of a window with too few elements for "
+            "min_count, or none; give nodata"
         )
     floor, ceiling = limits(r.sink)
-    for extreme in (totals.min(initial=0), totals.max(initial=0)):
+    for extreme in (values.min(initial=0), values.max(initial=0)):
         if not floor <= np.asarray(extreme).item() <= ceiling:
             raise ValueError(
                 f"dtype {r.dtype} cannot hold the result {extreme}; pass a wider dtype"
             )
-    result[...] = totals
-    if empty is not None:
-        result[empty] = np.array(r.fill).astype(f"i{r.dtype.itemsize}").view(r.dtype)
-    return empty
+    result[...] = values
+    fill, below, above = (from_bits(bits, r.dtype) for bits in (r.fill, *r.beside_fill))
+    if r.missing.nodata and r.operation.averages:
+        np.copyto(result, np.where(went_up, below, above), where=result == fill)
+    np.copyto(result, fill, where=is_missing)
+    return is_missing
+
+
+def reduce_exactly(x: Array, geometry: Geometry, r: Reduction, out: Any, pool: Pool) -> Array:
+    report(f"{r.dtype} may be too narrow, so wider sums are made and checked, a slab at a time")
+    result = allocate_like(x, geometry.out_shape, r.dtype)  # not `out`, which a refusal must spare
+    mask = allocate_like(x, result.shape, bool) if is_masked(x) else None
+    for source, target, part in slabs_of(x, geometry):
+        is_missing = _fill(x[source], part, r, result[target], pool)
+        if mask is not None:
+            mask[target] = is_missing
+    if out is not None and not explaining():
+        np.asarray(out)[...] = result
+    return with_mask(result, mask, out, x)

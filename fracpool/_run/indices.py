@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._check.arrays import as_array
-from .._check.layout import Layout, layout_of
+from .._check.layout import Layout, hashable_axis, layout_of
 from .._check.out import check_out
 from .._check.reduction import dtype_name
 from .._check.values import remembered
@@ -37,13 +37,14 @@ class _Unpooling:
         dtype: np.dtype[Any],
         index: np.dtype[Any],
         data_format: Any,
+        axis: Any,
         adds: bool,
     ) -> None:
         self.name, self.shape_name = ("grad", "input_shape") if adds else ("values", "output_shape")
         if index.kind not in "iu":
             raise TypeError(f"indices must hold integers, not {index}")
-        self.layout: Layout = layout_of(pooled, data_format)
-        self.spatial, self.adds = self.layout.spatial, adds
+        self.layout: Layout = layout_of(pooled, data_format, axis)
+        self.spatial, self.adds = tuple(sorted(self.layout.spatial)), adds
         self.others = [axis for axis in range(len(pooled)) if axis not in self.spatial]
         self.dtype = Sum().result_dtype(dtype) if adds else native(dtype)
         self.working = summable(self.dtype) if adds else self.dtype
@@ -63,7 +64,7 @@ class _Unpooling:
         if len(shape) != len(pooled) or any(shape[axis] != pooled[axis] for axis in self.others):
             raise ValueError(
                 f"{self.shape_name} {shape} must have the batch and channels of {self.name}, "
-                f"whose shape {pooled} was read as {self.layout.letters}"
+                f"whose shape {pooled} was {self.layout.reading}"
             )
 
     def _check_range(self, indices: Array, shape: Shape) -> None:
@@ -126,13 +127,19 @@ _unpooling = remembered(_Unpooling)
 
 
 def send_to_indices(
-    values: Array, indices: Any, shape: Shape, data_format: Any, out: Any, adds: bool
+    values: Array,
+    indices: Any,
+    shape: Shape,
+    data_format: Any,
+    out: Any,
+    adds: bool,
+    axis: Any = None,
 ) -> Array:
     """Add or assign `values` at per-plane `indices` in zeros of `shape`."""
-    indices = as_array("indices", indices)
-    unpooling = _unpooling(values.shape, values.dtype, indices.dtype, data_format, adds)
+    indices, axis = as_array("indices", indices), hashable_axis(axis)
+    unpooling = _unpooling(values.shape, values.dtype, indices.dtype, data_format, axis, adds)
     if adds and values.dtype.kind in "iu":
         wide = Sum().result_dtype(values.dtype)
-        widely = _unpooling(values.shape, wide, indices.dtype, data_format, adds)
+        widely = _unpooling(values.shape, wide, indices.dtype, data_format, axis, adds)
         check_no_wrap(values, lambda grad: widely.run(grad, indices, shape, None))
     return unpooling.run(values, indices, shape, out)

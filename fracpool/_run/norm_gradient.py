@@ -18,8 +18,9 @@ from .._containers.masks import Array, is_masked, with_mask
 from .._model.geometry import Geometry, Shape
 from .._model.operations import Max, Min, Norm
 from .._model.windows import Regular, ceil_div
-from .blocks import Block, Slices, blocks, cleared, memory_order
+from .blocks import Block, Slices, blocks, cleared
 from .pooling import Pooling, pool_over
+from .slabs import memory_order
 
 # The binary exponents that a power and a gradient may have for their product to be safe.
 POWER_BITS, GRAD_BITS = 600, 380

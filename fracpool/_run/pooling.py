@@ -11,13 +11,16 @@ from numpy import empty, may_share_memory, ndarray  # by name, which a tiny call
 from .._check.memory import allocate
 from .._check.out import check_out, check_out_mask
 from .._check.values import REMEMBERED
+from .._check.windows import check_sayable
 from .._containers.masks import Array, is_masked, split_mask, with_mask
+from .._model.boundary import Boundary
 from .._model.geometry import Boundaries, Geometry, Shape
 from .._model.operations import Reduction
 from .._plan.template import PeriodicRule
 from .call import Call, Layouts
 from .exact import reduce_exactly
 from .prepared import explaining, prepare_anew, prepared, remembered_call
+from .scarce import blank_scarce
 from .templates import prepare_call
 from .threads import on_this_thread
 
@@ -85,9 +88,11 @@ class Pooling:
         call: Call = prepared(*key, Layouts(mask_strides)) if mask_strides else prepared(*key)
         if out is not None:
             check_out(out, call.shape, r.dtype, **{r.operation.operand: data})
-            check_out_mask(out, x)
-        if call.may_wrap:
+            check_out_mask(out, x if r.gives_mask else data)
+        if call.may_wrap or r.least > 1:
             geometry = self.rule(data.shape, given).with_boundaries(boundaries)
+            check_sayable(geometry, r)
+        if call.may_wrap:
             return reduce_exactly(x, geometry, r, out, pool_over)
 
         def new(dtype: Any) -> Array:
@@ -97,16 +102,18 @@ class Pooling:
         result = new(r.dtype) if out is None else np.asarray(out)
         if out is not None and (call.undo or not (call.problem and result.flags.c_contiguous)):
             call = prepared(*key, Layouts(mask_strides, result.strides))
-        second = new(r.indices or bool) if r.indices or mask is not None else None
+        second = new(r.indices or bool) if r.indices or r.gives_mask else None
         handles = (0 if array is None else id(array) for array in (data, mask, result, second))
         call.run(boundaries, *handles)
         if not result.dtype.isnative and not explaining():
             result.byteswap(inplace=True)
+        if call.counts_apart and not explaining():
+            blank_scarce(x, geometry, r, pool_over, result, second)
         if second is None or not r.indices:
             return with_mask(result, second, out, x)
         return with_mask(result, None if mask is None else second < 0, out, x), second
 
-    def _run_lazily(self, x: Any, out: Any, geometry: Geometry) -> Any:
+    def _run_lazily(self, x: Any, out: Any, geometry: Geometry, boundary: Boundary = ()) -> Any:
         if self.reduction.indices or out is not None:
             raise ValueError(
                 f"{'return_indices' if self.reduction.indices else 'out'} does not work with a "
@@ -114,7 +121,7 @@ class Pooling:
             )
         from .._containers.dask import pool_lazily  # Dask is optional
 
-        return pool_lazily(x, geometry, self.reduction, _pool_chunk)
+        return pool_lazily(x, geometry, self.reduction, _pool_chunk, boundary)
 
 
 def _given_geometry(_: Shape, geometry: Geometry) -> Geometry:

@@ -9,9 +9,10 @@ from .._check.arrays import as_array
 from .._check.reduction import reduction, total
 from .._containers.masks import Array, is_masked, with_mask
 from .._model.geometry import Boundaries, Geometry, Shape
-from .._model.operations import Mean, MeanGradient
-from .blocks import blocks, cleared, memory_order
+from .._model.operations import Mean, MeanGradient, Reduction
+from .blocks import blocks, cleared
 from .pooling import Pooling, pool_over, pooling_for
+from .slabs import memory_order
 
 
 def _checked(present: Any, shape: Shape) -> Array:
@@ -23,11 +24,13 @@ def _checked(present: Any, shape: Shape) -> Array:
     return np.ma.filled(array, False) if is_masked(array) else array
 
 
-def _divisors(present: Array, geometry: Geometry, mean: Mean, dtype: np.dtype[Any]) -> Array:
+def _divisors(present: Array, geometry: Geometry, r: Reduction, dtype: np.dtype[Any]) -> Array:
     """Those of the forward pass, but 1 where it had nothing to divide."""
+    mean = r.operation
+    assert isinstance(mean, Mean)
     if mean.divisor:
         return np.array(mean.divisor, dtype)
-    counts = pool_over(present, geometry, total(present.dtype, dtype))
+    counts = pool_over(present, geometry, total(present.dtype, dtype)._replace(by_area=r.by_area))
     if mean.includes_padding:
         taps = (along.divisors() if along else np.ones(1) for along in geometry.windows)
         counts += float(geometry.window_size) - functools.reduce(np.multiply.outer, taps)
@@ -39,13 +42,14 @@ def spread_over_present(
 ) -> Array:
     """What ``pooling.run`` would give for an average's gradient, if only `present` counted."""
     r, geometry = pooling.reduction, pooling.rule(grad.shape, given).with_boundaries(boundaries)
-    assert isinstance(r.operation, Mean)
     present, order = _checked(present, geometry.shape), memory_order(grad)
     result = cleared(geometry.shape, r.dtype, order, out, grad=grad, present=present)
     working = np.dtype(np.float64 if r.dtype.itemsize == 8 else np.float32)
-    spread = pooling_for(reduction(MeanGradient(1), working, r.dtype)).run
+    spread = pooling_for(
+        reduction(MeanGradient(1), working, r.dtype)._replace(by_area=r.by_area)
+    ).run
     for block in blocks(geometry, order):
-        divisors = _divisors(present[block.source], block.geometry, r.operation, working)
+        divisors = _divisors(present[block.source], block.geometry, r, working)
         with np.errstate(all="ignore"):
             shares = grad[block.pooled].astype(working, copy=False) / divisors
         own = result[block.own]

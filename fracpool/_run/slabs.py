@@ -3,9 +3,12 @@
 import itertools
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from .._model.geometry import Geometry
+from .._check.memory import allocate
+from .._containers.masks import Array
+from .._model.geometry import Geometry, Shape
+from .._plan.strides import Strided, memory_orders, undoing
 from ..kernels.switches import switches
 
 # Small enough for the temporaries to stay in a cache, large enough to repay planning each slab.
@@ -48,3 +51,24 @@ def slabs(whole: Geometry) -> Iterator[Slab]:
             shape = (*[1] * axis, size, *whole.shape[axis + 1 :])
             geometry = Geometry.of(shape, (*whole.windows[:axis], part, *whole.windows[axis + 1 :]))
             yield Slab((*before, slice(start, start + size)), (*before, slice(lo, hi)), geometry)
+
+
+def memory_order(x: Array) -> Shape:
+    return memory_orders(Strided(x.shape, x.strides, x.itemsize))[1]
+
+
+def allocate_like(x: Array, shape: Shape, dtype: Any) -> Array:
+    """With its axes in the same order in memory."""
+    order = memory_order(x)
+    return allocate(tuple(shape[axis] for axis in order), dtype).transpose(undoing(order) or order)
+
+
+def slabs_of(x: Array, whole: Geometry) -> Iterator[Slab]:
+    """Slabs that follow the order of an array's axes in memory."""
+    order = memory_order(x)
+    undo = undoing(order) or order
+    for *ends, part in slabs(whole.transposed(order)):
+        source, target = ((*cut, *[slice(None)] * x.ndim) for cut in ends)
+        yield Slab(
+            *(tuple(cut[a] for a in undo) for cut in (source, target)), part.transposed(undo)
+        )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from .._check.windows import check_sayable
 from .._model.geometry import Shape
 from .._plan.strides import undoing
 from .._plan.template import Template, template_of
@@ -49,6 +50,8 @@ def prepare_call(
             )
 
     geometry = pooling.rule(shape, given)
+    if r.least == 1:  # otherwise it is checked on every call, with that call's cells
+        check_sayable(geometry, r)
     call = prepare(geometry, r, strides, layouts)
     rule, has_room = pooling.periodic_rule, len(known.templates) < MOST_TEMPLATES
     is_plain = not layouts or not (layouts.mask_strides or layouts.out_strides)

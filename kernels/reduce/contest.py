@@ -61,7 +61,7 @@ class Contest(NamedTuple):
         if self.gives_positions:
             store(dst.arrays[1], to, positions.to(self.r.companion), dst.end)
         if self.gives_values:
-            self.r.deliver(dst, to, leaders, (positions >= 0).to("uint8"))
+            self.r.deliver(dst, to, leaders, positions >= 0)
 
     def winner(self, best: Best) -> Best:
         """Let the lanes compete. They are in no order, so positions break ties."""

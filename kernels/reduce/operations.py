@@ -4,12 +4,13 @@ An operation is part of its kernel's variant, so it holds only what changes the 
 Its numbers come at run time, as `Operands`.
 """
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from ..runtime.records import Operands
-from ..vector import Lanes, select, word
+from ..vector import Lanes, constant, maximum, minimum, select, word
 
 # The running result of some taps. Any number of members, all of one dtype.
 State = tuple[Lanes, ...]
@@ -18,6 +19,8 @@ State = tuple[Lanes, ...]
 class Operation(ABC):
     # Whether it gives one of its taps. Then a tap may be met twice, but their order decides ties.
     selects: ClassVar[bool] = False
+    counts: ClassVar[bool] = False  # the last member of its state is the number of taps
+    averages: ClassVar[bool] = False  # so its result must not pass for `nodata`
     quotient: str = "float64"  # the dtype in which `finish` wants its divisor
 
     @property
@@ -78,6 +81,8 @@ class Mean(Operation):
     quotient: str = "float64"
     scaled: bool = False  # taps are scaled down, so that their sum cannot overflow
 
+    averages = True
+
     def lift(self, taps: Lanes, operands: Operands) -> State:
         # By a power of two, which is exact short of subnormals: other windows keep their bits.
         return (taps * operands.gain if self.scaled else taps,)
@@ -108,3 +113,73 @@ class Norm(Operation):
         if self.p is None:
             return state[0] ** operands.root
         return state[0] if self.p == 1 else state[0].sqrt()
+
+
+@dataclass(frozen=True)
+class Hypot(Operation):
+    """A `Norm` whose state is the norm itself, so no power leaves the range of a float."""
+
+    p: float
+
+    def lift(self, taps: Lanes, operands: Operands) -> State:
+        return (abs(taps),)
+
+    def combine(self, earlier: State, later: State) -> State:
+        (a,), (b,) = earlier, later
+        small, large = minimum(a, b), maximum(b, a)  # one of them takes any NaN
+        ratio = select(small != large, small / large, 1)  # zeros and infinities too
+        if self.p == 2:
+            return (large * (ratio * ratio + 1).sqrt(),)
+        exponent = constant(self.p, a.dtype)
+        return (large * (ratio**exponent + 1) ** constant(1 / self.p, a.dtype),)
+
+    def finish(self, state: State, divisor: Lanes, operands: Operands) -> Lanes:
+        return state[0]
+
+
+@dataclass(frozen=True)
+class Count(Operation):
+    counts = True
+
+    def lift(self, taps: Lanes, operands: Operands) -> State:
+        return (constant(1, taps.dtype, taps.count),)
+
+    def finish(self, state: State, divisor: Lanes, operands: Operands) -> Lanes:
+        return state[0]
+
+
+@dataclass(frozen=True)
+class Variance(Operation):
+    """A state is its first tap, the sums of the deviations from that and of their squares, and n.
+
+    Deviations from a tap are as small as the spread, whatever the level of the data. Unlike those
+    from a running mean, they merge without a division and are exact for integers.
+    """
+
+    root: bool
+
+    counts = True
+
+    @property
+    def identity(self) -> tuple[float, ...]:
+        return (0, 0, 0, 0)
+
+    def lift(self, taps: Lanes, operands: Operands) -> State:
+        zero = constant(-0.0, taps.dtype, taps.count)  # the zero that LLVM may drop from a sum
+        return taps, zero, zero, constant(1, taps.dtype, taps.count)
+
+    def combine(self, earlier: State, later: State) -> State:
+        (first, sums, squares, n), (other, other_sums, other_squares, m) = earlier, later
+        pivot = select(n != 0, first, other)
+        shift = other - pivot
+        moved = shift * m + other_sums
+        return pivot, sums + moved, squares + ((moved + other_sums) * shift + other_squares), n + m
+
+    def finish(self, state: State, divisor: Lanes, operands: Operands) -> Lanes:
+        pivot, sums, squares, n = state
+        # At most n times the result, since the pivot's own deviation is part of that.
+        about_pivot = squares * n
+        spread = select(about_pivot < math.inf, maximum(about_pivot - sums * sums, 0), about_pivot)
+        # The last term is NaN if a window's only tap is not finite.
+        variance = spread / (n * (n - operands.ddof)) + (pivot - pivot)
+        return variance.sqrt() if self.root else variance

@@ -19,8 +19,8 @@ from ..vector import (
     store,
 )
 from ..views.copy import fetched
-from .elements import decode, decoded, encode, size_of, stored
-from .operations import Operation, State
+from .elements import decode, decoded, encode, is_float, limits, size_of, stored
+from .operations import Count, Operation, State
 
 BRIEF_TAPS = 16
 
@@ -31,6 +31,11 @@ class Missing(NamedTuple):
     nan: bool = False
     nodata: bool = False
     masked: bool = False
+    few: bool = False  # a window is missing for want of elements, even if none is left out
+
+    @property
+    def has_gaps(self) -> bool:
+        return self.nan or self.nodata or self.masked
 
 
 class Source(NamedTuple):
@@ -61,7 +66,8 @@ class Target(NamedTuple):
 class Reducer(NamedTuple):
     """One stage's arithmetic. The kernels decide only which vectors meet.
 
-    With missing data, a state has one more member than its operation's: the elements present.
+    With missing data, a state has one more member than its operation's, unless that
+    counts: the elements present.
     """
 
     operation: Operation
@@ -87,8 +93,12 @@ class Reducer(NamedTuple):
         return any(self.missing)
 
     @property
+    def _adds_count(self) -> bool:
+        return self.counts and not self.operation.counts
+
+    @property
     def members(self) -> int:
-        return len(self.operation.identity) + self.counts
+        return len(self.operation.identity) + self._adds_count
 
     def briefly(self) -> "Reducer":
         """The same, with states in the brief dtype if there is one."""
@@ -98,13 +108,13 @@ class Reducer(NamedTuple):
         return self._replace(lanes=lanes)
 
     def identity(self) -> State:
-        starts = self.operation.identity + (0,) * self.counts
+        starts = self.operation.identity + (0,) * self._adds_count
         return tuple(constant(number, self.accumulator, self.lanes) for number in starts)
 
     def combine(self, earlier: State, later: State) -> State:
         dtype = self.accumulator if self.brief else earlier[0].dtype
         old, new = (tuple(member.to(dtype) for member in state) for state in (earlier, later))
-        if not self.counts:
+        if not self._adds_count:
             return self.operation.combine(old, new)
         present = old[-1] | new[-1] if self.operation.selects else old[-1] + new[-1]
         return (*self.operation.combine(old[:-1], new[:-1]), present)
@@ -139,7 +149,7 @@ class Reducer(NamedTuple):
         return load(weights, index, self.briefly().accumulator) if self.weighted else None
 
     def weigh(self, state: State, weight: Lanes | None) -> State:
-        return state if weight is None else (state[0] * weight,)
+        return state if weight is None else tuple(member * weight for member in state)
 
     def weigh_columns(self, weights: Lanes | None, state: State, at: Lanes) -> State:
         """Apply the weights of the elements from `at` on in their row."""
@@ -155,9 +165,9 @@ class Reducer(NamedTuple):
         raw = self._load(src, 0, at, stored(self.source))
         taps = decode(raw.byteswap() if self.swapped else raw, self.source)
         state = self.operation.lift(taps.to(dtype), src.operands)
-        if self.counts:
-            return self.only(self._present(src, at, taps), (*state, constant(1, dtype)))
-        return state
+        if self._adds_count:
+            state = (*state, constant(1, dtype))
+        return self.only(self._present(src, at, taps), state) if self.counts else state
 
     def _load(self, src: Source, array: int, at: Lanes, dtype: str) -> Lanes:
         if src.views is None:
@@ -199,15 +209,37 @@ class Reducer(NamedTuple):
             _prefetch(dst.arrays[0], to, self.sink, state[0].count, PREFETCH_BYTES // 2)
         own = state[: len(self.operation.identity)]
         results = self.operation.finish(own, self._divisor(dst, at, state, divisor), dst.operands)
-        self.deliver(dst, to, results, state[-1])
-        if self.missing.masked:
-            store(dst.arrays[1], to, (state[-1] == 0).to("uint8"), dst.end)
+        self.conclude(dst, to, results, state[-1])
 
-    def deliver(self, dst: Target, to: Lanes, values: Lanes, present: Lanes) -> None:
-        results = encode(values, self.sink)
+    def conclude(
+        self, dst: Target, to: Lanes, values: Lanes, count: Lanes, exact: Lanes | None = None
+    ) -> None:
+        """Store the results of windows of `count` elements. `exact` is `values` before rounding."""
+        if isinstance(self.operation, Count):  # it is never missing
+            return store(dst.arrays[0], to, encode(values, self.sink), dst.end)
+        is_enough = count != 0
+        if self.missing.few:
+            most = None if is_float(count.dtype.name) else min(limits(count.dtype.name)[1], 2**62)
+            too_few = dst.operands.too_few
+            is_enough = count > (too_few if most is None else minimum(too_few, most))
+        self.deliver(dst, to, values, is_enough, exact)
+        if self.missing.masked:
+            store(dst.arrays[1], to, (~is_enough).to("uint8"), dst.end)
+
+    def deliver(
+        self, dst: Target, to: Lanes, values: Lanes, is_enough: Lanes, exact: Lanes | None = None
+    ) -> None:
+        results, operands = encode(values, self.sink), dst.operands
+        fill, below, above = (
+            _from_bits(bits, stored(self.sink))
+            for bits in (operands.fill, operands.below_fill, operands.above_fill)
+        )
+        if self.missing.nodata and self.operation.averages:
+            nodata, mean = decode(fill, self.sink), values if exact is None else exact
+            moved = select(mean < nodata, below, above)
+            results = select(decode(results, self.sink) == nodata, moved, results)
         if self.counts:
-            fill = _from_bits(dst.operands.fill, stored(self.sink))
-            results = select(present != 0, results, fill)
+            results = select(is_enough, results, fill)
         store(dst.arrays[0], to, results, dst.end)
 
     def _divisor(self, dst: Target, at: Lanes, state: State, shared: Lanes) -> Lanes:

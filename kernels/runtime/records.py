@@ -46,11 +46,24 @@ class Tap(NamedTuple):
     weight: Real
 
 
+class Cover(NamedTuple):
+    """The weights of the taps of a window that covers only parts of its first and last."""
+
+    head: Real
+    body: Real
+    tail: Real
+
+
 class Operands(NamedTuple):
     """The numbers that an operation takes at run time."""
 
     nodata: Lanes  # the bits of a missing element
-    fill: Lanes  # and of a result that has no elements
+    fill: Lanes  # and of a missing result
+    below_fill: Lanes  # and of its neighbours, which a mean takes in its place
+    above_fill: Lanes
+    too_few: Lanes  # a window with no more elements than this is missing
+    ddof: Real
+    quantile: Real
     exponent: Real
     root: Real
     gain: Real  # a power of two that keeps the sum of a window in range
@@ -99,7 +112,7 @@ class Strip(NamedTuple):
     trail: Lanes
     reach: Lanes  # how much of a line the first stage may read
     divisors: Address  # per result
-    weights: Address  # per source element, or per pixel if channels fill the lanes
+    weights: Address  # per source element, or per pixel if channels fill the lanes; or covers
     next: Address  # another shape of strip, or 0
 
 

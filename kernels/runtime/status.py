@@ -1,8 +1,8 @@
-"""Let the CPU notice NaN and overflow.
+"""Let the CPU notice NaN, overflow and underflow.
 
 A maximum that keeps NaN takes three instructions and a plain one takes one, but
-x86 sets a status flag when the plain one meets a NaN, and another when a sum
-overflows. So tiles take a fast path, and the rare one that set a flag is repeated.
+x86 sets a status flag when the plain one meets a NaN, and others when a sum or a power
+leaves its range. So tiles take a fast path, and the rare one that set a flag is repeated.
 """
 
 import functools
@@ -25,7 +25,7 @@ from ..vector import (
 from .jit import kernel
 from .launch import invoke
 
-SAW_NAN, SAW_OVERFLOW = 0x1, 0x8  # as in x86's MXCSR
+SAW_NAN, SAW_OVERFLOW, SAW_UNDERFLOW = 0x1, 0x8, 0x10  # as in x86's MXCSR
 
 
 class Watch:

@@ -19,7 +19,7 @@ from ..vector.records import bytes_in, each, read, update, write
 from .arena import leave_if_full, take
 from .axes import Axes
 from .records import Extent, Recipe
-from .windows import fill_factors, fill_windows, inputs_under, step_of
+from .windows import covered, fill_factors, fill_windows, inputs_under, step_of
 
 _WINDOW, _TAP = bytes_in(Window), bytes_in(Tap)
 
@@ -83,7 +83,7 @@ def single_axis(
     return Lines(table.get(), count.get(), weights.get(), word(0))
 
 
-def _joined(arena: Lanes, outer: Lines, inner: Lines, extent: Extent) -> Lines:
+def _joined(arena: Lanes, recipe: Recipe, outer: Lines, inner: Lines, extent: Extent) -> Lines:
     """Every pair of a window of listed axes and one of the next axis, with their taps listed."""
     step, inner_taps = step_of(extent), Variable(0)
     for window in each(Window, inner.table, inner.entries):
@@ -93,13 +93,15 @@ def _joined(arena: Lanes, outer: Lines, inner: Lines, extent: Extent) -> Lines:
     taps = take(arena, (outer_taps * inner_taps.get() + 1) * _TAP)
     entry, listed, one = Variable(0), Variable(0), constant(1, "float64")
     for left in each(Window, outer.table, outer.entries):
-        for right in each(Window, inner.table, inner.entries):
-            first = listed.get()
+        for index in counting(0, inner.entries):
+            right, first = read(Window, inner.table, index), listed.get()
             for tap in each(Tap, outer.taps + left.first * _TAP, left.stop - left.first):
                 for line in counting(right.first, right.stop, step):
                     weight = Variable(tap.weight)
                     with when(inner.weights != 0):
                         weight.set(tap.weight * load(inner.weights, line, "float64"))
+                    with when(recipe.tables.covers != 0):
+                        weight.set(tap.weight * covered(extent, extent.first + index, line))
                     offset = tap.offset + line * extent.stride
                     gathered = tap.gathered_offset + line * extent.gathered_stride
                     number = tap.number * extent.inputs + line
@@ -121,9 +123,8 @@ def listed_axes(arena: Lanes, recipe: Recipe, axes: Axes) -> Lines:
     itemsize = select(recipe.tables.line_weights != 0, word(8), 0)
     for position in counting(axes.a, axes.b):
         inner = single_axis(arena, recipe, axes, position, constant(True, bool), itemsize)
-        both = _joined(
-            arena, Lines(table.get(), count.get(), word(0), taps.get()), inner, axes[position]
-        )
+        outer = Lines(table.get(), count.get(), word(0), taps.get())
+        both = _joined(arena, recipe, outer, inner, axes[position])
         table.set(both.table)
         count.set(both.entries)
         taps.set(both.taps)

@@ -41,6 +41,7 @@ class Tables(NamedTuple):
     pixel_weights: Lanes
     column_weights: Lanes
     column_divisors: Lanes
+    covers: Lanes  # taps weigh as much as their window covers of them
 
 
 class Shaping(NamedTuple):
@@ -71,6 +72,7 @@ class Recipe(NamedTuple):
     operands: Operands
     lanes: Lanes  # of the first stage
     members: Lanes  # of a state
+    masked: Lanes
     source_bytes: Lanes
     carried_bytes: Lanes  # of a member in a scratch row
     result_bytes: Lanes
@@ -201,6 +203,7 @@ class Site(NamedTuple):
     run: Lanes  # the most elements under a tap
     windows: Lanes  # the most that a tile has along the stage's B
     b_table: Address
+    b_count: Lanes
     b_weights: Address
     pitch: Lanes
     gap: Lanes  # before the first scratch row

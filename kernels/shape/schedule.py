@@ -28,7 +28,7 @@ from .records import Header, Problem, Recipe, Schedule, Scratch, Shaping, Site, 
 from .resize import resize
 from .strips import MARGIN, Strips, cut_strips
 from .tiles import Tiles, cut_tiles, lay_out_gathered
-from .windows import REGULAR, Regular, pace_of, step_of
+from .windows import REGULAR, Adaptive, Regular, pace_of, step_of
 
 
 def _operands(recipe: Recipe, axes: Axes) -> tuple[Lanes, Operands]:
@@ -39,6 +39,7 @@ def _operands(recipe: Recipe, axes: Axes) -> tuple[Lanes, Operands]:
         w = read(Regular, axes[position].windows)
         is_regular = w.axis.kind == REGULAR
         counted = select(w.counted_taps > 0, w.counted_taps, w.taps)
+        counted = select(is_regular, counted, read(Adaptive, axes[position].windows).whole_size)
         shared.set(shared.get() * select(is_uneven(recipe, axes, position) == 0, counted, 1))
         taps.set(taps.get() * select(is_regular, w.taps, w.axis.size // w.axis.outputs + 2))
     divisor = select(recipe.divisor != 0, recipe.divisor, shared.get())
@@ -119,7 +120,7 @@ def _lay_out_scratch(
         + tiles.gap * recipe.carried_bytes,
         member_pitch=member,
         gathered=reserve(gathered * recipe.source_bytes),
-        gathered_mask=reserve(gathered * (recipe.members > 1)),
+        gathered_mask=reserve(gathered * recipe.masked),
         work=reserve(site.work_bytes),
         staged=reserve(staged * recipe.result_bytes),
     )
@@ -175,6 +176,7 @@ def _shape(problem_address: Lanes, cells: Lanes, address: Lanes, end: Lanes) -> 
         run=strips.src_length,
         windows=minimum(b.entries, tiles.rows),
         b_table=b.table,
+        b_count=b.entries,
         b_weights=b.weights,
         pitch=tiles.pitch,
         gap=tiles.gap,

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..runtime.records import OWN_WORDS, Strip, Window
+from ..runtime.records import OWN_WORDS, Cover, Strip, Window
 from ..target import VECTOR_BYTES
 from ..vector import (
     Lanes,
@@ -19,7 +19,7 @@ from ..vector import (
 from ..vector.records import bytes_in, read, update, write
 from .arena import take
 from .records import Cut, Extent, Recipe
-from .windows import REGULAR, Regular, fill_factors, fill_windows, inputs_under, step_of
+from .windows import REGULAR, Regular, covered, fill_factors, fill_windows, inputs_under, step_of
 
 # The widest vector that can run past a row, in elements: `deinterleave`'s on bytes, at stride 8.
 MARGIN = 16 * VECTOR_BYTES
@@ -87,6 +87,14 @@ def _fill_tables(
             divisors = take(arena, (count * channels + MARGIN) * tables.column_divisors)
             fill_factors(divisors, tables.column_divisors, windows, count, channels, 0, MARGIN)
             update(Strip, strip, divisors=divisors)
+        with when(tables.covers != 0):
+            covers = take(arena, count * bytes_in(Cover))
+            for index in counting(0, count):
+                window = read(Window, windows, index)
+                taps = window.first, window.first + 1, window.stop - 1
+                weights = (covered(row, first + index, origin + tap) for tap in taps)
+                write(covers, Cover(*weights), index)
+            update(Strip, strip, weights=covers)
     itemsize = tables.pixel_weights | tables.column_weights
     with when(itemsize != 0):
         forward = take(arena, size * bytes_in(Window))

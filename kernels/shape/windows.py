@@ -177,6 +177,19 @@ def step_of(extent: Extent) -> Lanes:
     return select(w.axis.kind == REGULAR, step, 1)
 
 
+def covered(extent: Extent, index: Lanes, tap: Lanes) -> Lanes:
+    """How much of a tap a window covers, if inputs are as long as there are windows.
+
+    It is a whole number, so integer sums stay exact. Transposed, taps and windows swap parts.
+    """
+    axis, size, outputs, first, origin = read(Adaptive, extent.windows)
+    is_backward = extent.backward != 0
+    window = (first + select(is_backward, tap, index)) * size
+    element = (origin + select(is_backward, index, tap)) * outputs
+    shared = minimum(window + size, element + outputs) - maximum(window, element)
+    return select(axis.kind == ADAPTIVE, shared, 1).to("float64")
+
+
 def pace_of(extent: Extent) -> Lanes:
     """How far a window lies from the one before it, in a run of alike windows."""
     w = read(Regular, extent.windows)

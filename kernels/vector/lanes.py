@@ -64,6 +64,7 @@ class Lanes:
     __mod__ = _arithmetic("srem", "")
     __and__ = _bitwise("and_")
     __or__ = _bitwise("or_")
+    __xor__ = _bitwise("xor")
     __lshift__ = _bitwise("shl")
     __rshift__ = _bitwise("lshr")
     __eq__ = _comparison("==")  # type: ignore[assignment]
@@ -94,6 +95,19 @@ class Lanes:
     def sqrt(self) -> Lanes:
         return self._math("sqrt")
 
+    def floor(self) -> Lanes:
+        return self._math("floor")
+
+    def ceil(self) -> Lanes:
+        return self._math("ceil")
+
+    def rint(self) -> Lanes:
+        return self._math("rint")
+
+    def signed_shift(self, places: int) -> Lanes:
+        """As ``>>``, but with copies of the top bit coming in."""
+        return Lanes(code.ashr(self.value, aligned(self, places)[1].value), self.dtype)
+
     def __pow__(self, exponent: Lanes) -> Lanes:
         return self._math("pow", aligned(self, exponent)[1])
 
@@ -115,6 +129,10 @@ class Lanes:
     def packed(self) -> Lanes:
         """A mask of up to 64 lanes as the bits of a word."""
         return Lanes(code.zext(code.bitcast(self.value, ir.IntType(self.count)), WORD), "int64")
+
+    def population(self) -> Lanes:
+        """How many of a mask's lanes are set, of up to 64."""
+        return self.packed()._math("ctpop")
 
     def to(self, dtype: DTypeLike) -> Lanes:
         """Convert by value. Floats do not convert to integers."""

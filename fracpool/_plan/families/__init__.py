@@ -1,12 +1,14 @@
 """The kernel families. A job goes to the first that suits it."""
 
 from .accumulate import Accumulate
+from .area import AreaLines, AreaRow
 from .argmax import ArgmaxDirect, ArgmaxHorizontal, ArgmaxPermute
 from .broadcast import Broadcast
 from .deinterleave import Deinterleave
 from .direct import Direct
 from .family import Family
 from .horizontal import Horizontal
+from .order import OrderChannels, OrderRow, OrderTransposed, RankSearch, Tally
 from .permute import Permute
 from .prefix_suffix import PrefixSuffix
 from .shift import Shift
@@ -16,6 +18,13 @@ FAMILIES: list[Family] = [
     ArgmaxHorizontal(),
     ArgmaxPermute(),
     ArgmaxDirect(),
+    Tally(),
+    RankSearch(),
+    OrderRow(),
+    OrderChannels(),
+    OrderTransposed(),
+    AreaLines(),
+    AreaRow(),
     Broadcast(),
     Stencil(),
     Deinterleave(),

@@ -24,7 +24,7 @@ def _contest(stage: Stage, r: Reducer) -> Contest:
 
 
 class _Argmax(Family):
-    gives_indices = True
+    kind = "indices"
 
     def lanes(self, stage: Stage, dtype: str) -> int:
         return VECTOR_BYTES // max(size_of(dtype), 4)  # positions take 32 bits or more

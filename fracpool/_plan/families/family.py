@@ -7,7 +7,7 @@ from ...kernels.reduce.elements import size_of
 from ...kernels.reduce.reducer import Reducer
 from ...kernels.runtime.jit import Code
 from ...kernels.target import VECTOR_BYTES
-from ..job import Job, Stage, most_taps
+from ..job import Job, Kind, Stage, most_taps
 
 
 class Cutting(NamedTuple):
@@ -25,7 +25,7 @@ class Family(ABC):
 
     name: ClassVar[str]
     lanes_along: ClassVar[Literal["channels", "row", "window"]]
-    gives_indices: ClassVar[bool] = False
+    kind: ClassVar[Kind] = "states"
     has_general_form: ClassVar[bool] = False
     has_ordered_form: ClassVar[bool] = False  # that meets taps in row-major order
     shares_taps: ClassVar[bool] = False  # among windows, so that long ones cost no more

@@ -1,5 +1,6 @@
 """A batch of small planes at stride 1, with an output of the same size."""
 
+from ..._model.operations import Count
 from ...kernels.reduce.elements import size_of
 from ...kernels.reduce.reducer import Reducer
 from ...kernels.rows.stencil import Reach, stencil
@@ -26,7 +27,12 @@ class Stencil(Family):
     lists_windows, reads_padding, takes_planes = False, True, True
 
     def can(self, job: Job) -> bool:
-        if len(job.axes) != 2 or any(job.r.missing) or job.fetches:
+        if (
+            len(job.axes) != 2
+            or any(job.r.missing)
+            or job.fetches
+            or isinstance(job.r.operation, Count)
+        ):
             return False
         # The bound on a plane and its output is less than four times the plane.
         fills_a_vector = job.outline.plane * size_of(job.r.source) >= 4 * VECTOR_BYTES

@@ -67,7 +67,7 @@ def stack_cutting(stage: Stage, r: Reducer, usual: Cutting) -> Cutting:
 
 def is_listed(stage: Stage) -> bool:
     """Whether the kernel finds its A taps in a list. A general one always does."""
-    return stage.first and (stage.job.general or len(stage.a) > 1)
+    return stage.first and (stage.job.general or len(stage.a) > 1 or stage.job.r.by_area)
 
 
 def looping_a(stage: Stage) -> Axis:

@@ -88,7 +88,15 @@ def window_pooling(
         raise ValueError(f"pads {pads} must be below the dilated kernel_shape, {extents}")
     floor, layout = PoolingConvention.VALID, Layout("NC" + "DHW"[-rank:].rjust(rank, "D"))
     native = RegularRule(
-        shape, taps, strides, name or pairs, dilations, floor, ceiling, layout, counts_padding
+        shape,
+        taps,
+        strides,
+        name or pairs,
+        dilations,
+        floor,
+        ceiling,
+        layout,
+        counts_padding=counts_padding,
     )
 
     def rule(shape: Shape, _: None) -> Geometry:

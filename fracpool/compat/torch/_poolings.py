@@ -72,7 +72,15 @@ def _forward_rule(layer: Layer, shape: Shape) -> Rule:
     taps, strides, pads, steps = map(layer.group, range(4))
     floor = PoolingConvention.VALID
     return RegularRule(
-        shape, taps, strides, pads, steps, floor, ceil_mode, layout, bool(counts_padding)
+        shape,
+        taps,
+        strides,
+        pads,
+        steps,
+        floor,
+        ceil_mode,
+        layout,
+        counts_padding=bool(counts_padding),
     )
 
 

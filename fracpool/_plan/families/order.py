@@ -1,0 +1,161 @@
+"""Quantiles and modes: a window in each lane, or one long window at a time."""
+
+import math
+from dataclasses import replace
+
+from ..._model.operations import Mode, Quantile
+from ..._model.windows import ceil_div
+from ...kernels.order import mode, quantile
+from ...kernels.order.across import Few, Spacing, order_channels, order_row, order_transposed
+from ...kernels.order.search import rank_search
+from ...kernels.order.tally import tally
+from ...kernels.reduce.elements import decoded, size_of
+from ...kernels.reduce.reducer import Reducer
+from ...kernels.runtime.jit import Code
+from ...kernels.switches import switches
+from ...kernels.target import VECTOR_BYTES, covering
+from ..fold import WIDE_REGISTERS
+from ..job import Job, Stage, most_taps
+from .family import Cutting, Family
+from .variants import LONGEST_STRIDE, looping_a
+
+# The most taps that get unrolled code, which grows faster than they do.
+SORTED_TAPS, COMPARED_TAPS = 27, 16
+# Longer windows are held in scratch only if their pixels are so many vectors wide.
+HELD_TAPS, HELD_VECTORS = 1 << 14, 64
+# Comparing all pairs of a window costs as much as hashing it, at so many taps for each lane.
+PAIRED_TAPS = 16
+# The values that a hash table has room for, however short of its window that is.
+AMPLE_VALUES = 1 << 15
+# Bisection nearly always ends within so many passes.
+USUAL_PASSES = 24
+# Rough costs, in cycles: of copying one tap, and of a vector and of the rest of a search's pass.
+COPY_COST, VECTOR_COST, PASS_COST = 2.5, 5, 70
+
+
+def _lanes(job: Job) -> int:
+    return VECTOR_BYTES // size_of(decoded(job.r.source))
+
+
+def _ranks(operation: Quantile, taps: int) -> tuple[int, int]:
+    """As `kernels.order.quantile.Quantile.ranks` has them."""
+    place = (taps - 1) * operation.q
+    picked = {"lower": math.floor, "higher": math.ceil, "nearest": round}
+    lower, upper = (picked.get(operation.method, end)(place) for end in (math.floor, math.ceil))  # type: ignore[operator]
+    return lower, upper
+
+
+def _variant(stage: Stage, r: Reducer) -> tuple[Reducer, Few]:
+    job, few = stage.job, Few(most_taps(stage.a), stage.own.longest)
+    operation, taps = job.r.operation, few.lines * few.taps
+    if job.general or not 0 < taps <= (COMPARED_TAPS if type(operation) is Mode else SORTED_TAPS):
+        return r, Few()
+    if isinstance(operation, Quantile) and isinstance(r.operation, quantile.Quantile):
+        r = r._replace(operation=replace(r.operation, whole_ranks=_ranks(operation, taps)))
+    return r, few
+
+
+class _Order(Family):
+    kind = "order"
+
+    def reorders(self, stage: Stage) -> bool:
+        return False
+
+
+class _Across(_Order):
+    def can(self, job: Job) -> bool:
+        if isinstance(job.r.operation, Mode):
+            return job.taps <= mode.MOST_TAPS
+        return job.taps <= HELD_TAPS or job.channels >= HELD_VECTORS * _lanes(job)
+
+
+class OrderRow(_Across):
+    name, lanes_along, lists_windows, reads_padding = "order_row", "row", False, True
+
+    def can(self, job: Job) -> bool:
+        stride = job.last.stride
+        is_strided = 1 < stride <= LONGEST_STRIDE and 2 * job.channels <= _lanes(job)
+        return (stride == 1 or is_strided) and job.taps <= HELD_TAPS and super().can(job)
+
+    def suits(self, job: Job) -> bool:
+        return job.channels < WIDE_REGISTERS * _lanes(job) and 8 * job.row > _lanes(job)
+
+    def lanes(self, stage: Stage, dtype: str) -> int:
+        return min(super().lanes(stage, dtype), covering(max(stage.job.row, stage.run)))
+
+    def code(self, stage: Stage, r: Reducer) -> Code:
+        (r, few), w = _variant(stage, r), stage.own
+        spacing = Spacing(w.stride, stage.run if w.stride > 1 else 1, w.padded)
+        return order_row(r, looping_a(stage), few, spacing)
+
+    def settings(self, stage: Stage, r: Reducer) -> list[int]:
+        return [stage.own.longest]
+
+
+class OrderChannels(_Across):
+    name, lanes_along = "order_channels", "channels"
+
+    def suits(self, job: Job) -> bool:
+        return 4 * job.channels > _lanes(job) and job.channels > 2
+
+    def lanes(self, stage: Stage, dtype: str) -> int:
+        return min(super().lanes(stage, dtype), covering(stage.run))
+
+    def code(self, stage: Stage, r: Reducer) -> Code:
+        r, few = _variant(stage, r)
+        return order_channels(r, looping_a(stage), few)
+
+    def cutting(self, stage: Stage, r: Reducer, usual: Cutting) -> Cutting:
+        return usual._replace(least_strip=r.lanes)
+
+
+class OrderTransposed(_Across):
+    name, lanes_along, has_general_form = "order_transposed", "row", True
+
+    def suits(self, job: Job) -> bool:
+        return True
+
+    def code(self, stage: Stage, r: Reducer) -> Code:
+        r, few = _variant(stage, r)
+        return order_transposed(r, looping_a(stage), few)
+
+
+class RankSearch(_Order):
+    name, lanes_along, has_general_form = "rank_search", "window", True
+
+    def can(self, job: Job) -> bool:
+        return isinstance(job.r.operation, Quantile)
+
+    def suits(self, job: Job) -> bool:
+        if not OrderTransposed().can(job):
+            return True
+        w, lanes, lines = job.last, _lanes(job), most_taps(job.leading)
+        if job.general or job.taps <= SORTED_TAPS or job.channels * w.dilation >= lanes:
+            return False
+        passes = 7 if w.overlap < 8 else 2 if lines == 1 else 4
+        vectors = lines * ceil_div(w.longest, ceil_div(lanes, job.channels * w.dilation))
+        bisection = min(8 * size_of(decoded(job.r.source)), USUAL_PASSES) * 1.25 / lanes
+        across = job.taps * (bisection + (0 if OrderRow().can(job) else COPY_COST))
+        return passes * (vectors * VECTOR_COST + PASS_COST) < across
+
+    def code(self, stage: Stage, r: Reducer) -> Code:
+        return rank_search(r, looping_a(stage), stage.run * stage.own.dilation == 1)
+
+
+class Tally(_Order):
+    name, lanes_along, has_general_form = "tally", "window", True
+
+    def can(self, job: Job) -> bool:
+        return isinstance(job.r.operation, Mode)
+
+    def suits(self, job: Job) -> bool:
+        return job.taps > min(mode.MOST_TAPS, PAIRED_TAPS * _lanes(job))
+
+    def lanes(self, stage: Stage, dtype: str) -> int:
+        return 1
+
+    def code(self, stage: Stage, r: Reducer) -> Code:
+        return tally(r, looping_a(stage))
+
+    def settings(self, stage: Stage, r: Reducer) -> list[int]:
+        return [max(AMPLE_VALUES // switches.shrink**3, 2)]

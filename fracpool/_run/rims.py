@@ -1,0 +1,155 @@
+"""Pool with padding that holds values. Only the rim of the result needs them, and copies."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._check.memory import check_fits
+from .._check.out import check_out, check_out_mask
+from .._check.windows import check_fillable
+from .._containers.masks import Array, is_masked, split_mask, with_mask
+from .._model.boundary import Boundary, filled, sources
+from .._model.geometry import Boundaries, Geometry, Shape
+from .._model.windows import Ints, Regular, Windows
+from .._plan.arithmetic import may_wrap
+from ..kernels.switches import switches
+from .pooling import Pooling, pool_over
+from .prepared import explaining, prepared, report
+from .slabs import allocate_like
+
+# The elements that are copied at a time, as far as the windows allow.
+COPIED_ELEMENTS = 1 << 18
+# A smaller array is quicker to copy whole.
+WHOLE_ELEMENTS = 1 << 15
+# Neighbouring copies both hold what their windows share, so each has so many windows' worth.
+SHARING = 2
+
+
+class _Span(NamedTuple):
+    """One axis of a block of results."""
+
+    target: slice
+    source: slice | Ints
+    size: int
+    windows: Windows | None
+
+
+def _span(w: Windows | None, name: str | None, outputs: range) -> _Span:
+    lo, hi, target = outputs.start, outputs.stop, slice(outputs.start, outputs.stop)
+    if w is None:
+        return _Span(target, target, hi - lo, None)
+    start, part = filled(w, lo, hi) if name and type(w) is Regular else w.cut(lo, hi)
+    if name and not 0 <= start <= w.size - part.size:
+        return _Span(target, sources(name, w.size, start, start + part.size), part.size, part)
+    return _Span(target, slice(start, start + part.size), part.size, part)
+
+
+class _Block(NamedTuple):
+    target: tuple[slice, ...]
+    source: tuple[slice, ...]
+    remaps: list[tuple[int, Ints]]  # each an axis and its elements; the one that shrinks most first
+    geometry: Geometry
+
+    @classmethod
+    def of(cls, whole: Geometry, boundary: Boundary, box: list[range]) -> "_Block":
+        targets, origins, shape, windows = zip(
+            *map(_span, whole.windows, boundary, box), strict=True
+        )
+        remaps = [(axis, at) for axis, at in enumerate(origins) if type(at) is not slice]
+        remaps.sort(key=lambda remap: len(remap[1]) / whole.shape[remap[0]])
+        source = tuple(at if type(at) is slice else slice(None) for at in origins)
+        return cls(targets, source, remaps, Geometry.of(shape, windows))
+
+    def taken_from(self, x: Array) -> Array:
+        part = x[self.source]
+        for index, (axis, elements) in enumerate(self.remaps):
+            # `take` is quicker, but would first copy a view whole.
+            part = part.take(elements, axis) if index else part[(slice(None),) * axis + (elements,)]
+        return part
+
+
+def _inputs(w: Windows | None, outputs: range) -> int:
+    return (len(outputs) - 1) * w.stride + w.extent if type(w) is Regular else len(outputs)
+
+
+def _halved(geometry: Geometry, box: list[range]) -> Iterator[list[range]]:
+    """The box in parts that are small enough to copy."""
+    sizes = list(map(_inputs, geometry.windows, box))
+    spare = [n // (w.extent if w else 1) for n, w in zip(sizes, geometry.windows, strict=True)]
+    axis = max(range(len(box)), key=lambda axis: spare[axis] * (len(box[axis]) > 1))
+    is_small = math.prod(sizes) * switches.shrink**2 <= COPIED_ELEMENTS
+    if is_small or len(box[axis]) < 2 or spare[axis] < 2 * SHARING:
+        check_fits(tuple(sizes), 8, "a block of x with the padding of its boundary")
+        yield box
+        return
+    middle = len(box[axis]) // 2
+    for half in (box[axis][:middle], box[axis][middle:]):
+        yield from _halved(geometry, [*box[:axis], half, *box[axis + 1 :]])
+
+
+def _rim(geometry: Geometry, boundary: Boundary) -> Iterator[list[range]]:
+    """Boxes of the results whose windows hold padding that has values."""
+    box = [range(size) for size in geometry.out_shape]
+    for axis, (w, name) in enumerate(zip(geometry.windows, boundary, strict=True)):
+        if name and type(w) is Regular:
+            for side in (range(w.inner.start), range(w.inner.stop, w.outputs)):
+                if all(part := [*box[:axis], side, *box[axis + 1 :]]):
+                    yield part
+            box[axis] = w.inner
+
+
+class _Plan(NamedTuple):
+    geometry: Geometry
+    is_rim: bool  # or else the blocks are the whole result
+    blocks: list[_Block]
+    nbytes: int
+
+
+def _plan(pooling: "BoundedPooling", shape: Shape) -> _Plan:
+    geometry, r, boundary = pooling.rule(shape, None), pooling.reduction, pooling.boundary
+    check_fits(geometry.out_shape, r.dtype.itemsize)
+    boxes = list(_rim(geometry, boundary))
+    check_fillable(shape, boundary)
+    results, rim = math.prod(geometry.out_shape), sum(math.prod(map(len, box)) for box in boxes)
+    is_large = math.prod(shape) * switches.shrink**2 > WHOLE_ELEMENTS and 2 * rim < results
+    # A first pass takes the padding as no value, and must not refuse what the rim would mend.
+    may_refuse = may_wrap(r, geometry.most_taps) or (r.is_mute and geometry.fewest_taps < r.least)
+    is_rim = not boxes or (is_large and not may_refuse)
+    boxes = boxes if is_rim else [[range(size) for size in geometry.out_shape]]
+    blocks = [_Block.of(geometry, boundary, b) for box in boxes for b in _halved(geometry, box)]
+    nbytes = sum(1024 + sum(at.nbytes for _, at in block.remaps) for block in blocks)
+    return _Plan(geometry, is_rim, blocks, nbytes)
+
+
+@dataclass(frozen=True, eq=False)
+class BoundedPooling(Pooling):
+    boundary: Boundary = ()
+
+    def run(self, x: Any, out: Any = None, given: Any = None, boundaries: Boundaries = ()) -> Any:
+        if not isinstance(x, np.ndarray):
+            return self._run_lazily(x, out, self.rule(x.shape, None), self.boundary)
+        r = self._masked.reduction if is_masked(x) else self.reduction
+        geometry, is_rim, blocks, _ = prepared(_plan, self, x.shape)
+        if is_rim:
+            result = super().run(x, out)
+        else:
+            if out is not None:
+                check_out(out, geometry.out_shape, r.dtype, x=split_mask(x)[0])
+                check_out_mask(out, x if r.gives_mask else np.asarray(x))
+            # A refusal must leave `out` alone.
+            is_spared = out is None or r.is_mute or may_wrap(r, geometry.most_taps)
+            values = allocate_like(x, geometry.out_shape, r.dtype) if is_spared else np.asarray(out)
+            mask = allocate_like(x, values.shape, bool) if r.gives_mask else None
+            result = with_mask(values, mask, None, x)
+        if blocks:
+            report(f"{len(blocks)} blocks of x are copied with the padding of their boundary")
+        for block in blocks:
+            result[block.target] = pool_over(block.taken_from(x), block.geometry, self.reduction)
+        if is_rim or out is None or explaining():
+            return result
+        if is_spared:
+            np.asarray(out)[...] = values
+        return with_mask(values, mask, out)

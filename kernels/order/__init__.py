@@ -1,0 +1,1 @@
+"""Quantiles and modes. They have no small state, so a kernel looks at all of a window at once."""

@@ -1,0 +1,149 @@
+"""Find a rank in a long window by counting how many of its taps lie below one pivot after another.
+
+A pass also finds the taps on either side of its pivot, so the range that holds the rank ends on
+taps. The first pivot is the last window's result, which for sliding windows is a rank or two off.
+"""
+
+from collections.abc import Iterator
+
+from ..loops.job import open_job
+from ..loops.taps import Axis
+from ..reduce.elements import encode, limits, size_of
+from ..reduce.reducer import Reducer
+from ..runtime.jit import kernel
+from ..vector import (
+    Body,
+    Lanes,
+    Variable,
+    as_long_as,
+    ceil_div,
+    constant,
+    maximum,
+    minimum,
+    select,
+    variables,
+    vector_of,
+    when,
+    word,
+)
+from .keys import key_of, midway, value_of
+from .quantile import Quantile
+from .statistic import any_nan
+from .window import LongWindow, long_windows
+
+
+class _Comb:
+    """Which lanes of a load are taps, if these lie `step` apart."""
+
+    def __init__(self, r: Reducer, step: Lanes, is_adjacent: bool) -> None:
+        self.lane = vector_of(range(r.lanes), f"i{max(size_of(r.accumulator), 2)}")
+        step = word(1) if is_adjacent else step
+        self.teeth = self.lane % minimum(step, r.lanes) == 0
+        self.advance, self.step = ceil_div(word(r.lanes), step) * step, step
+
+    def vectors(self, window: LongWindow) -> Iterator[tuple[Lanes, Lanes]]:
+        """The window's values, with a mask of those that are present."""
+        r, src, end = window.r, window.job.src, window.stop - self.step + 1
+        for line in window.lines():
+            at, source = Variable(window.start), r.moved(src, line)
+            with as_long_as(lambda: at.get() + r.lanes <= end):  # noqa: B023
+                values, presence = r.read(source, at.get())
+                yield values, (presence != 0) & self.teeth
+                at.add(self.advance)
+            with when(at.get() < end, likely=None):
+                values, presence = r.read(src, line + at.get())
+                yield values, (presence != 0) & self.teeth & (self.lane < end - at.get())
+
+
+class _Split:
+    """The taps on either side of a pivot."""
+
+    def __init__(self, r: Reducer, pivot: Lanes) -> None:
+        ends = [constant(end, r.accumulator, r.lanes) for end in limits(r.accumulator)]
+        self._pivot, (self._under, self._over, self.count) = pivot, variables(*ends, 0)
+
+    def add(self, values: Lanes, is_present: Lanes) -> None:
+        is_over, under, over = values > self._pivot, self._under.get(), self._over.get()
+        self._under.set(select(is_present & ~is_over, maximum(under, values), under))
+        self._over.set(select(is_present & is_over, minimum(over, values), over))
+        self.count.add((is_present & ~is_over).population())
+
+    def neighbours(self) -> tuple[Lanes, Lanes]:
+        return self._under.get().across(maximum).first(), self._over.get().across(minimum).first()
+
+
+class _Range:
+    """The values from `lo` to `hi`, which have the ranks from `first` to before `stop`."""
+
+    def __init__(self, lo: Lanes, hi: Lanes, count: Lanes, rank: Lanes) -> None:
+        self.lo, self.hi, self.following = variables(lo, hi, hi)
+        self.first, self.stop, self._setbacks = variables(0, count, 0)
+        self._rank = rank
+
+    def is_open(self) -> Lanes:
+        return (self.stop.get() > self._rank + 1) & (self.lo.get() < self.hi.get())
+
+    def narrow(self, split: _Split) -> None:
+        (under, over), count = split.neighbours(), split.count.get()
+        is_high, before = count > self._rank, self.stop.get() - self.first.get()
+        for end, value in ((self.hi, under), (self.following, over), (self.stop, count)):
+            end.set(select(is_high, value, end.get()))
+        for end, value in ((self.lo, over), (self.first, count)):
+            end.set(select(is_high, end.get(), value))
+        is_setback = 2 * (self.stop.get() - self.first.get()) > before
+        self._setbacks.set(select(is_setback, self._setbacks.get() + 1, 0))
+
+    def pivot(self) -> Lanes:
+        """At least `lo`, and below `hi`: where the rank would lie among evenly spread values."""
+        lo, hi, dtype = self.lo.get(), self.hi.get(), self.lo.get().dtype.name
+        ahead, size = self._rank + 1 - self.first.get(), self.stop.get() - self.first.get()
+        share = (ahead.to("float64") - 0.5) / (size - 1)
+        if lo.dtype.kind == "f":
+            guess, hi = lo + (hi - lo) * share, select(hi != 0, hi, -0.0)
+        else:
+            guess = lo + encode(minimum(share * (hi - lo).bits(), 2.0**50), "int64")
+        # Halving the keys now and then bounds the passes, however the values are spread.
+        halfway = value_of(midway(key_of(lo), key_of(hi)), dtype)
+        guess, last = select(self._setbacks.get() >= 2, halfway, guess), key_of(hi) - 1
+        guess = select(ahead == 1, lo, select(ahead == size - 1, hi, guess))
+        return maximum(minimum(guess, value_of(last, dtype)), lo)
+
+
+@kernel
+def rank_search(r: Reducer, a_axis: Axis, is_adjacent: bool) -> Body:
+    quantile, one = r.operation, r.with_lanes(0)
+    assert isinstance(quantile, Quantile)
+    lowest, highest = limits(r.accumulator)
+
+    def take(window: LongWindow, comb: _Comb, guess: Variable) -> None:
+        split, count = _Split(r, guess.get()), Variable(0)
+        lo, hi = (Variable(constant(end, r.accumulator, r.lanes)) for end in (highest, lowest))
+        nans = Variable(constant(False, bool, r.lanes))
+        for values, is_present in comb.vectors(window):
+            split.add(values, is_present)
+            count.add(is_present.population())
+            lo.set(select(is_present, minimum(values, lo.get()), lo.get()))
+            hi.set(select(is_present, maximum(values, hi.get()), hi.get()))
+            nans.set(nans.get() | (any_nan(r, [values]) & is_present))
+        ranks, has_nan = quantile.ranks(count.get(), window.job.stage.operands), nans.get().any()
+        ends = lo.get().across(minimum).first(), hi.get().across(maximum).first()
+        bracket = _Range(*ends, count.get(), ranks.lower)
+        bracket.narrow(split)
+        with as_long_as(lambda: bracket.is_open() & ~has_nan):
+            split = _Split(r, bracket.pivot())
+            for values, is_present in comb.vectors(window):
+                split.add(values, is_present)
+            bracket.narrow(split)
+        lower = bracket.hi.get()
+        upper = select(ranks.upper < bracket.stop.get(), lower, bracket.following.get())
+        guess.set(select(has_nan, guess.get(), lower))
+        found = quantile.found(one, lower, upper, ranks, count.get(), has_nan)
+        found.write(one, window.job.dst, window.to)
+
+    def run(stage: Lanes, tile: Lanes) -> None:
+        job = open_job(r, stage, tile)
+        comb, guess = _Comb(r, job.stage.w_step, is_adjacent), Variable(constant(0, r.accumulator))
+        for window in long_windows(r, a_axis, job):
+            take(window, comb, guess)
+
+    return run
