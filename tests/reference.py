@@ -3,6 +3,7 @@
 An axis is a list of windows, and a window is the list of its real taps.
 """
 
+import collections
 import itertools
 import math
 from fractions import Fraction
@@ -128,3 +129,72 @@ def max_grad(x, grad, axes):
         return np.arange(taps.shape[-1]) == _winner(taps, True)[..., None]
 
     return _spread(x, grad, axes, shares)
+
+
+def filled_axis(n, k, s, pads, d, rounding, boundary):
+    """As `regular_axis`, but the padding holds elements."""
+    count = len(regular_axis(n, k, s, pads, d, rounding))
+    after = max((count - 1) * s + (k - 1) * d + 1 - pads[0] - n, 0)
+    mode = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wrap": "wrap"}
+    padded = np.pad(np.arange(n), (pads[0], after), mode[boundary]).tolist()
+    return [padded[o * s : o * s + k * d : d] for o in range(count)]
+
+
+def statistic(x, present, axes, function, least=1):
+    """`function` of the list of each window's present elements, or None if they are too few."""
+
+    def reduce(places, _):
+        results = np.empty(places.shape[:-1], object)
+        for index in np.ndindex(results.shape):
+            taps = [values[place] for place in places[index].tolist() if kept[place]]
+            if len(taps) >= least:
+                has_nan = function is not len and any(tap != tap for tap in taps)
+                results[index] = math.nan if has_nan else function(taps)
+        return results
+
+    values = (x if x.dtype.kind in "iu" else x.astype(float)).ravel().tolist()
+    kept = np.broadcast_to(present, x.shape).ravel().tolist()
+    return pool(np.arange(x.size).reshape(x.shape), axes, reduce, object)
+
+
+def exact_mean(taps):
+    return sum(map(Fraction, taps)) / len(taps)
+
+
+def variance(taps, ddof=0):
+    centre = exact_mean(taps)
+    return sum((Fraction(tap) - centre) ** 2 for tap in taps) / (len(taps) - ddof)
+
+
+def quantile(taps, q=0.5, method="linear"):
+    ordered, place = sorted(taps), (len(taps) - 1) * q
+    lower, higher = ordered[math.floor(place)], ordered[math.ceil(place)]
+    if method in ("lower", "higher", "nearest"):
+        return {"lower": lower, "higher": higher, "nearest": ordered[round(place)]}[method]
+    share = Fraction(place) % 1 if method == "linear" else Fraction(1, 2)
+    return lower if lower == higher else Fraction(lower) * (1 - share) + Fraction(higher) * share
+
+
+def mode(taps, ties="smallest"):
+    counts, reached = collections.Counter(), {}
+    for tap in taps:
+        counts[tap] += 1
+        reached.setdefault(counts[tap], tap)
+    top = max(reached)
+    return reached[top] if ties == "first" else min(tap for tap in counts if counts[tap] == top)
+
+
+def covers(n, m):
+    """How much of each of n elements lies in each of m windows, in units of 1 / m."""
+    ends = [(o * n, (o + 1) * n) for o in range(m)]
+    rows = [[max(min(b, (t + 1) * m) - max(a, t * m), 0) for t in range(n)] for a, b in ends]
+    return np.array(rows, object)
+
+
+def weighted_sums(x, matrices):
+    """Exact, as fractions. `matrices` maps axes to their weights, a row for each result."""
+    plain = x if x.dtype.kind in "iu" else x.astype(float)
+    sums = np.frompyfunc(Fraction, 1, 1)(plain.astype(object))
+    for axis, matrix in matrices.items():
+        sums = np.moveaxis(np.tensordot(matrix, sums, (1, axis)), 0, axis)
+    return sums

@@ -125,6 +125,7 @@ def reduction(
     skip_nan: Any = False,
     nodata: Any = None,
     min_count: Any = 1,
+    *,
     needs: int = 0,
 ) -> Reduction:
     """An operation on elements of dtype `x`, which has no result for fewer than it `needs`."""

@@ -82,7 +82,7 @@ def adaptive_avg_pool(
 ) -> Array: ...
 def adaptive_avg_pool(
     x: Any,
-    output_size: Sizes,
+    output_size: Sizes | ByName,
     *,
     data_format: str | None = None,
     out: Array | None = None,
@@ -148,7 +148,7 @@ def adaptive_max_pool(
 ) -> Array | tuple[Array, Indices]: ...
 def adaptive_max_pool(
     x: Any,
-    output_size: Sizes,
+    output_size: Sizes | ByName,
     *,
     data_format: str | None = None,
     return_indices: bool = False,
@@ -227,7 +227,7 @@ def area_pool(x: Lazy, output_size: Sizes | ByName, **options: Unpack[AverageOpt
 def area_pool(x: ArrayLike, output_size: Sizes, **options: Unpack[AverageOptions]) -> Array: ...
 def area_pool(
     x: Any,
-    output_size: Sizes,
+    output_size: Sizes | ByName,
     *,
     data_format: str | None = None,
     axis: Sizes | None = None,

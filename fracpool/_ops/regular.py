@@ -74,11 +74,11 @@ def max_pool(
 ) -> Array | tuple[Array, Indices]: ...
 def max_pool(
     x: Any,
-    ksize: Sizes,
-    strides: Sizes | None = None,
-    padding: Padding = "VALID",
+    ksize: Sizes | ByName,
+    strides: Sizes | ByName | None = None,
+    padding: Padding | ByName = "VALID",
     *,
-    dilation: Sizes = 1,
+    dilation: Sizes | ByName = 1,
     convention: Convention = PoolingConvention.VALID,
     ceil_mode: bool = False,
     data_format: str | None = None,
@@ -87,7 +87,7 @@ def max_pool(
     return_indices: bool = False,
     out: Array | None = None,
     axis: Sizes | None = None,
-    boundary: Boundary = None,
+    boundary: Boundary | ByName = None,
     min_count: int = 1,
 ) -> Any:
     """Take the largest value in each window. Padding never wins; NaN always does.
@@ -197,11 +197,11 @@ def min_pool(
 ) -> Array | tuple[Array, Indices]: ...
 def min_pool(
     x: Any,
-    ksize: Sizes,
-    strides: Sizes | None = None,
-    padding: Padding = "VALID",
+    ksize: Sizes | ByName,
+    strides: Sizes | ByName | None = None,
+    padding: Padding | ByName = "VALID",
     *,
-    dilation: Sizes = 1,
+    dilation: Sizes | ByName = 1,
     convention: Convention = PoolingConvention.VALID,
     ceil_mode: bool = False,
     data_format: str | None = None,
@@ -210,7 +210,7 @@ def min_pool(
     return_indices: bool = False,
     out: Array | None = None,
     axis: Sizes | None = None,
-    boundary: Boundary = None,
+    boundary: Boundary | ByName = None,
     min_count: int = 1,
 ) -> Any:
     """Take the smallest value in each window: the mirror of `max_pool`, with its arguments.
@@ -251,11 +251,11 @@ def avg_pool(
 ) -> Array: ...
 def avg_pool(
     x: Any,
-    ksize: Sizes,
-    strides: Sizes | None = None,
-    padding: Padding = "VALID",
+    ksize: Sizes | ByName,
+    strides: Sizes | ByName | None = None,
+    padding: Padding | ByName = "VALID",
     *,
-    dilation: Sizes = 1,
+    dilation: Sizes | ByName = 1,
     convention: Convention = PoolingConvention.VALID,
     ceil_mode: bool = False,
     data_format: str | None = None,
@@ -265,7 +265,7 @@ def avg_pool(
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     axis: Sizes | None = None,
-    boundary: Boundary = None,
+    boundary: Boundary | ByName = None,
     min_count: int = 1,
 ) -> Any:
     """Average each window. Missing elements leave the divisor too.
@@ -324,11 +324,11 @@ def sum_pool(
 ) -> Array: ...
 def sum_pool(
     x: Any,
-    ksize: Sizes,
-    strides: Sizes | None = None,
-    padding: Padding = "VALID",
+    ksize: Sizes | ByName,
+    strides: Sizes | ByName | None = None,
+    padding: Padding | ByName = "VALID",
     *,
-    dilation: Sizes = 1,
+    dilation: Sizes | ByName = 1,
     convention: Convention = PoolingConvention.VALID,
     ceil_mode: bool = False,
     data_format: str | None = None,
@@ -337,7 +337,7 @@ def sum_pool(
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     axis: Sizes | None = None,
-    boundary: Boundary = None,
+    boundary: Boundary | ByName = None,
     min_count: int = 1,
 ) -> Any:
     """Add up each window.
@@ -393,17 +393,17 @@ def lp_pool(
 def lp_pool(
     x: Any,
     p: float,
-    ksize: Sizes,
-    strides: Sizes | None = None,
-    padding: Padding = "VALID",
+    ksize: Sizes | ByName,
+    strides: Sizes | ByName | None = None,
+    padding: Padding | ByName = "VALID",
     *,
-    dilation: Sizes = 1,
+    dilation: Sizes | ByName = 1,
     convention: Convention = PoolingConvention.VALID,
     ceil_mode: bool = False,
     data_format: str | None = None,
     out: Array | None = None,
     axis: Sizes | None = None,
-    boundary: Boundary = None,
+    boundary: Boundary | ByName = None,
     skip_nan: bool = False,
     nodata: float | None = None,
     min_count: int = 1,

@@ -136,12 +136,13 @@ class _Windows:
 
     def _to_winners(self, piece: Block, shape: Shape) -> Array:
         rest, grad = self._winners[piece.pooled], self.grad[piece.pooled]
-        places, is_here = list(np.indices(rest.shape, sparse=True)), rest >= 0
+        places: list[Array] = list(np.indices(rest.shape, sparse=True))
+        is_here = rest >= 0
         for axis in reversed(self.geometry.pooled_axes):
             rest, place = np.divmod(rest, self.geometry.shape[axis])
             places[axis] = place - piece.own[axis].start
             is_here &= (places[axis] >= 0) & (places[axis] < shape[axis])
-        flat = np.ravel_multi_index(places, shape, "clip")
+        flat = np.ravel_multi_index(np.broadcast_arrays(*places), shape, "clip")
         return np.bincount(flat[is_here], grad[is_here], math.prod(shape)).reshape(shape)
 
     def gradient(self, piece: Block) -> Array:
