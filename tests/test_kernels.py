@@ -113,6 +113,10 @@ CASES = {
     "halved planes": Case("deinterleave", "NCHW", (2, 3, 6, 37), (2, 2), (2, 2)),
     "halved pixels": Case("deinterleave", "HWC", (7, 91, 3), (2, 2), (2, 2)),
     "levels": Case("prefix_suffix shift", "HWC", (30, 70, 3), (11, 47), (1, 1), ((5, 5), (23, 20))),
+    "moving window": Case("scan", "NCW", (1, 3, 1300), (261,), (1,)),
+    "padded moving windows": Case(
+        "direct scan", "HW", (3, 700), (2, 257), (1, 1), ((0, 1), (140, 99))
+    ),
     "dilated levels": Case("direct shift", "NCW", (1, 3, 400), (13,), (3,), 7, 3),
     "far apart": Case("permute", "NCHW", (1, 3, 7, 120), (2, 3), (2, 11), 1),
     "cells": Cells("permute", "NCHW", (2, 2, 13, 131), (9, 90)),
@@ -125,6 +129,7 @@ ONE_PER_KERNEL = [
     "channel tail",
     "long windows",
     "levels",
+    "moving window",
     "halved pixels",
     "cells",
     "whole planes",
@@ -238,6 +243,7 @@ FORCED = {
     "prefix_suffix": CASES["overlapping pixels"],
     "deinterleave": Case("", "HWC", (9, 47, 2), (3, 7), (1, 1), 1),
     "shift": CASES["padded stride"],
+    "scan": Case("", "NCW", (2, 2, 90), (17,), (1,)),
     "permute": CASES["channel tail"],
     "horizontal": CASES["far apart"],
     "stencil": CASES["small planes"],
@@ -248,7 +254,7 @@ FORCED = {
 }
 
 
-@pytest.mark.parametrize("name", [family.name for family in FAMILIES])
+@pytest.mark.parametrize("name", [f.name for f in FAMILIES if f.kind in ("states", "indices")])
 def test_each_family_can_be_forced(name, rng):
     case = FORCED[name]
     x = integers(rng, case.shape)

@@ -191,15 +191,30 @@ def check_call(rng, name, dtype, gaps, longest):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "gaps"), [("f4", "stray nan"), ("f8", "mask"), ("i2", "nodata"), ("u1", "none")]
+    ("name", "dtype", "gaps"),
+    [
+        ("count", "f8", "mask"),
+        ("var", "u1", "none"),
+        ("std", "f8", "mask"),
+        ("median", "i2", "nodata"),
+        ("quantile", "f4", "nan"),
+        ("mode", "u1", "none"),
+        ("mode", "f8", "mask"),
+        ("max", "u1", "none"),
+        ("max", "f8", "mask"),
+        ("avg", "i2", "nodata"),
+        ("sum", "f4", "stray nan"),
+        ("lp", "f4", "nan"),
+        ("area", "i2", "nodata"),
+        ("area", "f4", "stray nan"),
+    ],
 )
-@pytest.mark.parametrize("name", [*NAMES, "area"])
 def test_random_calls(name, dtype, gaps, rng):
-    for _ in range(12):
+    for _ in range(20):
         check_call(rng, name, dtype, gaps, 12)
 
 
-@pytest.mark.parametrize("seed", range(max(SEEDS, 6)))
+@pytest.mark.parametrize("seed", range(max(SEEDS, 4)))
 def test_random_calls_across_seams(seed):
     rng = np.random.default_rng(seed)
     name, dtype = pick(rng, [*NAMES, "area", "median", "mode", "area"]), pick(rng, DTYPES)

@@ -119,6 +119,8 @@ class Pooling:
                 f"{'return_indices' if self.reduction.indices else 'out'} does not work with a "
                 "Dask array, whose result is lazy; leave it out, or compute x first"
             )
+        if not boundary:
+            check_sayable(geometry, (self._masked if is_masked(x._meta) else self).reduction)
         from .._containers.dask import pool_lazily  # Dask is optional
 
         return pool_lazily(x, geometry, self.reduction, _pool_chunk, boundary)

@@ -60,7 +60,7 @@ def _overwrite(r: Reducer, job: Job, at: Lanes, state: State) -> None:
         store(plane, at, member.to(r.source))
 
 
-def _lay_gaps(r: Reducer, job: Job) -> None:
+def lay_gaps(r: Reducer, job: Job) -> None:
     """Put identities around every row, over whatever the first stage's last vector left there."""
     r = r._replace(lanes=VECTOR_BYTES // size_of(r.source), accumulator=r.source)
     strip, pitch = job.strip, job.tile.strides.plane
@@ -119,7 +119,7 @@ def shift(r: Reducer, spacing: Spacing) -> tuple[Body, Body]:
     def run(stage: Lanes, tile: Lanes) -> None:
         job, levels = open_job(r, stage, tile), own_of_stage(Levels, stage)
         if not r.first:
-            _lay_gaps(r, job)
+            lay_gaps(r, job)
             _build_levels(r, job, levels)
         quick = partial(unrolled, job, levels) if spacing.terms else None
         RowKernel(r, Axis(), job, partial(looping, job, levels), quick).run()

@@ -11,6 +11,7 @@ from .horizontal import Horizontal
 from .order import OrderChannels, OrderRow, OrderTransposed, RankSearch, Tally
 from .permute import Permute
 from .prefix_suffix import PrefixSuffix
+from .scan import Scan
 from .shift import Shift
 from .stencil import Stencil
 
@@ -28,6 +29,7 @@ FAMILIES: list[Family] = [
     Broadcast(),
     Stencil(),
     Deinterleave(),
+    Scan(),
     Shift(),
     Horizontal(),
     Permute(),
