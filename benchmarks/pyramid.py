@@ -36,7 +36,7 @@ def coarsen(volume: da.Array) -> da.Array:
     return da.coarsen(rounded_mean, volume, {0: 2, 1: 2, 2: 2})
 
 
-SHRINKERS = {"fracpool": EXAMPLE["halve"], "coarsen": coarsen}
+SHRINKERS = {"fracpool": EXAMPLE["means"], "coarsen": coarsen}
 
 
 def make_volume(folder: Path, shape: tuple[int, ...]) -> None:

@@ -8,7 +8,7 @@ import itertools
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -25,9 +25,9 @@ BATCH = 40
 _rng = np.random.default_rng(0)
 
 
-def _data(*shape: int, dtype: str = "float32") -> Any:
-    if dtype == "float32":
-        return _rng.standard_normal(shape, np.float32)
+def data(*shape: int, dtype: str = "float32") -> Any:
+    if dtype.startswith("float"):
+        return _rng.standard_normal(shape, np.float32).astype(dtype, copy=False)
     return _rng.integers(0, 256, shape).astype(dtype)
 
 
@@ -59,7 +59,7 @@ def new_cells() -> Iterator[Row]:
             )
 
     for shape, steps in itertools.product([(1, 28, 28, 16), (32, 12, 12, 64)], (False, True)):
-        x, sizes = _data(*shape), "x".join(map(str, shape))
+        x, sizes = data(*shape), "x".join(map(str, shape))
         yield (
             f"New cells on {sizes}{', with the gradient' * steps}; TensorFlow",
             functools.partial(ours, x, steps),
@@ -71,7 +71,7 @@ def new_cells() -> Iterator[Row]:
 def _on_new_shapes(pool: Callable[[Any], Any], sides: range, channels: int, dtype: str) -> Call:
     """No shape comes again before thousands of others have."""
     flat, pairs = (
-        _data(sides.stop**2 * channels, dtype=dtype),
+        data(sides.stop**2 * channels, dtype=dtype),
         list(itertools.product(sides, sides)),
     )
     chosen = (pairs[i] for i in np.random.default_rng(1).permutation(len(pairs))[:30_000])
@@ -108,7 +108,7 @@ def new_shapes() -> Iterator[Row]:
 
 
 def views() -> Iterator[Row]:
-    photo, raster = _data(2400, 3200, 4, dtype="uint8"), _data(3000, 4000, 1)
+    photo, raster = data(2400, 3200, 4, dtype="uint8"), data(3000, 4000, 1)
     colours = np.ascontiguousarray(photo[..., :3])
     for name, view, least in (
         ("A crop of a photo", photo[200:2200, 100:2900], 0.7),
@@ -134,7 +134,7 @@ def values() -> Iterator[Row]:
         ("NCHW", (8, 64, 56, 56), (3, 2, 1)),
         ("NHWC", (8, 56, 56, 64), (5, 1, 2)),
     ):
-        x, pool = _data(*shape), functools.partial(fp.max_pool, data_format=layout)
+        x, pool = data(*shape), functools.partial(fp.max_pool, data_format=layout)
         holed = x.copy()
         holed.flat[::400_000] = np.nan
         for name, data, least in (("x * (x > 0)", x * (x > 0), 0.6), ("A few NaN", holed, 0.7)):
@@ -154,24 +154,29 @@ def small_tensors() -> Iterator[Row]:
         ("max_pool2d", (1, 16, 10, 10), 2),
         ("adaptive_avg_pool2d", (1, 512, 7, 7), 1),
     ):
-        x, modules = torch.from_numpy(_data(*shape)), (fp.compat.torch, torch.nn.functional)
+        x, modules = torch.from_numpy(data(*shape)), (fp.compat.torch, torch.nn.functional)
         ours, theirs = (functools.partial(getattr(module, name), x, size) for module in modules)
         yield f"`{name}` on a {'x'.join(map(str, shape))} tensor; PyTorch", ours, theirs, 1
 
 
-def main() -> int:
-    print("| Call; baseline | fracpool, us | Baseline, us | Ratio | Least |")
-    print("| --- | ---: | ---: | ---: | ---: |")
+def report(rows: Iterable[Row], heading: bool = True, calls: int = 1) -> int:
+    """Print a table, and return whether a row misses. Each timed call makes so many `calls`."""
+    if heading:
+        print("| Call; baseline | fracpool, us | Baseline, us | Ratio | Least |")
+        print("| --- | ---: | ---: | ---: | ---: |")
     missed = False
-    for rows in (views, values, small_tensors, new_shapes, new_cells):
-        for name, ours, baseline, least in rows():
-            calls = BATCH if rows is new_shapes else 1
-            mine, theirs = (1e6 * seconds / calls for seconds in _seconds(ours, baseline))
-            misses = theirs / mine < least
-            ratio = f"{theirs / mine:.2f}{' (under)' * misses}"
-            print(f"| {name} | {mine:.4g} | {theirs:.4g} | {ratio} | {least} |", flush=True)
-            missed |= misses
+    for name, ours, baseline, least in rows:
+        mine, theirs = (1e6 * seconds / calls for seconds in _seconds(ours, baseline))
+        misses = theirs / mine < least
+        ratio = f"{theirs / mine:.2f}{' (under)' * misses}"
+        print(f"| {name} | {mine:,.1f} | {theirs:,.1f} | {ratio} | {least} |", flush=True)
+        missed |= misses
     return int(missed)
+
+
+def main() -> int:
+    kinds = views, values, small_tensors, new_shapes, new_cells
+    return max(report(rows(), rows is views, BATCH if rows is new_shapes else 1) for rows in kinds)
 
 
 if __name__ == "__main__":

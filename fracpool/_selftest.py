@@ -12,9 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ._ops.adaptive import area_pool
 from ._ops.explain import explain
 from ._ops.gradients import avg_pool_grad, max_pool_grad
 from ._ops.regular import avg_pool, max_pool, min_pool
+from ._ops.statistics import median_pool, mode_pool, var_pool
 from ._plan.families import FAMILIES
 from ._types import Array
 from .compat.torch import fractional_max_pool2d
@@ -60,6 +62,7 @@ CASES = [
     Case((2, 67, 19, 21), 3, 2, 1, channels_last=True),
     Case((9, 35, 7, 7), 7, 1, 0),
     Case((2, 67, 31, 31), 13, 1, 6, channels_last=True),
+    Case((1, 2, 19, 131), 17, 1, 0),
 ]
 # The call to make, and what it should return.
 Attempt = tuple[Callable[[], Any], Array]
@@ -115,6 +118,18 @@ def _fractional_max(case: Case, x: Array) -> Attempt:
     return call, expected
 
 
+def _mode(taps: Array, axis: int) -> Array:
+    ordered = np.sort(taps, axis)
+    counts = sum(ordered == ordered[..., [tap]] for tap in range(taps.shape[axis]))
+    return np.take_along_axis(ordered, np.argmax(counts, axis, keepdims=True), axis)[..., 0]
+
+
+def _area(case: Case, x: Array) -> Attempt:
+    size, outputs = x.shape[3], case.ksize + 2
+    expected = x.repeat(outputs, 3).reshape(*x.shape[:3], outputs, size).mean(4, np.float64)
+    return partial(area_pool, x, outputs, axis=3), expected
+
+
 class Trial(NamedTuple):
     name: str
     attempt: Callable[[Case, Array], Attempt]
@@ -131,6 +146,10 @@ TRIALS = [
     Trial("average", _average, ("float32", "uint8"), 2e-6),
     Trial("average", _average, ("float16",), 1e-3),
     Trial("average gradient", _average_gradient, ("float32",), 2e-6),
+    Trial("variance", partial(_of_taps, var_pool, np.nanvar, np.nan), ("float64",), 1e-12),
+    Trial("median", partial(_of_taps, median_pool, np.nanmedian, np.nan), ("float32", "uint8")),
+    Trial("mode", partial(_of_taps, mode_pool, _mode, np.nan), ("uint8",)),
+    Trial("area", _area, ("uint8",), 1e-12),
     Trial("indices", _indices, ("float32", "uint8")),
     Trial("max gradient", _max_gradient, ("float32", "float64")),
     Trial("fractional max", _fractional_max, ("float16", "float32"), has_nan=True),

@@ -289,6 +289,17 @@ def test_the_pyramid_example(tmp_path):
         )
 
 
+def test_the_pyramid_example_takes_labels(tmp_path):
+    script = Path(__file__).parents[1] / "examples" / "pyramid.py"
+    options = ["--labels", "--factor", "3", "--levels", "1", "--shape", "4", "7", "8"]
+    subprocess.run([sys.executable, script, tmp_path, *options], check=True, timeout=300)
+    below, level = (da.from_zarr(str(tmp_path / f"{n}.zarr")).compute() for n in range(2))
+    assert level.shape == (2, 3, 3)
+    for index in np.ndindex(level.shape):
+        block = below[tuple(slice(3 * at, 3 * at + 3) for at in index)]
+        assert level[index] == np.bincount(block.ravel()).argmax()
+
+
 def test_an_adaptive_output_may_be_larger_than_memory():
     x = da.zeros((10**6, 10**6), chunks=10**5)
     assert fp.adaptive_avg_pool(x, 500_000).shape == (500_000, 500_000)

@@ -97,7 +97,8 @@ def test_a_lazy_object_stays_lazy(ds):
 
 
 TIMES = {
-    "odd nanoseconds": np.datetime64("2021-03-01", "ns") + np.arange(12) ** 2 * 1_000_000_007,
+    # Early in a year, where xarray's floats still hold a fraction of a nanosecond.
+    "odd nanoseconds": np.datetime64("2021-01-02", "ns") + np.arange(12) ** 2 * 1_000_000_007,
     "seconds": np.datetime64("2021-03-01", "s") + np.arange(12),
     "NaT": np.array(["NaT"] * 4 + ["1969-12-31", "1970-01-04"], "M8[ns]"),
     "durations": np.arange(12).astype("m8[h]").astype("m8[ns]"),
@@ -210,7 +211,8 @@ def test_indices(ds):
         (ValueError, "axis cannot be given", {"axis": 0}),
         (ValueError, "data_format cannot be given", {"data_format": "NHW"}),
         (ValueError, "out cannot be given", {"out": np.empty(3)}),
-        (TypeError, "ksize names dimensions, .*not ndarray", {"x": np.ones(4)}),
+        (TypeError, "ksize names dimensions, .*xarray objects", {"x": np.ones(4)}),
+        (TypeError, "ksize names dimensions, .*not list", {"x": [1, 2]}),
     ],
 )
 def test_bad_arguments_are_named(ds, error, message, options):

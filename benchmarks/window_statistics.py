@@ -1,0 +1,145 @@
+"""Time the window statistics beside the libraries that people use for them.
+
+python benchmarks/window_statistics.py [REGEX]
+
+Each row is the rival's time over fracpool's, beside the least that it should be.
+"""
+
+import re
+import sys
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import bottleneck
+import cv2
+import numpy as np
+import tinybrain
+import xarray as xr
+from scipy import ndimage, stats
+from skimage.measure import block_reduce
+from unrepeated import Row, data, report
+
+import fracpool as fp
+
+SIDE = 1680  # every block size divides it
+
+
+def modes() -> Iterator[Row]:
+    def tinybrain_mode(x: Any, factors: tuple[int, ...]) -> Any:
+        return tinybrain.downsample_segmentation(x.T, factors[::-1])
+
+    def scipy_mode(x: Any, k: int) -> Any:
+        blocks = x.reshape(len(x) // k, k, -1, k).swapaxes(1, 2)
+        return stats.mode(blocks.reshape(*blocks.shape[:2], -1), -1)
+
+    for dtype, factors in (("uint32", (2, 2, 2)), ("uint64", (2, 2, 2)), ("uint8", (2, 2, 2))):
+        x = data(16, 80, 64, dtype=dtype).repeat(3, 0).repeat(5, 1).repeat(7, 2)
+        ours = partial(fp.mode_pool, x, factors, axis=(0, 1, 2))
+        yield (
+            f"2x2x2 mode of {dtype} labels; tinybrain",
+            ours,
+            partial(tinybrain_mode, x, factors),
+            3,
+        )
+    for dtype, k in (("uint8", 4), ("uint16", 3), ("uint8", 8), ("int32", 10)):
+        x = data(SIDE // 2, SIDE // 2, dtype=dtype) % 12
+        yield (
+            f"{k}x{k} mode of {dtype}; SciPy",
+            partial(fp.mode_pool, x, k),
+            partial(scipy_mode, x, k),
+            30,
+        )
+
+
+def blocks() -> Iterator[Row]:
+    for name, dtype, k, least in (
+        ("median", "float32", 2, 60),
+        ("median", "uint16", 3, 30),
+        ("median", "float64", 4, 30),
+        ("median", "float32", 16, 5),
+        ("nanmedian", "float32", 8, 15),
+        ("nanmedian", "float64", 10, 5),
+        ("std", "float32", 4, 30),
+        ("std", "uint16", 5, 15),
+        ("var", "float64", 2, 30),
+    ):
+        x, skips = data(SIDE, SIDE, dtype=dtype), name.startswith("nan")
+        x = np.where(x > 1.5, np.nan, x) if skips else x
+        ours = partial(getattr(fp, f"{name.removeprefix('nan')}_pool"), x, k, skip_nan=skips)
+        theirs = partial(block_reduce, x, k, getattr(np, name))
+        yield f"{k}x{k} {name} of {dtype}; scikit-image", ours, theirs, least
+
+
+def filters() -> Iterator[Row]:
+    def median(x: Any, k: int, boundary: str) -> Any:
+        return fp.median_pool(x, k, 1, "SAME", boundary=boundary, dtype=x.dtype)
+
+    for dtype, k in (
+        ("uint16", 3),
+        ("uint8", 3),
+        ("float32", 3),
+        ("uint16", 5),
+        ("uint8", 9),
+        ("uint8", 25),
+    ):
+        x = data(SIDE, SIDE, dtype=dtype)
+        ours, theirs = partial(median, x, k, "nearest"), partial(cv2.medianBlur, x, k)
+        yield f"{k}x{k} median filter of {dtype}; OpenCV", ours, theirs, 1
+    for dtype, k in (("float32", 11), ("float64", 7), ("uint16", 21)):
+        x = data(400, 400, dtype=dtype)
+        ours, theirs = partial(median, x, k, "reflect"), partial(ndimage.median_filter, x, k)
+        yield f"{k}x{k} median filter of {dtype}; SciPy", ours, theirs, 5
+    for k in (5, 9, 21):
+        x = data(SIDE, SIDE)
+        ours = partial(fp.avg_pool, x, k, 1, "SAME", boundary="mirror")
+        yield f"{k}x{k} mirrored box of float32; OpenCV", ours, partial(cv2.blur, x, (k, k)), 2
+
+
+def moving() -> Iterator[Row]:
+    x = data(32, 50_000, dtype="float64")
+    for name, k in (("std", 500), ("std", 20), ("mean", 1000), ("median", 21), ("median", 500)):
+        pool = getattr(fp, f"{name.replace('mean', 'avg')}_pool")
+        ours, theirs = partial(pool, x, k, 1, axis=1), getattr(bottleneck, f"move_{name}")
+        yield f"Moving {name} of {k} float64; Bottleneck", ours, partial(theirs, x, k, axis=1), 1
+    image = data(SIDE, SIDE)
+    yield (
+        "Global median of float32; NumPy",
+        partial(fp.median_pool, image, SIDE),
+        partial(np.median, image),
+        1,
+    )
+
+
+def areas() -> Iterator[Row]:
+    for dtype, channels, size in (
+        ("uint8", 3, (277, 370)),
+        ("uint8", 1, (700, 933)),
+        ("uint16", 3, (1280, 1707)),
+    ):
+        x = data(2100, 2800, channels, dtype=dtype)
+        yield (
+            f"Area of 2100x2800x{channels} {dtype} to {size[0]}x{size[1]}; OpenCV",
+            partial(fp.area_pool, x, size, axis=(0, 1), dtype=dtype),
+            partial(cv2.resize, x, size[::-1], interpolation=cv2.INTER_AREA),
+            4,
+        )
+
+
+def named() -> Iterator[Row]:
+    x = xr.DataArray(data(24, 360, 720), dims=("time", "lat", "lon"))
+    for name, k in (("mean", 4), ("std", 3)):
+        pool = getattr(fp, f"{name.replace('mean', 'avg')}_pool")
+        ours = partial(pool, x, {"lat": k, "lon": k}, skip_nan=True)
+        yield f"{k}x{k} {name} by name; xarray", ours, getattr(x.coarsen(lat=k, lon=k), name), 15
+
+
+def main() -> int:
+    warnings.simplefilter("ignore", RuntimeWarning)
+    rows = (row for kind in (modes, blocks, filters, moving, areas, named) for row in kind())
+    return report(row for row in rows if re.search("".join(sys.argv[1:]), row[0]))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
