@@ -137,8 +137,8 @@ def values() -> Iterator[Row]:
         x, pool = data(*shape), functools.partial(fp.max_pool, data_format=layout)
         holed = x.copy()
         holed.flat[::400_000] = np.nan
-        for name, data, least in (("x * (x > 0)", x * (x > 0), 0.6), ("A few NaN", holed, 0.7)):
-            calls = (functools.partial(pool, array, *window) for array in (data, x))
+        for name, awkward, least in (("x * (x > 0)", x * (x > 0), 0.6), ("A few NaN", holed, 0.7)):
+            calls = (functools.partial(pool, array, *window) for array in (awkward, x))
             yield (
                 f"{name}, {window[0]}x{window[0]} max {layout}; noise",
                 next(calls),

@@ -88,13 +88,14 @@ def test_opencv_area(size, rng):
         assert abs(result.astype(float) - expected).mean() < 0.01
 
 
-def test_tinybrain_agrees_but_on_ties(rng):
-    x = rng.integers(1, 4, (8, 10, 12), "u4")
-    theirs, ours = (
-        tinybrain.downsample_segmentation(x.T, (2, 2, 2))[0].T,
-        fp.mode_pool(x, 2, axis=(0, 1, 2)),
+@pytest.mark.parametrize("sparse", [False, True])
+def test_tinybrain_agrees_but_on_ties(sparse, rng):
+    x = rng.integers(0, 4, (8, 10, 12), "u4")
+    theirs = tinybrain.downsample_segmentation(x.T, (2, 2, 2), sparse=sparse)[0].T
+    ours, blocks = (
+        fp.mode_pool(x, 2, axis=(0, 1, 2), nodata=0 if sparse else None),
+        x.reshape(4, 2, 5, 2, 6, 2),
     )
-    blocks = x.reshape(4, 2, 5, 2, 6, 2)
     votes = [(blocks == y[:, None, :, None, :, None]).sum((1, 3, 5)) for y in (ours, theirs)]
     assert_array_equal(*votes)
 
@@ -118,6 +119,8 @@ def overview(x, shape, resampling, nodata=None):
     with rasterio.MemoryFile() as file:
         with file.open(height=height, width=width, **profile) as raster:
             raster.write(x, 1)
+            if height % shape[0] == 0 and height // shape[0] * shape[1] == width:
+                raster.build_overviews([height // shape[0]], resampling)
         with file.open() as raster:
             return raster.read(1, out_shape=shape, resampling=resampling)
 
