@@ -84,6 +84,8 @@ def _is_followed(src: Strided, mask: Strided | None, choice: Choice) -> bool:
 def _reading(arrays: Arrays, folded: Folded, choice: Choice, block: int) -> Reading:
     src, mask, _ = arrays
     is_followed = _is_followed(src, mask, choice)
+    if choice.job.carries_places and any(x.contiguous_from() for x in (src, mask) if x):
+        return Reading.FETCHED  # places are told from addresses
     if 0 in src.shape or (is_followed and not block and min(src.strides) >= 0):
         return Reading.IN_PLACE
     least, most = GATHERED_BYTES

@@ -21,6 +21,8 @@ FLOAT32_EXACT, FLOAT64_EXACT = 2**22, 2**51
 # A float32 sum this many roundings deep errs by at most 31 * 2**-24 of the sum of magnitudes.
 # With the division that is within the promised 2e-6.
 FLOAT32_DEPTH = 31
+# Whole exponents up to this get a variant that multiplies.
+MULTIPLIED_POWERS = 8
 
 
 class Divisors(NamedTuple):
@@ -59,6 +61,8 @@ def _carried_dtype(job: Job) -> str:
         return "float64"  # powers of float32 values leave its range
     if r.by_area:
         return "float64"  # so that sums of integers are exact, despite their weights
+    if job.carries_places and size_of(decoded(r.source)) < 4:
+        return "int32"
     if job.selects or job.kind == "order":
         return decoded(r.source)
     if isinstance(r.operation, model.Count):
@@ -123,9 +127,12 @@ class Arithmetic:
         self._risk = _risk(job, self.carried)
         # A small job's NaN would cost a second compile, and guarding it costs next to nothing.
         is_guarded = not self._risk or (job.general and self._risk == SAW_NAN) or not flags_work()
+        is_guarded |= job.carries_places  # whose comparisons raise no flag
         self.watched = 0 if is_guarded else self._risk
         operation = job.r.operation
-        self._has_signed_ties = isinstance(operation, model.Max) and is_float(job.r.source)
+        self._has_signed_ties = (
+            isinstance(operation, model.Max) and is_float(job.r.source) and not job.carries_places
+        )
         self.has_ordered_form = (
             self._has_signed_ties and len(route) == 1 and route[0].family.has_ordered_form
         )
@@ -155,6 +162,10 @@ class Arithmetic:
     def _operation(self, r: Reducer, sums: str, guarded: bool) -> operations.Operation:
         lowest, highest = limits(self.job.r.source)
         match self.job.r.operation:
+            case model.Max() as extreme if self.job.carries_places:
+                largest = type(extreme) is model.Max
+                start, values = lowest if largest else highest, self.job.r.values or not r.last
+                return operations.Winner(largest, start, False, guarded, values)
             case model.Min():
                 return operations.Extreme(False, highest, keeps_nan=guarded)
             case model.Max():
@@ -172,7 +183,7 @@ class Arithmetic:
             case model.Norm(p) if guarded:
                 return operations.Hypot(p)
             case model.Norm(p):
-                return operations.Norm(1 if p == 1 else 2 if p == 2 else None)
+                return operations.Norm(int(p) if p in range(MULTIPLIED_POWERS + 1) else None)
             case model.Mean() if not self.weighted and r.last:
                 return operations.Mean(self._mean_method(), self._quotient_dtype(sums), guarded)
             case model.Mean() if guarded:  # a first stage only lifts

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from .._model.operations import Mode, Quantile, Reduction
+from .._model.operations import Mode, Quantile, Reduction, Variance
 from ..kernels.loops.rows import STACKED_PLANE
 from ..kernels.reduce.elements import decoded, size_of
 from ..kernels.switches import switches
@@ -17,6 +17,8 @@ from .outline import UNIT_BOUNDS, Bounds, Outline
 
 # What stands for the length of a row that is not known to be short.
 LONG_ROW = 1 << 20
+# A contest meets an element once for each window that holds it. This many cost more than states.
+CONTESTED_VISITS = 40
 
 # Jobs of different kinds share no kernel.
 Kind = Literal["states", "indices", "order", "area"]
@@ -69,9 +71,16 @@ class Job:
     def selects(self) -> bool:
         return self.r.selects
 
+    @cached_property
+    def carries_places(self) -> bool:
+        """Whether winners are found as states, axis by axis, and not by a contest of all taps."""
+        visits = math.prod(max(bounds.overlap, 1) for bounds in self.outline.axes if bounds.stride)
+        is_long = visits >= CONTESTED_VISITS and not (self.general or self.outline.wide_positions)
+        return bool(self.r.indices) and is_long and not switches.family.startswith("argmax")
+
     @property
     def kind(self) -> Kind:
-        if self.r.indices:
+        if self.r.indices and not self.carries_places:
             return "indices"
         if isinstance(self.r.operation, (Quantile, Mode)):
             return "order"
@@ -80,7 +89,14 @@ class Job:
     @property
     def lanes(self) -> int:
         """The most that a register can have."""
-        return VECTOR_BYTES // max(size_of(decoded(self.r.source)), 1 if self.selects else 2)
+        return VECTOR_BYTES // max(
+            size_of(decoded(self.r.source)), 4 if self.carries_places else 1 if self.selects else 2
+        )
+
+    @property
+    def has_large_states(self) -> bool:
+        """Whether a vector of more than one register would only spill."""
+        return self.carries_places or isinstance(self.r.operation, Variance)
 
     @property
     def is_narrow(self) -> bool:

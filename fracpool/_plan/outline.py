@@ -50,7 +50,7 @@ class Bounds:
     whole: bool = False  # one window is the axis
     rough: bool = False  # `longest` may be far too high
     repeats: bool = False  # neighbours are often the very same
-    slides: bool = True  # taps are adjacent, and starts and stops never fall
+    slides: bool = True  # not the transpose of dilated windows at a stride, whose taps are erratic
 
     @property
     def overlap(self) -> float:
@@ -83,6 +83,7 @@ class Bounds:
             padded=True,
             centre=None if self.centre is None else extent - 1 - self.centre,
             rough=False,
+            slides=self.dilation == 1 or self.stride == 1,
             repeats=self.whole or (self.stride or self.shortest) >= 2 * longest,
         )
 
@@ -97,7 +98,7 @@ class Outline(NamedTuple):
     taps: int  # the most in a window
     small: bool
     long_axis: bool  # the last has too many windows to list
-    wide_positions: bool  # they take 64 bits
+    wide_positions: bool  # offsets in the array take 64 bits
     # For a batch of small planes, and otherwise 0:
     plane: int  # the elements of its input and output together
     row: int  # of its output
@@ -113,18 +114,7 @@ def _evenly_spaced(
     taps: int, stride: int, dilation: int, shortest: int, uneven: bool, centre: int | None
 ) -> Bounds:
     depth, padded = ceil_div(taps, stride), shortest < taps
-    return Bounds(
-        shortest,
-        taps,
-        stride,
-        depth,
-        stride,
-        dilation,
-        padded,
-        uneven,
-        centre,
-        slides=dilation == 1,
-    )
+    return Bounds(shortest, taps, stride, depth, stride, dilation, padded, uneven, centre)
 
 
 def regular_bounds(w: Regular) -> Bounds:
@@ -195,7 +185,7 @@ def outline_of(folded: Folded) -> Outline:
         taps,
         is_small and planes * channels * outputs * taps <= SMALL_TAPS,
         pooled[-1].outputs * switches.shrink > LISTED_WINDOWS,
-        inputs >= 2**31,
+        elements >= 2**31,
         plane if row else 0,
         row,
         seamless,

@@ -75,7 +75,8 @@ class Problem:
             record = self._whole = self._whole or self.record()
         pooled = self.folded.pooled
         windows = pooled[0].outputs + pooled[-1].outputs
-        size = _LEAST_BYTES + _WINDOW_BYTES * (windows if windows < 1 << 12 else 1 << 12)
+        most = 1 << 12 if type(pooled[-1]) is Regular else PIECE_ENTRIES  # or strips share tables
+        size = _LEAST_BYTES + _WINDOW_BYTES * (windows if windows < most else most)
         while size * switches.shrink <= limit:
             memory = np.empty(size, _BYTE)
             if address := invoke()(SHAPER.address, id(record), id(cells), id(memory), size, 0):

@@ -26,8 +26,11 @@ from .._plan.strides import (
 )
 from ..kernels.reduce.elements import size_of
 from ..kernels.switches import switches
+from .passes import suits_two_passes
 from .prepared import Launch, Report, explaining, prepare_anew, remembered_call, report
 from .threads import launcher, workers_for
+
+THIN_ROW, TALL_ROWS = 16, 1 << 10
 
 
 class _Shaped(NamedTuple):
@@ -60,6 +63,7 @@ class Call:
     plan: Plan | None = None  # kept alive for `launch`
     nbytes: int = 0
     may_wrap: bool = False
+    in_two_passes: bool = False
     counts_apart: bool = False  # the kernels leave `min_count` to a second pass
 
     def run(self, cells: Boundaries, src: int, src2: int, dst: int, dst2: int) -> None:
@@ -109,13 +113,24 @@ class Layouts(NamedTuple):
     order: Shape = ()  # in which the kernels are to take the axes, and the results to lie
 
 
+def _is_thin(geometry: Geometry) -> bool:
+    """Whether the last two axes are a very long one and a pooled one of a few elements."""
+    *_, rows, row = 0, *geometry.shape
+    return row <= THIN_ROW and rows >= TALL_ROWS and row > 1 and bool(geometry.windows[-1])
+
+
+def _lengthwise(order: Shape, geometry: Geometry) -> Shape:
+    """A row of a few elements costs more to set up than it does to gather the columns."""
+    return (*order[:-2], order[-1], order[-2]) if _is_thin(geometry.transposed(order)) else order
+
+
 def _orders(arrays: list[Strided], geometry: Geometry, r: Reduction) -> tuple[Shape, Shape]:
     """The order in which kernels take the axes, and that of the result in memory."""
     order, result_order = memory_orders(arrays[0])
     if r.missing.masked:  # the second result is never staged
         order = result_order
     if not r.keeps_order:
-        return order, result_order
+        return (order if r.missing.masked else _lengthwise(order, geometry)), result_order
     pooled = geometry.pooled_axes
     order = for_positions(keeping_together(result_order, pooled), pooled[-1], arrays)
     return order, order
@@ -162,17 +177,23 @@ def prepare(geometry: Geometry, r: Reduction, strides: Shape, given: Layouts | N
     wraps = r.dtype.kind in "biu" and elements > 0 and may_wrap(r, geometry.weight(r.by_area))
     # An extreme may meet a tap twice, and an area counts only parts of some.
     counts_apart = r.least > 1 and (r.selects or r.by_area)
-    is_checked = wraps or counts_apart or (r.least > 1 and r.is_mute)
+    in_two_passes = not (wraps or (given and given.order)) and suits_two_passes(geometry, r)
+    is_checked = wraps or in_two_passes or counts_apart or (r.least > 1 and r.is_mute)
     is_routine = not is_checked and elements <= routine_elements()
     call = Call(shape, shape, (), r.dtype, bool(r.indices), is_routine)
     if counts_apart:
         call.counts_apart, r = True, r._replace(least=0, missing=r.missing._replace(few=False))
-    if given or r.keeps_order or not are_contiguous(source, strides, itemsize):
+    if (
+        given
+        or r.keeps_order
+        or _is_thin(geometry)
+        or not are_contiguous(source, strides, itemsize)
+    ):
         geometry, arrays = _arranged(
             call, geometry, Strided(source, strides, itemsize), r, given or Layouts()
         )
-    if wraps or not elements:
-        call.may_wrap = wraps
+    if wraps or in_two_passes or not elements:
+        call.may_wrap, call.in_two_passes = wraps, in_two_passes and elements > 0
         return call
     has_room = is_routine or (given and (given.out_strides or given.order))
     if not (has_room or fits(elements * r.dtype.itemsize)):

@@ -44,7 +44,8 @@ def _sums(pool: Pool, geometry: Geometry, by_area: bool, x: Array) -> Array:
 
     if is_float(x.dtype.name):
         return summed(x, "float64")
-    largest = max(-int(x.min(initial=0)), int(x.max(initial=0)))
+    is_narrow = x.itemsize <= 4 and geometry.weight(by_area) < 2**19
+    largest = 0 if is_narrow else max(-int(x.min(initial=0)), int(x.max(initial=0)))
     if largest * geometry.weight(by_area) < (FLOAT64_EXACT if by_area else 2**62):
         return summed(x, "int64")
     wide = x.astype(np.uint64 if x.dtype.kind == "u" else np.int64)
@@ -78,16 +79,34 @@ def _rounded_quotient(sums: Array, divisors: Any) -> tuple[Array, Array]:
     divisors = np.asarray(divisors, object if np.max(divisors) >= 2**62 else np.int64)
     if object in (sums.dtype, divisors.dtype):
         sums, divisors = sums.astype(object), divisors.astype(object)
-    floor, twice_rest = sums // divisors, 2 * (sums % divisors)
-    goes_up = (twice_rest > divisors) | ((twice_rest == divisors) & (floor % 2 == 1))
+    floor = sums // divisors
+    twice_rest = 2 * (sums - floor * divisors)
+    goes_up = (twice_rest > divisors) | ((twice_rest == divisors) & (floor & 1 == 1))
     return floor + goes_up, goes_up
+
+
+def _mean_of_halves(sums: Sums, x: Array, divisors: Array) -> tuple[Array, Array]:
+    """Long division, for 64-bit integers whose sums may not fit though their means do."""
+    upper = sums((x >> 32).astype(f"{x.dtype.kind}4"))
+    lower = sums(x.astype(np.uint32))
+    whole, rest = np.divmod(upper, divisors)
+    rounded, went_up = _rounded_quotient((rest << 32) + lower, divisors)
+    return ((whole << 32) + rounded).view(native(x.dtype)), went_up
 
 
 def _rounded_sums(x: Array, geometry: Geometry, r: Reduction, pool: Pool) -> tuple[Array, Array]:
     """The results, and where they were rounded up."""
     data, absent = split_mask(x)[0], _absent(x, r)
     sums = functools.partial(_sums, pool, geometry, r.by_area)
-    totals = sums(data if absent is None else np.where(absent, data.dtype.type(0), data))
+    data = data if absent is None else np.where(absent, data.dtype.type(0), data)
+    if (
+        r.operation == Mean()
+        and data.dtype.name.endswith("int64")
+        and geometry.weight(r.by_area) < 2**19
+    ):
+        divisors = np.maximum(np.asarray(_divisors(sums, geometry, r, absent)), 1)
+        return _mean_of_halves(sums, data, divisors.astype(np.int64))
+    totals = sums(data)
     if explaining() or not totals.size or (type(r.operation) is Sum and totals.dtype.kind != "f"):
         return totals, np.array(False)
     return _rounded_quotient(

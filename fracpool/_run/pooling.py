@@ -19,6 +19,7 @@ from .._model.operations import Reduction
 from .._plan.template import PeriodicRule
 from .call import Call, Layouts
 from .exact import reduce_exactly
+from .passes import pool_twice
 from .prepared import explaining, prepare_anew, prepared, remembered_call
 from .scarce import blank_scarce
 from .templates import prepare_call
@@ -89,7 +90,7 @@ class Pooling:
         if out is not None:
             check_out(out, call.shape, r.dtype, **{r.operation.operand: data})
             check_out_mask(out, x if r.gives_mask else data)
-        if call.may_wrap or r.least > 1:
+        if call.may_wrap or call.in_two_passes or r.least > 1:
             geometry = self.rule(data.shape, given).with_boundaries(boundaries)
             check_sayable(geometry, r)
         if call.may_wrap:
@@ -100,6 +101,9 @@ class Pooling:
             return array.transpose(call.undo) if call.undo else array
 
         result = new(r.dtype) if out is None else np.asarray(out)
+        if call.in_two_passes:
+            pool_twice(data, geometry, r, pool_over, result)
+            return with_mask(result, None, out)
         if out is not None and (call.undo or not (call.problem and result.flags.c_contiguous)):
             call = prepared(*key, Layouts(mask_strides, result.strides))
         second = new(r.indices or bool) if r.indices or r.gives_mask else None
@@ -136,9 +140,9 @@ def pooling_for(r: Reduction) -> Pooling:
     return Pooling(_given_geometry, r)
 
 
-def pool_over(x: Array, geometry: Geometry, r: Reduction) -> Any:
+def pool_over(x: Array, geometry: Geometry, r: Reduction, out: Array | None = None) -> Any:
     """For windows that were not made by a rule, but cut from others."""
-    return pooling_for(r).run(x, None, *geometry.apart())
+    return pooling_for(r).run(x, out, *geometry.apart())
 
 
 def _pool_chunk(x: Array, geometry: Geometry, r: Reduction) -> Any:

@@ -18,14 +18,12 @@ from .._plan.arithmetic import may_wrap
 from ..kernels.switches import switches
 from .pooling import Pooling, pool_over
 from .prepared import explaining, prepared, report
-from .slabs import allocate_like
+from .slabs import allocate_like, halved
 
 # The elements that are copied at a time, as far as the windows allow.
 COPIED_ELEMENTS = 1 << 18
 # A smaller array is quicker to copy whole.
 WHOLE_ELEMENTS = 1 << 15
-# Neighbouring copies both hold what their windows share, so each has so many windows' worth.
-SHARING = 2
 
 
 class _Span(NamedTuple):
@@ -58,6 +56,7 @@ class _Block(NamedTuple):
         targets, origins, shape, windows = zip(
             *map(_span, whole.windows, boundary, box), strict=True
         )
+        check_fits(shape, 8, "a block of x with the padding of its boundary")
         remaps = [(axis, at) for axis, at in enumerate(origins) if type(at) is not slice]
         remaps.sort(key=lambda remap: len(remap[1]) / whole.shape[remap[0]])
         source = tuple(at if type(at) is slice else slice(None) for at in origins)
@@ -69,25 +68,6 @@ class _Block(NamedTuple):
             # `take` is quicker, but would first copy a view whole.
             part = part.take(elements, axis) if index else part[(slice(None),) * axis + (elements,)]
         return part
-
-
-def _inputs(w: Windows | None, outputs: range) -> int:
-    return (len(outputs) - 1) * w.stride + w.extent if type(w) is Regular else len(outputs)
-
-
-def _halved(geometry: Geometry, box: list[range]) -> Iterator[list[range]]:
-    """The box in parts that are small enough to copy."""
-    sizes = list(map(_inputs, geometry.windows, box))
-    spare = [n // (w.extent if w else 1) for n, w in zip(sizes, geometry.windows, strict=True)]
-    axis = max(range(len(box)), key=lambda axis: spare[axis] * (len(box[axis]) > 1))
-    is_small = math.prod(sizes) * switches.shrink**2 <= COPIED_ELEMENTS
-    if is_small or len(box[axis]) < 2 or spare[axis] < 2 * SHARING:
-        check_fits(tuple(sizes), 8, "a block of x with the padding of its boundary")
-        yield box
-        return
-    middle = len(box[axis]) // 2
-    for half in (box[axis][:middle], box[axis][middle:]):
-        yield from _halved(geometry, [*box[:axis], half, *box[axis + 1 :]])
 
 
 def _rim(geometry: Geometry, boundary: Boundary) -> Iterator[list[range]]:
@@ -119,7 +99,11 @@ def _plan(pooling: "BoundedPooling", shape: Shape) -> _Plan:
     may_refuse = may_wrap(r, geometry.most_taps) or (r.is_mute and geometry.fewest_taps < r.least)
     is_rim = not boxes or (is_large and not may_refuse)
     boxes = boxes if is_rim else [[range(size) for size in geometry.out_shape]]
-    blocks = [_Block.of(geometry, boundary, b) for box in boxes for b in _halved(geometry, box)]
+    blocks = [
+        _Block.of(geometry, boundary, b)
+        for box in boxes
+        for b in halved(geometry, box, COPIED_ELEMENTS)
+    ]
     nbytes = sum(1024 + sum(at.nbytes for _, at in block.remaps) for block in blocks)
     return _Plan(geometry, is_rim, blocks, nbytes)
 

@@ -9,8 +9,8 @@ from .._model.geometry import Geometry
 from .._model.operations import Reduction
 from .slabs import slabs_of
 
-# Pools an array over a geometry.
-Pool = Callable[[Array, Geometry, Reduction], Array]
+# Pools an array over a geometry with a reduction, and into any fourth argument.
+Pool = Callable[..., Array]
 
 
 def from_bits(bits: int, dtype: np.dtype[np.generic]) -> Array:

@@ -8,11 +8,14 @@ from typing import Any, NamedTuple
 from .._check.memory import allocate
 from .._containers.masks import Array
 from .._model.geometry import Geometry, Shape
+from .._model.windows import Regular, Windows
 from .._plan.strides import Strided, memory_orders, undoing
 from ..kernels.switches import switches
 
 # Small enough for the temporaries to stay in a cache, large enough to repay planning each slab.
 SLAB_ELEMENTS = 1 << 19
+# Neighbouring blocks both hold what their windows share, so each has so many windows' worth.
+SHARING = 2
 
 
 class Slab(NamedTuple):
@@ -72,3 +75,37 @@ def slabs_of(x: Array, whole: Geometry) -> Iterator[Slab]:
         yield Slab(
             *(tuple(cut[a] for a in undo) for cut in (source, target)), part.transposed(undo)
         )
+
+
+def _inputs(w: Windows | None, outputs: range) -> int:
+    return (len(outputs) - 1) * w.stride + w.extent if type(w) is Regular else len(outputs)
+
+
+def halved(geometry: Geometry, box: list[range], most: int) -> Iterator[list[range]]:
+    """A box of results, in parts that have at most so many inputs as far as the windows allow."""
+    sizes = list(map(_inputs, geometry.windows, box))
+    spare = [n // (w.extent if w else 1) for n, w in zip(sizes, geometry.windows, strict=True)]
+    axis = max(range(len(box)), key=lambda axis: spare[axis] * (len(box[axis]) > 1))
+    is_small = math.prod(sizes) * switches.shrink**2 <= most
+    if (
+        is_small
+        or len(box[axis]) < 2
+        or spare[axis] < (2 * SHARING if geometry.windows[axis] else 2)
+    ):
+        yield box
+        return
+    middle = len(box[axis]) // 2
+    for half in (box[axis][:middle], box[axis][middle:]):
+        yield from halved(geometry, [*box[:axis], half, *box[axis + 1 :]], most)
+
+
+def part_of(geometry: Geometry, box: list[range]) -> Slab:
+    sources, windows = [], []
+    for w, outputs in zip(geometry.windows, box, strict=True):
+        start, part = w.cut(outputs.start, outputs.stop) if w else (outputs.start, None)
+        sources.append(slice(start, start + (part.size if part else len(outputs))))
+        windows.append(part)
+    target = tuple(slice(outputs.start, outputs.stop) for outputs in box)
+    return Slab(
+        tuple(sources), target, Geometry.of(tuple(s.stop - s.start for s in sources), windows)
+    )

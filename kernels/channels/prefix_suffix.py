@@ -3,7 +3,7 @@
 The windows that straddle a pivot are each a suffix of what lies before it and a
 prefix of what follows (van Herk; Gil and Werman). Both are running states, and
 nothing is ever subtracted, so a NaN or a huge value stays in its own windows.
-Starts and stops must not fall from one window to the next, and taps are adjacent.
+Dilated windows are taken in phases: those whose taps lie on the same lattice.
 
 States live in slots of scratch and advance a few rows at a time. Keeping them
 in registers would mean walking down columns, which thrashes the cache when the
@@ -35,6 +35,7 @@ from ..vector import (
     maximum,
     minimum,
     round_up,
+    select,
     variables,
     when,
 )
@@ -51,6 +52,12 @@ SETTLED, BASE, EMPTY, RECENT, SUFFIXES = 0, 2, 3, 4, 5
 class Settings(NamedTuple):
     longest_slot: Lanes
     straddling: Lanes  # the most windows that hold one row
+    phases: Lanes
+
+
+class Own(NamedTuple):
+    slots: Slots
+    phases: Lanes
 
 
 class _Chunk:
@@ -58,12 +65,16 @@ class _Chunk:
 
     def __init__(
         self, full: Reducer, a_axis: Axis, job: Job, slots: Slots, a: Window, origin: Lanes,
-        length: Lanes,
+        length: Lanes, phase: Lanes, phases: Lanes,
     ) -> None:  # fmt: skip
+        self.phase, self.phases = phase, phases
         self.full, self.r, self.settles = full, full.briefly(), bool(full.brief)
         self.a_axis, self.job, self.slots, self.a = a_axis, job, slots, a
         self.origin, self.length = origin, length
         self.settled = Slot(full, job.tile.work, slots, SETTLED)
+
+    def window(self, index: Lanes) -> Window:
+        return self.job.b.window(self.phase + index * self.phases)
 
     def slot(self, index: Lanes | int) -> Slot:
         return Slot(self.r, self.job.tile.work, self.slots, index)
@@ -76,10 +87,14 @@ class _Chunk:
             return read_b(r, job._replace(src=job.src.unchecked()), at + offset, first)
 
         def any_rows(at: Lanes, offset: Lanes) -> State:
-            return r.fold(first, stop, 1, partial(read_b, r, job, at + offset, ahead=False))
+            return r.fold(
+                first, stop, job.b.step, partial(read_b, r, job, at + offset, ahead=False)
+            )
 
         reach = self.origin + a_axis.last_offset(job, self.a) + first * job.b.stride + self.length
-        is_simple = (stop - first == 1) & ((reach + r.lanes <= job.tile.src_end) | (not r.first))
+        is_simple = (stop - first == job.b.step) & (
+            (reach + r.lanes <= job.tile.src_end) | (not r.first)
+        )
         for applies, part in ((is_simple, one_row), (~is_simple, any_rows)):
             with when(applies, likely=part is one_row):
                 for at in counting(0, self.length, r.lanes):
@@ -100,7 +115,7 @@ class _Chunk:
         """Every few rows, move what RECENT holds into the wide sums."""
         if not self.settles:
             return
-        with when(abs(edge - settled_at.get()) >= ROWS_PER_VISIT, likely=None):
+        with when(abs(edge - settled_at.get()) >= ROWS_PER_VISIT * self.job.b.step, likely=None):
             for at in counting(0, self.length, self.r.lanes):
                 state = self.full.combine(self.settled.recall(at), self.slot(RECENT).recall(at))
                 self.settled.keep(at, state)
@@ -114,8 +129,8 @@ class _Chunk:
         edge, settled_at, later, done = variables(pivot, pivot, EMPTY, stop)
         self.restart()
         with as_long_as(lambda: done.get() > first):
-            start, slot = job.b.window(done.get() - 1).first, done.get() - first + (SUFFIXES - 1)
-            reach = maximum(start, edge.get() - ROWS_PER_VISIT)
+            start, slot = self.window(done.get() - 1).first, done.get() - first + (SUFFIXES - 1)
+            reach = maximum(start, edge.get() - ROWS_PER_VISIT * job.b.step)
             zeros = ZeroWatch(r._replace(watched_zeros=r.watched_zeros * self.a_axis.pooled))
             for at, state in self.states(reach, edge.get(), zeros):
                 recent = r.combine(state, self.slot(later.get()).recall(at))
@@ -137,30 +152,35 @@ class _Chunk:
         self.restart()
         for index in counting(first, stop):
             b, suffix, zeros = (
-                job.b.window(index),
+                self.window(index),
                 self.slot(index - first + SUFFIXES),
                 ZeroWatch(r),
             )
-            to, divisor = row + index * job.stage.dst_pitch, self.a.divisor * b.divisor
+            to = row + (self.phase + index * self.phases) * job.stage.dst_pitch
+            # The next row may be of an earlier phase, and then no vector may run into it.
+            dst = job.dst._replace(
+                end=select(self.phases > 1, to + job.tile.length, job.tile.dst_end)
+            )
             for at, state in self.states(edge.get(), b.stop, zeros):
                 recent = r.combine(self.slot(earlier.get()).recall(at), state)
                 self.slot(RECENT).keep(at, recent)
                 whole = r.combine(suffix.recall(at), self.with_base(at, recent))
                 zeros.add(whole)
-                r.write(job.dst, to, chunk + at, whole, divisor)
+                r.write(dst, to, chunk + at, whole, self.a.divisor * b.divisor)
             zeros.report(job.tile.doubt)
             edge.set(b.stop)
             earlier.set(RECENT)
             self.settle(settled_at, b.stop, earlier)
 
     def fold(self, row: Lanes, chunk: Lanes) -> None:
-        b, first, stop = self.job.b, Variable(0), Variable(0)
-        with as_long_as(lambda: first.get() < b.entries):
-            pivot = b.window(first.get()).stop
+        count = ceil_div(self.job.b.entries - self.phase, self.phases)
+        first, stop = variables(0, 0)
+        with as_long_as(lambda: first.get() < count):
+            pivot = self.window(first.get()).stop
 
             def straddles() -> Lanes:
-                following = b.window(minimum(stop.get(), b.entries - 1))
-                return (stop.get() < b.entries) & (following.first < pivot)
+                following = self.window(minimum(stop.get(), count - 1))
+                return (stop.get() < count) & (following.first < minimum(pivot, following.stop))
 
             stop.set(first.get() + 1)
             with as_long_as(straddles):
@@ -173,20 +193,22 @@ class _Chunk:
 @kernel
 def prefix_suffix(r: Reducer, a_axis: Axis) -> tuple[Body, Body]:
     def run(stage: Lanes, tile: Lanes) -> None:
-        job, slots = open_job(r, stage, tile), own_of_stage(Slots, stage)
+        job, (slots, phases) = open_job(r, stage, tile), own_of_stage(Own, stage)
         Slot(r.briefly(), job.tile.work, slots, EMPTY).clear(slots.length)
         for plane, a, row in Slices(a_axis, job, job.b.entries):
             # Last chunk first: it alone runs past its row, into the next row's first chunk.
             for index in counting_down(ceil_div(job.tile.length, slots.length)):
                 start = index * slots.length
                 length = minimum(slots.length, job.tile.length - start)
-                _Chunk(r, a_axis, job, slots, a, plane + start, length).fold(row, start)
+                for phase in counting(0, minimum(phases, job.b.entries)):
+                    chunk = _Chunk(r, a_axis, job, slots, a, plane + start, length, phase, phases)
+                    chunk.fold(row, start)
 
     def shape(site_address: Lanes) -> None:
         site = read(Site, site_address)
-        longest, straddling = read(Settings, site.settings)
+        longest, straddling, phases = read(Settings, site.settings)
         length = round_up(minimum(longest, site.run), r.lanes)
-        give_stage(site.stage, Slots(length))
+        give_stage(site.stage, Own(Slots(length), phases))
         slots = minimum(straddling, site.windows) + SUFFIXES
         size = slots * length * (r.members * size_of(r.briefly().accumulator))
         update(Site, site_address, work_bytes=maximum(site.work_bytes, size))

@@ -46,7 +46,7 @@ def open_job(r: Reducer, stage_address: Lanes, tile_address: Lanes) -> Job:
     )
     targets = (tile.dst, tile.dst2) if r.last else members(tile.dst, tile.dst2)
     return Job(
-        Source(sources, tile.src_end, stage.operands, tile.fetch if r.fetches else None),
+        Source(sources, tile.src_end, stage.operands, tile.fetch if r.fetches else None, tile.src),
         Target(targets, tile.dst_end, stage.operands, strip.divisors, strip.weights),
         Along(
             stage.a_table,

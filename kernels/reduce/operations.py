@@ -4,13 +4,15 @@ An operation is part of its kernel's variant, so it holds only what changes the 
 Its numbers come at run time, as `Operands`.
 """
 
+import functools
 import math
+import operator
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from ..runtime.records import Operands
-from ..vector import Lanes, constant, maximum, minimum, select, word
+from ..vector import Lanes, constant, maximum, minimum, power, select, word
 
 # The running result of some taps. Any number of members, all of one dtype.
 State = tuple[Lanes, ...]
@@ -20,6 +22,7 @@ class Operation(ABC):
     # Whether it gives one of its taps. Then a tap may be met twice, but their order decides ties.
     selects: ClassVar[bool] = False
     counts: ClassVar[bool] = False  # the last member of its state is the number of taps
+    locates: ClassVar[bool] = False  # its state also has a tap's `place`
     averages: ClassVar[bool] = False  # so its result must not pass for `nodata`
     quotient: str = "float64"  # the dtype in which `finish` wants its divisor
 
@@ -70,6 +73,37 @@ class Extreme(Operation):
 
 
 @dataclass(frozen=True)
+class Winner(Extreme):
+    """An extreme and its place in the array, so that the order in which taps meet is free.
+
+    The place is an offset with its bits inverted: the earlier of two is larger, and 0 is none.
+    """
+
+    gives_values: bool = True
+
+    locates = True
+
+    @property
+    def identity(self) -> tuple[float, ...]:
+        return (self.start, 0)
+
+    def combine(self, earlier: State, later: State) -> State:
+        (old, old_place), (new, new_place) = earlier, later
+        is_first = new_place.bits() > old_place.bits()
+        wins = self.beats(new, old) | ((new == old) & is_first)
+        if self.keeps_nan:  # the last one wins
+            wins |= new.isnan() & ~(old.isnan() & is_first)
+        return select(wins, new, old), select(wins, new_place, old_place)
+
+    def positions(self, state: State, operands: Operands) -> Lanes:
+        """Flat over the pooled axes, or -1. They are floats, which vectors can divide."""
+        offset = (~state[1].bits()).to("int32").to("float64")
+        pixel = ((offset + 0.5) * (constant(1, "float64") / operands.channels)).floor()
+        plane = ((pixel + 0.5) * (constant(1, "float64") / operands.pixels)).floor()
+        return select(offset >= 0, pixel - plane * operands.pixels, -1)
+
+
+@dataclass(frozen=True)
 class Sum(Operation):
     def finish(self, state: State, divisor: Lanes, operands: Operands) -> Lanes:
         return state[0]
@@ -102,17 +136,17 @@ class Mean(Operation):
 
 @dataclass(frozen=True)
 class Norm(Operation):
-    p: Literal[1, 2] | None  # None for any other exponent
+    p: int | None  # a small whole exponent, or None for any other
 
     def lift(self, taps: Lanes, operands: Operands) -> State:
         if self.p is None:
-            return (abs(taps) ** operands.exponent,)
-        return (abs(taps) if self.p == 1 else taps * taps,)
+            return (power(abs(taps), operands.exponent),)
+        return (functools.reduce(operator.mul, [abs(taps) if self.p % 2 else taps] * self.p),)
 
     def finish(self, state: State, divisor: Lanes, operands: Operands) -> Lanes:
-        if self.p is None:
-            return state[0] ** operands.root
-        return state[0] if self.p == 1 else state[0].sqrt()
+        if self.p in (1, 2):
+            return state[0] if self.p == 1 else state[0].sqrt()
+        return power(state[0], operands.root)
 
 
 @dataclass(frozen=True)
@@ -131,7 +165,7 @@ class Hypot(Operation):
         if self.p == 2:
             return (large * (ratio * ratio + 1).sqrt(),)
         exponent = constant(self.p, a.dtype)
-        return (large * (ratio**exponent + 1) ** constant(1 / self.p, a.dtype),)
+        return (large * power(power(ratio, exponent) + 1, constant(1 / self.p, a.dtype)),)
 
     def finish(self, state: State, divisor: Lanes, operands: Operands) -> Lanes:
         return state[0]

@@ -17,10 +17,11 @@ from ..vector import (
     prefetch,
     select,
     store,
+    vector_of,
 )
 from ..views.copy import fetched
 from .elements import decode, decoded, encode, is_float, limits, size_of, stored
-from .operations import Count, Operation, State
+from .operations import Count, Operation, State, Winner
 
 BRIEF_TAPS = 16
 
@@ -45,6 +46,7 @@ class Source(NamedTuple):
     end: Lanes | None  # None once reads are known to stay inside
     operands: Operands
     views: Lanes | None = None  # if set, addresses are those of a contiguous array at 0
+    start: Lanes | None = None  # the array's address, wherever `arrays` have moved
 
     def unchecked(self) -> "Source":
         return self._replace(end=None)
@@ -94,7 +96,7 @@ class Reducer(NamedTuple):
 
     @property
     def _adds_count(self) -> bool:
-        return self.counts and not self.operation.counts
+        return self.counts and not (self.operation.counts or self.operation.locates)
 
     @property
     def members(self) -> int:
@@ -165,9 +167,17 @@ class Reducer(NamedTuple):
         raw = self._load(src, 0, at, stored(self.source))
         taps = decode(raw.byteswap() if self.swapped else raw, self.source)
         state = self.operation.lift(taps.to(dtype), src.operands)
+        if self.operation.locates:
+            state = (*state, self._places(src, at))
         if self._adds_count:
             state = (*state, constant(1, dtype))
         return self.only(self._present(src, at, taps), state) if self.counts else state
+
+    def _places(self, src: Source, at: Lanes) -> Lanes:
+        assert src.start is not None
+        offset = at + ((src.arrays[0] - src.start) >> (size_of(self.source).bit_length() - 1))
+        lanes = vector_of(range(self.lanes), f"u{size_of(self.accumulator)}")
+        return (~(lanes + offset)).view(self.accumulator)
 
     def _load(self, src: Source, array: int, at: Lanes, dtype: str) -> Lanes:
         if src.views is None:
@@ -207,6 +217,12 @@ class Reducer(NamedTuple):
             return
         if state[0].count * size_of(self.sink) >= CACHE_LINE:
             _prefetch(dst.arrays[0], to, self.sink, state[0].count, PREFETCH_BYTES // 2)
+        if isinstance(self.operation, Winner):
+            positions = self.operation.positions(state, dst.operands)
+            store(dst.arrays[1], to, encode(positions, self.companion), dst.end)
+            if self.operation.gives_values:
+                self.deliver(dst, to, state[0], state[1].bits() != 0)
+            return
         own = state[: len(self.operation.identity)]
         results = self.operation.finish(own, self._divisor(dst, at, state, divisor), dst.operands)
         self.conclude(dst, to, results, state[-1])

@@ -74,7 +74,8 @@ def lay_gaps(r: Reducer, job: Job) -> None:
 
 def _build_levels(r: Reducer, job: Job, levels: Levels) -> None:
     # Rows and gaps are one flat run here; states that mix two rows are never used.
-    r, strip = r.with_lanes(LEVEL_REGISTERS * VECTOR_BYTES // size_of(r.accumulator)), job.strip
+    registers = LEVEL_REGISTERS if len(r.operation.identity) == 1 else 1
+    r, strip = r.with_lanes(registers * VECTOR_BYTES // size_of(r.accumulator)), job.strip
     rows = (job.tile.slices - 1) * job.tile.strides.plane
     span = Variable(rows + strip.lead + strip.src_length + strip.trail)
     below, step = Variable(job.tile.src_at - strip.lead), Variable(job.stage.w_step)

@@ -62,6 +62,8 @@ class Operands(NamedTuple):
     below_fill: Lanes  # and of its neighbours, which a mean takes in its place
     above_fill: Lanes
     too_few: Lanes  # a window with no more elements than this is missing
+    channels: Real  # of a pixel
+    pixels: Real  # in a plane
     ddof: Real
     quantile: Real
     exponent: Real

@@ -49,7 +49,10 @@ def _operands(recipe: Recipe, axes: Axes) -> tuple[Lanes, Operands]:
 
     gain = ((word(1022) - exponent(taps.get())) << 52).view("float64")
     operands = recipe.operands._replace(gain=gain, reciprocal=one / divisor)
-    return divisor, operands._replace(halvings=exponent(divisor))
+    channels, pixels = axes[axes.count - 1].inputs, axes.sizes(axes.a, axes.count - 1)[0]
+    return divisor, operands._replace(
+        halvings=exponent(divisor), channels=channels.to("float64"), pixels=pixels.to("float64")
+    )
 
 
 def _a_lines(arena: Lanes, recipe: Recipe, axes: Axes) -> Lines:

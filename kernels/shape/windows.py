@@ -6,6 +6,7 @@ input. So it runs on the forward kernels, and no two threads write to one place.
 
 from typing import NamedTuple
 
+from ..reduce.elements import encode
 from ..runtime.records import Window
 from ..vector import (
     Lanes,
@@ -78,6 +79,15 @@ class Cells(NamedTuple):
 AXIS_BYTES = bytes_in(Regular)
 
 
+def _quotient(dividend: Lanes, divisor: Lanes) -> Lanes:
+    """In floats where those are exact: some CPUs take 90 cycles to divide integers."""
+    real = (dividend.to("float64") + 0.5) / divisor - 0.5
+    quotient = Variable(encode(real, "int64"))
+    with when(dividend >= 2**49):
+        quotient.set(dividend // divisor)
+    return quotient.get()
+
+
 class Spans:
     """The windows of an axis, to be asked for in rising order from `first` on."""
 
@@ -123,12 +133,13 @@ class Spans:
     def _over_adaptive(self, index: Lanes) -> tuple[Lanes, Lanes]:
         _, size, outputs, first, origin = self._adaptive
         start = (first + index) * size
-        return start // outputs - origin, ceil_div(start + size, outputs) - origin
+        lo, hi = (_quotient(n, outputs) for n in (start, start + size + outputs - 1))
+        return lo - origin, hi - origin
 
     def _under_adaptive(self, index: Lanes) -> tuple[Lanes, Lanes]:
         axis, size, outputs, first, origin = self._adaptive
         start = (origin + index) * outputs
-        lo, hi = start // size - first, ceil_div(start + outputs, size) - first
+        lo, hi = (_quotient(n, size) - first for n in (start, start + outputs + size - 1))
         return maximum(lo, 0), minimum(hi, axis.outputs)
 
     def _over_cell(self, index: Lanes) -> tuple[Lanes, Lanes]:

@@ -34,6 +34,7 @@ from .lanes import (
 )
 from .machine import add_shared, call, float_status, load_shared, set_float_status, set_shared_bits
 from .memory import load, prefetch, stack_words, store
+from .power import power
 from .tracing import Body, define, routine, traced
 
 __all__ = [
@@ -58,6 +59,7 @@ __all__ = [
     "maximum",
     "minimum",
     "opaque",
+    "power",
     "prefetch",
     "round_up",
     "routine",

@@ -108,9 +108,6 @@ class Lanes:
         """As ``>>``, but with copies of the top bit coming in."""
         return Lanes(code.ashr(self.value, aligned(self, places)[1].value), self.dtype)
 
-    def __pow__(self, exponent: Lanes) -> Lanes:
-        return self._math("pow", aligned(self, exponent)[1])
-
     def _math(self, name: str, *others: Lanes) -> Lanes:
         suffix = type_suffix(self.dtype, self.count)
         args = [operand.value for operand in (self, *others)]

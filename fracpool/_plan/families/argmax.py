@@ -72,5 +72,5 @@ class ArgmaxDirect(_Argmax):
     def lanes(self, stage: Stage, dtype: str) -> int:
         # Unrolled code needs the registers for its positions.
         widest = 1 if stage.job.general else WIDTHS[stage.job.taps <= FUSED_TAPS]
-        wanted = registers_for(stage.own, stage.run, f"i{max(size_of(dtype), 4)}")
+        wanted = registers_for(stage, stage.run, f"i{max(size_of(dtype), 4)}")
         return super().lanes(stage, dtype) * min(wanted, widest)

@@ -18,7 +18,7 @@ class AlongChannels(Family):
     def lanes(self, stage: Stage, dtype: str) -> int:
         if stage.job.general:
             return VECTOR_BYTES // max(size_of(dtype), 4)
-        return VECTOR_BYTES // size_of(dtype) * registers_for(stage.own, stage.run, dtype)
+        return VECTOR_BYTES // size_of(dtype) * registers_for(stage, stage.run, dtype)
 
     def reorders(self, stage: Stage) -> bool:
         return not stage.last

@@ -41,7 +41,8 @@ class Horizontal(Family):
 
     def lanes(self, stage: Stage, dtype: str) -> int:
         lanes = super().lanes(stage, dtype)
-        return lanes * WIDTHS[0] if stage.own.longest >= LONG_REGISTERS * lanes else lanes
+        is_long = stage.own.longest >= LONG_REGISTERS * lanes and not stage.job.carries_places
+        return lanes * WIDTHS[0] if is_long else lanes
 
     def depth(self, stage: Stage) -> int:
         lanes = self.lanes(stage, "float32")

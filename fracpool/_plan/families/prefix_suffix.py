@@ -1,5 +1,7 @@
 """Long windows that overlap, at a cost that does not grow with them."""
 
+import math
+
 from ...kernels.channels.prefix_suffix import ROWS_PER_VISIT, prefix_suffix
 from ...kernels.reduce.elements import size_of
 from ...kernels.reduce.reducer import Reducer
@@ -18,6 +20,15 @@ SLOT_BYTES = 4 << 10
 ROOMY_SLOTS = 8
 # A tile has many rows, so its strips may be this many times as long as usual.
 STRIP_GROWTH = 8
+
+
+def _phases(stage: Stage) -> int:
+    """From one window to the next whose taps lie on the same lattice."""
+    return stage.own.dilation // math.gcd(stage.own.dilation, stage.own.stride or 1)
+
+
+def _straddling(stage: Stage) -> int:
+    return stage.own.depth * stage.own.dilation // _phases(stage)
 
 
 class PrefixSuffix(AlongChannels):
@@ -44,9 +55,9 @@ class PrefixSuffix(AlongChannels):
 
     def settings(self, stage: Stage, r: Reducer) -> list[int]:
         size = SLOT_BYTES // switches.shrink * max(1, ROOMY_SLOTS // stage.own.depth)
-        return [max(size // size_of(r.source), 1), stage.own.depth]
+        return [max(size // size_of(r.source), 1), _straddling(stage), _phases(stage)]
 
     def cutting(self, stage: Stage, r: Reducer, usual: Cutting) -> Cutting:
         # Alone it writes many rows at once, and results that run past a strip would be lost.
         strip = 0 if stage.last else usual.strip * STRIP_GROWTH
-        return usual._replace(strip=strip, row_multiple=stage.own.depth)
+        return usual._replace(strip=strip, row_multiple=_straddling(stage) * _phases(stage))

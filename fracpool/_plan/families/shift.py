@@ -13,6 +13,7 @@ UNROLLED_TERMS = 10
 # An extreme may meet a term twice, so it shares a variant with windows that have a few more.
 # Only for windows up to this long, at stride 1, is that a waste worth a compile.
 FEW_TAPS = 5
+LEVELLED_TAPS = 64
 
 
 def _terms(stage: Stage) -> list[tuple[int, int]]:
@@ -42,7 +43,9 @@ class Shift(Family):
         return stride == 1 or (1 < stride <= LONGEST_STRIDE and job.channels < job.lanes)
 
     def suits(self, job: Job) -> bool:
-        return job.channels < job.lanes * WIDE_REGISTERS
+        # The levels of long windows grow with their pixels, and `prefix_suffix` needs none.
+        is_long = job.last.longest * job.last.dilation > LEVELLED_TAPS and job.last.slides
+        return job.channels < job.lanes * (1 if is_long else WIDE_REGISTERS)
 
     def works_alone(self, job: Job) -> bool:
         """It finds padding, levels and weights only in scratch."""

@@ -31,6 +31,7 @@ class Stencil(Family):
             len(job.axes) != 2
             or any(job.r.missing)
             or job.fetches
+            or job.r.indices
             or isinstance(job.r.operation, Count)
         ):
             return False

@@ -30,17 +30,19 @@ LOOP_COST, UNROLLED_LOOP_COST = 2.0, 0.3
 STACK_BYTES = 16 << 10
 
 
-def registers_for(windows: Bounds, length: int, dtype: str) -> int:
+def registers_for(stage: Stage, length: int, dtype: str) -> int:
     """The width that covers a run most cheaply."""
+    if stage.job.has_large_states:
+        return 1
     lanes = VECTOR_BYTES // size_of(dtype)
-    loop_cost = UNROLLED_LOOP_COST if windows.longest <= UNROLLED_TAPS else LOOP_COST
+    loop_cost = UNROLLED_LOOP_COST if stage.own.longest <= UNROLLED_TAPS else LOOP_COST
     return min(WIDTHS, key=lambda width: ceil_div(length, width * lanes) * (width + loop_cost))
 
 
 def strided_row_lanes(stage: Stage, dtype: str) -> int:
     """A vector of results takes `stride` times its registers of input."""
     stride, row, lanes = stage.own.stride, stage.job.row, VECTOR_BYTES // size_of(dtype)
-    registers = min(registers_for(stage.own, row, dtype), max(WIDTHS[0] // stride, 1))
+    registers = min(registers_for(stage, row, dtype), max(WIDTHS[0] // stride, 1))
     if stride > 1 and stage.first and stage.own.overlap > 1:  # the shuffles fill the registers
         registers = 1
     if stride > 1 and registers == 1:
