@@ -63,6 +63,7 @@ CASES = [
     Case((9, 35, 7, 7), 7, 1, 0),
     Case((2, 67, 31, 31), 13, 1, 6, channels_last=True),
     Case((1, 2, 19, 131), 17, 1, 0),
+    Case((1, 1, 1100, 4), 3, 1, 1),
 ]
 # The call to make, and what it should return.
 Attempt = tuple[Callable[[], Any], Array]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import reference
-from guarded import guarded
+from guarded import guarded, guarded_like
 from planned import kernels_of
 
 import fracpool as fp
@@ -117,6 +117,17 @@ CASES = {
     "padded moving windows": Case(
         "direct scan", "HW", (3, 700), (2, 257), (1, 1), ((0, 1), (140, 99))
     ),
+    "thin rows": Case("thin", "HW", (523, 3), (3, 3), (1, 1), ((2, 1), (1, 2))),
+    "thin and strided": Case("thin", "NHWC", (2, 601, 2, 2), (5, 2), (2, 2), 1),
+    "dilated long windows": Case(
+        "prefix_suffix prefix_suffix",
+        "NHWC",
+        (1, 29, 47, WIDE),
+        (9, 13),
+        (1, 2),
+        ((20, 3), (4, 40)),
+        3,
+    ),
     "dilated levels": Case("direct shift", "NCW", (1, 3, 400), (13,), (3,), 7, 3),
     "far apart": Case("permute", "NCHW", (1, 3, 7, 120), (2, 3), (2, 11), 1),
     "cells": Cells("permute", "NCHW", (2, 2, 13, 131), (9, 90)),
@@ -130,6 +141,7 @@ ONE_PER_KERNEL = [
     "long windows",
     "levels",
     "moving window",
+    "thin rows",
     "halved pixels",
     "cells",
     "whole planes",
@@ -243,6 +255,7 @@ FORCED = {
     "prefix_suffix": CASES["overlapping pixels"],
     "deinterleave": Case("", "HWC", (9, 47, 2), (3, 7), (1, 1), 1),
     "shift": CASES["padded stride"],
+    "thin": Case("", "NCW", (3, 200, 4), (2,), (1,), 1, 2),
     "scan": Case("", "NCW", (2, 2, 90), (17,), (1,)),
     "permute": CASES["channel tail"],
     "horizontal": CASES["far apart"],
@@ -290,7 +303,7 @@ def test_one_nan_among_halves_is_noticed(case, rng):
     check_winners(case, x, rng)
 
 
-@each(["channel tail", "cells", "whole planes"])
+@each(["channel tail", "cells", "whole planes", "long windows", "levels"])
 def test_last_nan_wins_the_index_and_the_gradient(case, rng):
     x = integers(rng, case.shape)
     x[x > 15] = np.nan
@@ -308,6 +321,7 @@ def test_last_nan_wins_the_index_and_the_gradient(case, rng):
         "small planes",
         "padded stride",
         "stacked planes",
+        "thin rows",
         "whole images",
         "halved planes",
         "cells",
@@ -319,6 +333,48 @@ def test_first_of_two_zeros_wins(case, others, rng):
     x = rng.choice(np.array([-1, -1, -1, -1, 0.0, -0.0], "float32"), case.shape)
     x.flat[:: x.size // 2], x.flat[-1] = others
     check_maximum(case, x)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float64"])
+def test_long_windows_carry_their_winners_places(dtype, rng):
+    case = CASES["levels"]
+    x = rng.choice(np.array([0.0, -0.0, 1, 1, 2]), (30, 140, 3)).astype(dtype)
+    assert kernels_of(case.pool, "min_pool", [x[:, :70].copy()], return_indices=True) == case.route
+    mask = rng.random(case.shape) < 0.9
+    for given in (x[:, :70].copy(), x[::-1, ::2]):
+        values, indices = case.pool("min_pool", [guarded_like(given, True)], return_indices=True)
+        assert_identical(values, reference.extreme(given, case.axes(), largest=False))
+        np.testing.assert_array_equal(indices, reference.winners(given, case.axes(), largest=False))
+    _, indices = case.pool("max_pool", [np.ma.MaskedArray(given, mask)], return_indices=True)
+    np.testing.assert_array_equal(
+        indices, reference.winners(np.where(mask, -1.0, given), case.axes())
+    )
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int16"])
+def test_long_windows_of_a_volume_take_two_passes(dtype, rng):
+    case = Case("", "DHW", (40, 17, 19), (8, 9, 8), (1, 1, 1), ((3, 4), (0, 2), (1, 0)))
+    x = rng.choice(np.array([0.0, -0.0, -1, -7, -3]), case.shape).astype(dtype)
+    assert str(fp.explain(case.pool, "max_pool", [x])).startswith("a leading axis")
+    check_maximum(case, x)
+    expected = reference.mean(x, case.axes()).astype("f4")
+    np.testing.assert_allclose(run(case, "avg_pool", x, expected, dtype="f4"), expected, 2e-7)
+    expected = reference.total(x, case.axes()).astype("f8")
+    np.testing.assert_array_equal(run(case, "sum_pool", x, expected, dtype="f8"), expected)
+
+
+@pytest.mark.parametrize("p", [0.3, 1.5, 3, 17.25])
+def test_powers_over_the_whole_range(p, rng):
+    x = np.ldexp(1 + rng.random(6000), rng.integers(-1074, 1022, 3000).repeat(2))
+    x[:2000], x[-6:] = rng.random(2000), [0, 0, np.inf, 1, np.nan, 1]
+    pairs = x.reshape(-1, 2).astype(np.longdouble)
+    with np.errstate(all="ignore"):
+        top = np.where(np.isfinite(pairs).all(1) & pairs.any(1), pairs.max(1), 1)
+        expected = (((pairs / top[:, None]) ** p).sum(1) ** (1 / np.longdouble(p)) * top).astype(
+            float
+        )
+    np.testing.assert_allclose(fp.lp_pool(x, p, 2), expected, 2e-13, 5e-324)
+    np.testing.assert_allclose(fp.lp_pool(x[:2000], p, 2), expected[:1000], 3e-15)
 
 
 @each(["padded stride", "overlapping pixels", "long rows"])

@@ -2,6 +2,7 @@
 
 import math
 import tracemalloc
+from fractions import Fraction
 from functools import partial
 
 import dask.array as da
@@ -71,6 +72,14 @@ def test_norms_neither_overflow_nor_underflow(dtype, p, far, flags):
         for cut in (np.s_[:2], np.s_[2:4], np.s_[:]):
             expected = (scales.repeat(2)[cut][::2]) * (3.0**p + 4.0**p) ** (1 / p)
             assert_allclose(fp.lp_pool(x[cut], p, 2), expected, 4 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u8", ">i8"])
+def test_means_of_the_largest_integers_are_exact(dtype, rng):
+    x = rng.integers(0, 2**64, 300, "u8").astype(dtype)
+    x[:6] = np.iinfo(x.dtype.name).max
+    expected = [round(Fraction(sum(x[at : at + 6].tolist()), 6)) for at in range(295)]
+    assert fp.avg_pool(x, 6, 1, dtype=dtype).tolist() == expected
 
 
 def test_axis_takes_any_rank_and_its_own_order(rng):

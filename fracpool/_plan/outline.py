@@ -23,6 +23,8 @@ MANY_PLANES = 8
 SMALL_PLANE = 1 << 13
 # Rows and pixels up to these lengths are known exactly, and longer ones to a power of two.
 EXACT_ROW, EXACT_CHANNELS = 32, 1 << 8
+# Rows up to this long are thin, if there are so many.
+THIN_ROW, TALL_ROWS = 16, 1 << 9
 # Longer axes are never a stage's B, whose windows are all listed.
 LISTED_WINDOWS = 1 << 16
 # Lengths that follow from the sizes are rounded up to one of these. They lie where some family
@@ -99,6 +101,7 @@ class Outline(NamedTuple):
     small: bool
     long_axis: bool  # the last has too many windows to list
     wide_positions: bool  # offsets in the array take 64 bits
+    thin_row: int  # a power of two that bounds rows, in and out, if they are many and very short
     # For a batch of small planes, and otherwise 0:
     plane: int  # the elements of its input and output together
     row: int  # of its output
@@ -179,6 +182,7 @@ def outline_of(folded: Folded) -> Outline:
         plane, row = covering(plane), row if row <= EXACT_ROW else covering(row + 1) - 1
         if type(front) is Regular and len(pooled) > 1 and not front.before:
             seamless = front.extent <= front.stride and front.size == front.outputs * front.stride
+    width = max(pooled[-1].size, pooled[-1].outputs) * channels
     return make(Outline, (
         tuple(axes),
         channels if channels <= EXACT_CHANNELS else covering(channels),
@@ -186,6 +190,7 @@ def outline_of(folded: Folded) -> Outline:
         is_small and planes * channels * outputs * taps <= SMALL_TAPS,
         pooled[-1].outputs * switches.shrink > LISTED_WINDOWS,
         elements >= 2**31,
+        covering(width) if width <= THIN_ROW and elements >= TALL_ROWS * width > 0 else 0,
         plane if row else 0,
         row,
         seamless,

@@ -88,7 +88,13 @@ def template_of(
     """`order` is that of the axes in memory. None for a call that is not like most others."""
     job, (_, pooled, channels, axes) = problem.choice.job, problem.folded
     first, outline, windows = axes[1], job.outline, [w for w in pooled if type(w) is Regular]
-    if problem.access or outline.plane or outline.long_axis or outline.wide_positions:
+    if (
+        problem.access
+        or outline.plane
+        or outline.long_axis
+        or outline.wide_positions
+        or outline.thin_row
+    ):
         return None
     if first < 0 or axes[1:-1] != [*range(first, first + len(windows))]:
         return None

@@ -30,8 +30,6 @@ from .passes import suits_two_passes
 from .prepared import Launch, Report, explaining, prepare_anew, remembered_call, report
 from .threads import launcher, workers_for
 
-THIN_ROW, TALL_ROWS = 16, 1 << 10
-
 
 class _Shaped(NamedTuple):
     launch: Launch | None  # or None if it needs pieces
@@ -113,24 +111,13 @@ class Layouts(NamedTuple):
     order: Shape = ()  # in which the kernels are to take the axes, and the results to lie
 
 
-def _is_thin(geometry: Geometry) -> bool:
-    """Whether the last two axes are a very long one and a pooled one of a few elements."""
-    *_, rows, row = 0, *geometry.shape
-    return row <= THIN_ROW and rows >= TALL_ROWS and row > 1 and bool(geometry.windows[-1])
-
-
-def _lengthwise(order: Shape, geometry: Geometry) -> Shape:
-    """A row of a few elements costs more to set up than it does to gather the columns."""
-    return (*order[:-2], order[-1], order[-2]) if _is_thin(geometry.transposed(order)) else order
-
-
 def _orders(arrays: list[Strided], geometry: Geometry, r: Reduction) -> tuple[Shape, Shape]:
     """The order in which kernels take the axes, and that of the result in memory."""
     order, result_order = memory_orders(arrays[0])
     if r.missing.masked:  # the second result is never staged
         order = result_order
     if not r.keeps_order:
-        return (order if r.missing.masked else _lengthwise(order, geometry)), result_order
+        return order, result_order
     pooled = geometry.pooled_axes
     order = for_positions(keeping_together(result_order, pooled), pooled[-1], arrays)
     return order, order
@@ -183,12 +170,7 @@ def prepare(geometry: Geometry, r: Reduction, strides: Shape, given: Layouts | N
     call = Call(shape, shape, (), r.dtype, bool(r.indices), is_routine)
     if counts_apart:
         call.counts_apart, r = True, r._replace(least=0, missing=r.missing._replace(few=False))
-    if (
-        given
-        or r.keeps_order
-        or _is_thin(geometry)
-        or not are_contiguous(source, strides, itemsize)
-    ):
+    if given or r.keeps_order or not are_contiguous(source, strides, itemsize):
         geometry, arrays = _arranged(
             call, geometry, Strided(source, strides, itemsize), r, given or Layouts()
         )

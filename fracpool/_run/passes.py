@@ -10,6 +10,7 @@ from .._model.geometry import Geometry
 from .._model.operations import Max, Mean, Reduction, Sum
 from .._model.windows import Regular
 from ..kernels.reduce.elements import is_float
+from .prepared import report
 from .scarce import Pool
 from .slabs import halved, memory_order, part_of
 
@@ -44,6 +45,7 @@ def _reductions(r: Reduction) -> tuple[Reduction, Reduction]:
 
 def pool_twice(x: Array, geometry: Geometry, r: Reduction, pool: Pool, result: Array) -> None:
     """The later axes first, so that the first of equal extremes still wins."""
+    report("a leading axis has long windows, and is pooled in a second pass, a block at a time")
     (first, second), pooled = _reductions(r), geometry.pooled_axes
     front = next(a for a in memory_order(x) if a in pooled and geometry.windows[a].longest > 1)  # type: ignore[union-attr]
     for box in halved(geometry, list(map(range, geometry.out_shape)), BLOCK_ELEMENTS):

@@ -14,6 +14,7 @@ from .prefix_suffix import PrefixSuffix
 from .scan import Scan
 from .shift import Shift
 from .stencil import Stencil
+from .thin import Thin
 
 FAMILIES: list[Family] = [
     ArgmaxHorizontal(),
@@ -28,6 +29,7 @@ FAMILIES: list[Family] = [
     AreaRow(),
     Broadcast(),
     Stencil(),
+    Thin(),
     Deinterleave(),
     Scan(),
     Shift(),
