@@ -28,8 +28,11 @@ def _in_graph(plane: tf.Tensor, stock: Stock) -> Any:
     return type(drawn)(output, *map(_with_true_length, cells, output.shape[1:3]))
 
 
-def _fresh_on_one_axis(line: tf.Tensor, ratio: float, pseudo_random: bool) -> tf.Tensor:
+def _fresh_on_one_axis(size: int, ratio: float, pseudo_random: bool) -> tf.Tensor:
     """Unseeded axes are independent, so a line of each will do for the plane."""
+    # Random, or the graph optimizer would fold the cells into constants, or merge two draws.
+    # Op determinism wants it seeded, but its values have no bearing on the cells.
+    line = tf.raw_ops.RandomUniform(shape=(1, size, 1, 1), dtype=tf.float32, seed=1)
     drawn = tf.raw_ops.FractionalMaxPool(
         value=line, pooling_ratio=[1, ratio, 1, 1], pseudo_random=pseudo_random
     )
@@ -43,15 +46,13 @@ def drawn(
     sizes = x.shape[1:3]
     if tf.executing_eagerly():
         return stock(tf.zeros((1, *sizes, 1)))
-    # New cells come from `x`, or the graph optimizer would fold them into constants.
-    images = tf.stop_gradient(x)
     if not sizes.is_fully_defined():
         if is_compiling():
             raise ValueError(
                 "fractional pooling needs a known height and width under jit_compile=True, got "
                 f"shape {x.shape}; put them in the input's signature, or do without jit_compile"
             )
-        return _in_graph(tf.cast(images[:1, :, :, :1], tf.float32), stock)
+        return _in_graph(tf.cast(tf.stop_gradient(x)[:1, :, :, :1], tf.float32), stock)
     if is_fixed and not is_compiling():
         return _in_graph(tf.zeros((1, *sizes, 1)), stock)
 
@@ -65,9 +66,8 @@ def drawn(
             for widths in map(even_widths, sizes, example.output.shape[1:3])
         ]
     else:
-        lines = images[:1, :, :1, :1], tf.transpose(images[:1, :1, :, :1], (0, 2, 1, 3))
-        pairs = zip(lines, ratios, strict=True)
-        cells = [_fresh_on_one_axis(line, ratio, pseudo_random) for line, ratio in pairs]
+        pairs = zip(sizes, ratios, strict=True)
+        cells = [_fresh_on_one_axis(size, ratio, pseudo_random) for size, ratio in pairs]
     return type(example)(None, *(tf.cast(boundaries, tf.int64) for boundaries in cells))
 
 

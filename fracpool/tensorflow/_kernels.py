@@ -5,11 +5,12 @@ other's transposes, and so each other's gradients. Their `source` is the input i
 and otherwise its shape.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import tensorflow as tf
+from tensorflow.python.eager import record
 
 from .._bridge.pool import Pool
 from .._types import Array
@@ -23,18 +24,29 @@ Stock = Callable[..., tf.Tensor]
 def with_gradient(value: Stock, gradient: Stock, x: tf.Tensor, *fixed: tf.Tensor) -> tf.Tensor:
     """``value(x, *fixed)``, whose gradient is ``gradient(grad, x, *fixed)`` and is only for `x`."""
 
-    def both(*inputs: tf.Tensor) -> tuple[tf.Tensor, Any]:
-        def gradients(grad: Any) -> list[tf.Tensor | None]:
-            result = gradient(tf.convert_to_tensor(grad), *inputs)  # from IndexedSlices, perhaps
-            result.set_shape(inputs[0].shape)
-            return [result, *[None] * len(fixed)]
+    def gradients(inputs: Sequence[tf.Tensor], grad: Any) -> list[tf.Tensor | None]:
+        result = gradient(tf.convert_to_tensor(grad), *inputs)  # from IndexedSlices, perhaps
+        result.set_shape(inputs[0].shape)
+        return [result, *[None] * len(fixed)]
 
-        return value(*inputs), gradients
+    @tf.custom_gradient
+    def pooled(*inputs: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        return value(*inputs), lambda grad: gradients(inputs, grad)
 
-    return tf.custom_gradient(both)(x, *fixed)
+    if tf.executing_eagerly():
+        return pooled(x, *fixed)
+    # The gradient of a branch of `tf.cond` can read only tensors that were made in it.
+    inputs = [tf.identity(each) for each in (x, *fixed)]
+    # In a graph, forward mode would ignore a custom gradient. So we record the call ourselves.
+    with record.stop_recording():
+        result = pooled(*inputs)
+    record.record_operation("fracpool", [result], inputs, partial(gradients, inputs))
+    return result
 
 
 def _transposed(function: Stock, at: tf.Tensor, grad: tf.Tensor) -> tf.Tensor:
+    if not tf.executing_eagerly():  # where recording may have been stopped
+        return tf.gradients(function(at), at, grad)[0]
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(at)
         result = function(at)

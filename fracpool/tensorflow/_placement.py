@@ -6,10 +6,16 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.ops.parallel_for import pfor
 from tensorflow.python.saved_model.save_context import in_save_context
 
 HOST = "/job:localhost/replica:0/task:0/device:CPU:0"
 _MARKER = f"fracpool_{uuid.uuid4().hex}"
+# XLA refuses the marker's op by name, which is our one chance to say what to do.
+_ADVICE = "fracpool_was_traced_without_XLA__give_this_inner_function_jit_compile_too"
+
+# Or `vectorized_map` and `jacobian` test the marker for each member, and run a branch on none.
+pfor.passthrough_stateful_ops.add("VarIsInitializedOp")
 
 
 def is_compiling() -> bool:
@@ -36,7 +42,7 @@ def _is_host(device: str) -> bool:
 
 def _marker() -> tf.Tensor:
     with tf.device(HOST):
-        return tf.raw_ops.VarHandleOp(dtype=tf.bool, shape=(), shared_name=_MARKER)
+        return tf.raw_ops.VarHandleOp(dtype=tf.bool, shape=(), shared_name=_MARKER, name=_ADVICE)
 
 
 @functools.cache

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import tensorflow as tf
+from tensorflow.python.eager.record import stop_recording
 
 from .._bridge.pool import Pool, Regular
 from ..compat import tf as facade
@@ -42,5 +43,7 @@ def pooled_with_argmax(
     def find(x: Any) -> Any:
         return facade.max_pool_with_argmax(x, *window, "NHWC", index_dtype, with_batch)[1]
 
-    argmax = choose(x, least_shape(pool), lambda: call(find, [x], index_dtype), lambda: stock()[1])
+    with stop_recording():  # forward mode would differentiate the branches as they are traced
+        least = least_shape(pool)
+        argmax = choose(x, least, lambda: call(find, [x], index_dtype), lambda: stock()[1])
     return MaxPoolWithArgmax(pooled(pool, x, lambda: stock()[0]), argmax)

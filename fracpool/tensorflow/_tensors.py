@@ -40,9 +40,14 @@ def tensors(**operands: Any) -> list[tf.Tensor]:
     return converted
 
 
+def _bitcast(tensor: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    with tf.device(HOST):
+        return tf.bitcast(tensor, dtype)
+
+
 def _view(tensor: tf.Tensor) -> Array:
     if tensor.dtype == tf.bfloat16:  # which the buffer protocol cannot describe
-        return _view(tf.bitcast(tensor, tf.uint16)).view(tf.bfloat16.as_numpy_dtype)
+        return _view(_bitcast(tensor, tf.uint16)).view(tf.bfloat16.as_numpy_dtype)
     return np.asarray(memoryview(tensor))
 
 
@@ -54,7 +59,7 @@ def filled(shape: Sequence[int], dtype: np.dtype[Any], fill: Callable[[Array], N
     array = memory[start : start + size].view(dtype).reshape(shape)
     fill(array)
     if dtype == tf.bfloat16.as_numpy_dtype:  # which NumPy's DLPack lacks
-        return tf.bitcast(_from_dlpack(array.view(np.uint16).__dlpack__()), tf.bfloat16)
+        return _bitcast(_from_dlpack(array.view(np.uint16).__dlpack__()), tf.bfloat16)
     return _from_dlpack(array.__dlpack__())
 
 
@@ -62,8 +67,11 @@ def call(function: Callable[..., Any], inputs: Sequence[tf.Tensor], dtype: tf.DT
     """In a graph, the result's shape is unknown."""
 
     def on_tensors(*eager: tf.Tensor) -> tf.Tensor:
+        result = function(*map(_view, eager))
+        if not isinstance(result, np.ndarray):
+            return result
         with tf.device(HOST):
-            return tf.convert_to_tensor(function(*map(_view, eager)))
+            return tf.convert_to_tensor(result)
 
     if tf.executing_eagerly():
         return on_tensors(*inputs)

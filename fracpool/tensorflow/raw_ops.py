@@ -30,7 +30,9 @@ __all__ = [
 
 def _stock(op: str, arguments: dict[str, Any]) -> Callable[..., Any]:
     """The same call to TensorFlow's op, given the `locals()` at the start of ours."""
-    return partial(getattr(tf.raw_ops, op), **arguments)
+    # Variables are read now, since a function with a custom gradient must not read any.
+    read = {name: tf.convert_to_tensor(v) for name, v in arguments.items() if tf.is_tensor(v)}
+    return partial(getattr(tf.raw_ops, op), **{**arguments, **read})
 
 
 @entry_point

@@ -125,7 +125,7 @@ def test_second_derivative(name, graph, rng):
 
 
 def test_tape_around_a_function_forward_mode_and_jacobian(rng, calls):
-    x, call = normal(rng, (1, 4, 5, 1)), CALLS["max"][1]
+    x, call = normal(rng, (2, 4, 5, 1)), CALLS["max"][1]
 
     def derivatives(m):
         graph = with_gradient(tf.function(lambda x: call(m, x), autograph=False), x)
@@ -138,6 +138,54 @@ def test_tape_around_a_function_forward_mode_and_jacobian(rng, calls):
 
     assert_close(derivatives(ftf), derivatives(tf))
     assert calls["max_pool_grad"]
+
+
+def forward_mode(pool, x):
+    with tf.autodiff.ForwardAccumulator(x, x * x) as accumulator:
+        y = pool(x)
+    return accumulator.jvp(y)
+
+
+def in_a_branch(pool, x):
+    def function(x):
+        return tf.cond(tf.reduce_max(x) < 99, lambda: pool(x), lambda: 2 * pool(x))
+
+    return with_gradient(tf.function(function, autograph=False), x)
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        tf.function(forward_mode, autograph=False),
+        in_a_branch,
+        lambda pool, x: tf.vectorized_map(pool, tf.stack([x, -x])),
+    ],
+    ids=["forward mode in a graph", "tape around a branch", "vectorized_map"],
+)
+def test_transforms_of_a_graph(transform, rng, calls):
+    x, call = normal(rng, IMAGES), CALLS["max"][1]
+    assert_close(transform(lambda x: call(ftf, x), x), transform(lambda x: call(tf, x), x))
+    assert calls["max_pool"]
+
+
+def test_unseeded_pools_of_one_tensor_have_their_own_cells():
+    pools = ftf.nn.fractional_avg_pool, ftf.nn.fractional_max_pool
+    rows = tf.function(lambda x: [pool(x, RATIO)[1] for pool in pools], autograph=False)
+    assert not np.array_equal(*rows(tf.ones((1, 200, 9, 1))))
+
+
+@pytest.mark.parametrize("size", [9, None])
+def test_a_tape_around_a_loop_that_draws_cells(size, calls):
+    @tf.function(input_signature=[tf.TensorSpec((1, size, size, 1))], autograph=False)
+    def totals(x):
+        def add(total):
+            return [total + tf.reduce_sum(ftf.nn.fractional_avg_pool(x, RATIO).output)]
+
+        return tf.while_loop(lambda _: True, add, [0.0], maximum_iterations=2)[0]
+
+    total, gradient = with_gradient(totals, tf.ones((1, 9, 9, 1)))
+    assert_close((total, tf.reduce_sum(gradient)), (tf.constant(60.0), tf.constant(2 * 60.0**2)))
+    assert calls == {"fractional_avg_pool": 2, "fractional_avg_pool_grad": 2}
 
 
 def test_both_paths_of_a_skip_connection_reach_the_gradient():
@@ -243,6 +291,14 @@ def test_backward_ops_have_their_transposes_as_gradients(graph, rng):
         assert_close(*run(backward, grad), 1e-4)
 
 
+def test_backward_ops_take_variables_in_a_graph(rng, calls):
+    grad, window = tf.Variable(normal(rng, (2, 5, 6, 3))), {"ksize": WINDOW, "strides": WINDOW}
+    given = {"orig_input_shape": IMAGES, "grad": grad, "padding": "SAME", **window}
+    ours = tf.function(lambda: ftf.raw_ops.AvgPoolGrad(**given), autograph=False)
+    assert_close(ours(), tf.raw_ops.AvgPoolGrad(**given))
+    assert calls == {"avg_pool_grad": 1}
+
+
 def test_an_array_operand_takes_the_dtype_of_the_tensors():
     x, pair = tf.constant([[[[0.0], [1.0]]]]), [1, 1, 2, 1]
     sent = ftf.raw_ops.MaxPoolGrad(x, x[:, :, 1:], np.full((1, 1, 1, 1), 7.0), pair, pair, "VALID")
@@ -304,6 +360,13 @@ def test_xla_asks_for_the_size_of_fractional_input():
     pool = of_unknown_size(lambda x: ftf.nn.fractional_avg_pool(x, RATIO), 4, jit_compile=True)
     with pytest.raises(ValueError, match="known height and width"):
         pool(tf.ones(IMAGES))
+
+
+def test_xla_says_what_to_do_with_a_function_traced_without_it():
+    inner, x = tf.function(lambda x: CALLS["max"][1](ftf, x), autograph=False), tf.ones(IMAGES)
+    inner(x)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="inner_function_jit_compile_too"):
+        tf.function(lambda x: inner(x), autograph=False, jit_compile=True)(x)
 
 
 def test_a_dataset_of_images_of_many_sizes(calls):
@@ -416,6 +479,9 @@ def test_saved_models_load_without_us_and_determinism_is_tensorflows(rng, tmp_pa
         tf.config.experimental.enable_op_determinism()
         with pytest.raises(ValueError, match="non-zero seed"):
             ftf.nn.fractional_max_pool(x, 1.5)
+        for ops in (tf.raw_ops, ftf.raw_ops):  # which do not ask for a seed
+            pool = lambda x: ops.FractionalAvgPool(value=x, pooling_ratio=[1, 1.5, 1.5, 1])
+            assert tf.function(pool, autograph=False)(x).output.shape == (2, 6, 7, 3)
     """
     assert programs.run(program) == "False"
 
