@@ -35,7 +35,8 @@ def over_cells(pool: Pool, x: Any, cells: Sequence[Any], ratios: Sequence[float]
 
         if _torch.kernels_can_run(x):
             return _torch.Forward.apply(pool, x, *cells)
-    return _from_keras_ops(pool, windows, x, cells)
+        return _from_gathers(_torch.xp, pool, windows, x, cells)
+    return _from_gathers(keras.ops, pool, windows, x, cells)
 
 
 def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -47,12 +48,12 @@ def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
     return torch.compiler.disable(function) if torch.compiler.is_compiling() else function
 
 
-def _from_keras_ops(pool: Pool, windows: Fractional, x: Any, cells: Sequence[Any]) -> Any:
+def _from_gathers(xp: Any, pool: Pool, windows: Fractional, x: Any, cells: Sequence[Any]) -> Any:
     spans = {
-        axis: primitives.cells(keras.ops, edges, int(x.shape[axis]), widest, windows.overlapping)
+        axis: primitives.cells(xp, edges, int(x.shape[axis]), widest, windows.overlapping)
         for axis, edges, widest in zip(pool.axes, cells, windows.widest, strict=True)
     }
     if pool.selects:
-        return primitives.at_winners(keras.ops, x, x, spans)
+        return primitives.at_winners(xp, x, x, spans)
     wide = keras.ops.cast(x, keras.backend.result_type(x.dtype, "float32"))
-    return keras.ops.cast(primitives.averages(keras.ops, wide, spans), x.dtype)
+    return keras.ops.cast(primitives.averages(xp, wide, spans), x.dtype)

@@ -1,6 +1,6 @@
 """The layers. They choose the cells, and a backend pools over them."""
 
-import random
+import warnings
 from typing import Any, ClassVar
 
 import keras
@@ -42,9 +42,9 @@ class _FractionalPooling2D(keras.layers.Layer):
         self.data_format = keras.config.image_data_format() if data_format is None else data_format
         if self.data_format not in list(_FORMATS):
             raise ValueError(f"data_format must be in {list(_FORMATS)}, got {shown(data_format)}")
-        # Keras's own layers take their seeds from `random`, which `set_random_seed` sets.
-        given = random.randrange(2**31) if seed is None else integer("seed", seed, None, None)
-        self.seed = given % 2**31
+        self.seed = None if seed is None else integer("seed", seed, None, None) % 2**31
+        # Not drawn, or a model that is built anew and given its weights would predict otherwise.
+        self._fixed_seed = self.seed or 0
         if not self.deterministic:
             self.seed_generator = keras.random.SeedGenerator(self.seed)
         self.input_spec = keras.InputSpec(ndim=4)
@@ -66,12 +66,23 @@ class _FractionalPooling2D(keras.layers.Layer):
         if not keras.backend.is_float_dtype(x.dtype):
             x = keras.ops.cast(x, self.compute_dtype)
         is_random = training and not self.deterministic
+        if is_random and self._may_be_recomputed():
+            warnings.warn(
+                f"under RematScope, {self.name} gets other cells when it is recomputed, and so a "
+                "wrong gradient; build it outside the scope, or give it deterministic=True",
+                stacklevel=2,
+            )
         sizes = [x.shape[axis] for axis in pool.axes]
         if None in sizes:
             cells = self._cells_of_unknown_size(x, is_random)
         else:
             cells = self._cells([int(size) for size in sizes], is_random)
         return _backends.over_cells(pool, x, cells, self.pooling_ratio)
+
+    def _may_be_recomputed(self) -> bool:
+        """Only on JAX does Keras repeat a call with the seeds that it had."""
+        mode = getattr(getattr(self, "_remat_mode", None), "mode", None)
+        return mode not in (None, "activations") and keras.config.backend() != "jax"
 
     def _cells(self, sizes: list[int], is_random: bool) -> list[Any]:
         counts = list(map(cell_count, sizes, self.pooling_ratio))
@@ -80,7 +91,9 @@ class _FractionalPooling2D(keras.layers.Layer):
                 self._shuffled(widths, len(widths)) for widths in map(even_widths, sizes, counts)
             ]
         draw = _backends.untraced(fracpool.pooling_sequences)
-        fixed = draw(sizes, counts, pseudo_random=self.pseudo_random, seed=self.seed, seed2=_SEED2)
+        fixed = draw(
+            sizes, counts, pseudo_random=self.pseudo_random, seed=self._fixed_seed, seed2=_SEED2
+        )
         return [keras.ops.convert_to_tensor(boundaries, "int32") for boundaries in fixed]
 
     def _cells_of_unknown_size(self, x: Any, is_random: bool) -> list[Any]:
@@ -88,7 +101,7 @@ class _FractionalPooling2D(keras.layers.Layer):
         from ..tensorflow import _cells
 
         images = keras.ops.moveaxis(x[:1, :1], 1, -1) if self.data_format == "channels_first" else x
-        ratios, seeds = tuple(self.pooling_ratio), (self.seed, _SEED2)
+        ratios, seeds = tuple(self.pooling_ratio), (self._fixed_seed, _SEED2)
         fixed = _cells.seeded(images, ratios, self.pseudo_random, seeds)
         if not is_random:
             return fixed
@@ -124,7 +137,7 @@ class FractionalAvgPooling2D(_FractionalPooling2D):
     deterministic : bool, optional
         Use the fixed cells in training too.
     seed : int, optional
-        By default one is drawn, following ``keras.utils.set_random_seed``. It is saved either way.
+        Without one, training follows ``keras.utils.set_random_seed``, and inference uses 0.
     data_format : {"channels_last", "channels_first"}, optional
         By default ``keras.config.image_data_format()``.
     """

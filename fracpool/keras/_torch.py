@@ -1,5 +1,6 @@
 """A fractional pool on our kernels for Keras's PyTorch backend, differentiable to any order."""
 
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -8,14 +9,21 @@ from torch import Tensor
 
 from .._bridge.pool import Pool
 from .._types import Array
+from ..compat.torch._modes import is_plain_eager
+
+# PyTorch's functions under the names that the shared code uses. Keras's `take` has no ONNX form.
+xp = SimpleNamespace(
+    cast=lambda x, dtype: x.to(dtype),
+    minimum=lambda a, b: torch.clamp(a, max=b),
+    reshape=torch.reshape,
+    take=lambda x, indices, axis: x.index_select(axis, indices),
+    where=torch.where,
+)
 
 
 def kernels_can_run(x: Tensor) -> bool:
-    if torch.compiler.is_compiling() or torch.jit.is_tracing():
-        return False
-    is_plain = type(x) in (Tensor, torch.nn.Parameter) and x.layout == torch.strided
     is_float = x.dtype in (torch.float16, torch.float32, torch.float64)  # NumPy has no bfloat16
-    return is_plain and is_float and x.is_cpu and not torch._C._are_functorch_transforms_active()
+    return is_plain_eager(x) and is_float
 
 
 def _view(tensor: Tensor) -> Array:

@@ -110,6 +110,44 @@ def test_an_unseeded_model_survives_saving(x, tmp_path):
     np.testing.assert_array_equal(as_array(loaded(x)), as_array(model(x)))
 
 
+def test_weights_alone_restore_an_unseeded_model(x, tmp_path):
+    first, second = (
+        keras.Sequential(
+            [keras.Input(x.shape[1:]), keras.layers.Dense(1), FractionalAvgPooling2D(1.44)]
+        )
+        for _ in range(2)
+    )
+    first.save_weights(tmp_path / "model.weights.h5")
+    second.load_weights(tmp_path / "model.weights.h5")
+    np.testing.assert_array_equal(as_array(second(x)), as_array(first(x)))
+
+
+@pytest.mark.skipif(BACKEND == "jax", reason="JAX repeats a call with its seeds")
+def test_rematerialized_training_warns(x):
+    with keras.RematScope("full"):
+        layer = FractionalAvgPooling2D(1.44)
+    with pytest.warns(UserWarning, match="wrong gradient"):
+        layer(x, training=True)
+
+
+@pytest.mark.skipif(BACKEND != "torch", reason="PyTorch's tracers")
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", NATIVE)
+def test_pytorchs_tracers_record_gathers(kind, x, tmp_path):
+    import onnxruntime
+    import torch
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    model = keras.Sequential([keras.Input(x.shape[1:]), kind(1.44, overlapping=True)])
+    expected = as_array(model(x))
+    graph = make_fx(lambda x: model(x))(torch.zeros(x.shape))
+    np.testing.assert_allclose(graph(torch.tensor(x)), expected, atol=1e-6)
+    model.export(tmp_path / "model.onnx", format="onnx", verbose=False)
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    (y,) = session.run(None, {session.get_inputs()[0].name: x[:1]})
+    np.testing.assert_allclose(y, expected[:1], atol=1e-6)
+
+
 @pytest.mark.parametrize("kind", NATIVE)
 def test_mixed_precision(kind, x):
     y = kind(1.44, seed=1, dtype="mixed_bfloat16")(x)
