@@ -7,6 +7,7 @@ that its saved-tensor hooks share. The notes go when the graph does.
 """
 
 import inspect
+import warnings
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -111,3 +112,26 @@ def earlier_step(series: int) -> Tensor | None:
         )
     calls.repeated += 1
     return calls.steps[calls.repeated - 1]
+
+
+@torch.compiler.assume_constant_result  # so that a strict export runs it, and does not trace it
+def _warn_of_counting() -> None:
+    warnings.warn(
+        "FractionalAvgPool2d is being traced or exported in training mode, so every run of the "
+        "graph gets new cells, and checkpointing the graph cannot give a right gradient; call "
+        "eval() first, give the layer deterministic=True, or checkpoint the layer itself",
+        stacklevel=2,
+    )
+
+
+def unrepeatable(result: Tensor, step: Tensor) -> Tensor:
+    """`result`, in a graph of PyTorch's ops alone, which cannot learn that it is being repeated.
+
+    A non-reentrant checkpoint refuses a repeat that saves tensors of other shapes. So the graph
+    saves an empty one whose shape holds the step.
+    """
+    _warn_of_counting()
+    length: Any = step.clone() if torch.jit.is_tracing() else step.item()
+    if not torch.jit.is_tracing():
+        torch._check(length >= 0)
+    return result + (result[..., :0, :1] * result.new_zeros((0, length))).sum()

@@ -10,8 +10,9 @@ from .._check.values import flag, integer, real, shown
 from .._types import Ratios, Sizes
 from ..compat.torch import _tensors as tensors
 from ..compat.torch._layers import Layer, check_rank, one_each, per_axis
-from ..compat.torch._modes import is_dense, needs_pytorch
+from ..compat.torch._modes import is_dense, is_leaving_python, needs_pytorch
 from ._cell_counts import cell_counts
+from ._checkpoints import unrepeatable
 from ._portable import average_cells
 from ._series import fresh_seed, signed, take_step
 
@@ -121,7 +122,9 @@ class FractionalAvgPool2d(nn.Module):
             raise TypeError(f"input must be a tensor, got {shown(input)}")
         counts, seeds = self._checked_counts(input), self._next_seeds()
         if needs_pytorch(input):
-            return average_cells(input, counts, seeds, self.pseudo_random, self.overlapping)
+            means = average_cells(input, counts, seeds, self.pseudo_random, self.overlapping)
+            is_counted = self.training and not self.deterministic
+            return unrepeatable(means, self.step) if is_counted and is_leaving_python() else means
         layer = Layer(
             "fractional_avg", 2, (*counts, int(self.pseudo_random), int(self.overlapping))
         )

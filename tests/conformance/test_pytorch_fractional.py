@@ -1,5 +1,6 @@
 """`FractionalAvgPool2d` under PyTorch's tools, against the same layer run plainly."""
 
+import contextlib
 import copy
 import functools
 import io
@@ -12,13 +13,15 @@ from pytorch_kernels import kernels_run
 from test_pytorch_fallbacks import TOOLS, saved_trace
 from torch import nn
 from torch.export import Dim
-from torch.utils.checkpoint import checkpoint
+from torch.utils.checkpoint import CheckpointError, checkpoint
 
 import fracpool as fp
 from fracpool.nn import FractionalAvgPool2d
 from fracpool.nn._cell_counts import LONGEST_SYMBOLIC_AXIS, _integer_rule
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.*deprecated")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*torch.jit.*deprecated", "ignore:.*traced or exported in training mode"
+)
 
 OPTIONS = [
     {"pooling_ratio": (1.44, 1.2)},
@@ -204,13 +207,32 @@ RECORDERS = {
 @pytest.mark.parametrize("recorder", RECORDERS)
 def test_a_graph_trains_on_the_same_cells_at_any_size(recorder, options):
     layer, twin = twins(**options)
-    graph = RECORDERS[recorder](layer, torch.rand(3, 2, 20, 25))
+    counts_every_run = recorder in ("trace", "export", "strict export")
+    warning = pytest.warns(UserWarning, match="checkpointing the graph")
+    with warning if counts_every_run else contextlib.nullcontext():
+        graph = RECORDERS[recorder](layer, torch.rand(3, 2, 20, 25))
     twin.load_state_dict(layer.state_dict())  # a trace is also a call
     for shape in SHAPES:
         x = torch.rand(shape, requires_grad=True)
         results = graph(x), twin(x)
         torch.testing.assert_close(*results)
         torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in results))
+    if counts_every_run:
+        with torch.jit.optimized_execution(False), pytest.raises(CheckpointError, match="metadata"):
+            plain(lambda x: graph(x).square(), x).sum().backward()
+
+
+@pytest.mark.filterwarnings("error:.*traced or exported in training mode")
+def test_a_graph_with_fixed_cells_can_be_checkpointed():
+    layer, x = twins()[0].eval(), torch.rand(3, 2, 20, 25, requires_grad=True)
+    graph = RECORDERS["trace"](layer, x)
+    results = reentrant(graph, x), layer(x)
+    gradients = []
+    for y in results:
+        x.grad = None
+        y.square().sum().backward()
+        gradients.append(x.grad)
+    torch.testing.assert_close(*gradients)
 
 
 def test_one_compilation_serves_many_sizes():
