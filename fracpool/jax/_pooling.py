@@ -27,6 +27,13 @@ def missing_options(skip_nan: Any, nodata: Any) -> Options:
     return tuple(options.items())
 
 
+def _varying_alike(x: jax.Array, cells: Cells) -> tuple[jax.Array, Cells]:
+    """Under `shard_map`, cells that differ by device make a shared input's gradient a sum."""
+    if not cells or jax.sharding.get_abstract_mesh().empty:
+        return x, cells
+    return jax.lax.optimization_barrier((x, cells))  # which, as any op of JAX's, tells it so
+
+
 def _forward(pool: Pool, x: jax.Array, cells: Cells, dtype: Any) -> Step:
     sizes = pool.output_shape((1, *x.shape[1:-1], 1), cells)[1:-1]
     if pool.options:  # an empty batch has them checked now, and not from inside XLA
@@ -38,7 +45,7 @@ def _forward(pool: Pool, x: jax.Array, cells: Cells, dtype: Any) -> Step:
 def extremes(
     pool: Pool, packing: Packing, x: jax.Array, cells: Cells, missing: Options, indices: Any = False
 ) -> Any:
-    x = packing.pack(x)
+    x, cells = _varying_alike(packing.pack(x), cells)
     step = _forward(replace(pool, options=missing), x, cells, x.dtype)
     if missing and isinstance(pool.windows, Fractional) and jnp.issubdtype(x.dtype, jnp.floating):
         return packing.unpack(_maxima_of_present(step, pool, x, *cells))
@@ -62,7 +69,8 @@ def totals(
     pool: Pool, packing: Packing, x: jax.Array, cells: Cells, missing: Options, dtype: Any
 ) -> jax.Array:
     """Sums or averages."""
-    x, result = packing.pack(x), _result_dtype(pool.kind, x, dtype)
+    x, cells = _varying_alike(packing.pack(x), cells)
+    result = _result_dtype(pool.kind, x, dtype)
     is_float = jnp.issubdtype(result, jnp.floating)
     if is_float and not missing:
         wide = jnp.promote_types(x.dtype, result)

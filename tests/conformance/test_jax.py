@@ -9,11 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.ndimage
+from jax.sharding import AxisType, PartitionSpec
 from jax.test_util import check_grads
 from spying import count_calls
 
 import fracpool as fp
 import fracpool.jax as fj
+
+jax.config.update("jax_num_cpu_devices", 2)  # for `shard_map`
 
 IMAGES = (2, 7, 9, 3)
 CELLS = [[0, 1, 3, 5, 7], [0, 3, 4, 9]]
@@ -173,6 +176,20 @@ def test_each_key_has_its_own_cells(pseudo_random, rng):
     assert_close(jax.jit(step)(keys[3])[1][1], rows[3], 0)
     again = jax.jit(lambda *cells: fj.fractional_avg_pool(x, sequences=cells)[0])
     assert_close(again(rows[3], columns[3]), outputs[3])
+
+
+@pytest.mark.parametrize("pool", [fj.fractional_avg_pool, fj.fractional_max_pool])
+def test_shard_map_sums_the_gradients_of_each_devices_cells(pool):
+    mesh = jax.make_mesh((2,), ("d",), axis_types=(AxisType.Auto,))
+    x, keys = np.sin(np.arange(20, dtype="f4")), jax.random.split(jax.random.key(0))
+    each = jax.vmap(lambda key, x: pool(x, 1.5, key=key)[0], (0, None))
+    split, whole = PartitionSpec("d"), PartitionSpec()
+    sharded = jax.shard_map(each, mesh=mesh, in_specs=(split, whole), out_specs=split)
+
+    def gradient(function):
+        return jax.jit(jax.grad(lambda x: (function(keys, x) ** 2).sum()))(x)
+
+    assert_close(gradient(sharded), gradient(each))
 
 
 def test_export_with_symbolic_batch_and_channels(rng):
