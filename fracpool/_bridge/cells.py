@@ -37,5 +37,7 @@ def random_boundaries(xp: Any, widths: Any, uniform: Any, pseudo_random: bool) -
     if pseudo_random:
         positions = xp.cumsum(xp.ones_like(order))
         order = (positions + order[0]) % positions[-1]
+    # This changes no width. Under `shard_map`, JAX's argsort forgets that it differs by device.
+    widths = xp.where(uniform >= 0, widths, 0)
     ends = xp.cumsum(xp.take(widths, order, axis=0))
     return xp.concatenate([xp.zeros_like(ends[:1]), ends], axis=0)

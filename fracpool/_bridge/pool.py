@@ -40,7 +40,10 @@ class Fractional:
 
 @dataclass(frozen=True)
 class Pool:
-    """The spatial axes of `data_format` are adjacent. `options` go to the native function."""
+    """Every letter of `data_format` but N and C is a pooled axis, and those are adjacent.
+
+    `options` go to the native function.
+    """
 
     kind: Kind
     windows: Regular | Adaptive | Fractional
@@ -78,7 +81,7 @@ class Pool:
 
     def backward(self, x: Array | None, grad: Array, cells: Sequence[Array], out: Array) -> None:
         """Fill `out` with the input's gradient. `x` is needed only if the pool `selects`."""
-        layout: dict[str, Any] = {"data_format": self.data_format, "out": out}
+        layout: dict[str, Any] = {"axis": self.axes, "out": out}
         geometry = {**self._geometry(), **layout, **dict(self.options)}
         if x is None:
             if isinstance(self.windows, Fractional):
@@ -118,8 +121,8 @@ class Pool:
 
     def _geometry(self) -> dict[str, Any]:
         if isinstance(self.windows, Fractional):
-            return {"overlapping": self.windows.overlapping, "data_format": self.data_format}
-        return {**vars(self.windows), "data_format": self.data_format}
+            return {"overlapping": self.windows.overlapping, "axis": self.axes}
+        return {**vars(self.windows), "axis": self.axes}
 
     def _native(self, x: Array, **arguments: Any) -> Any:
         prefix = {Regular: "", Adaptive: "adaptive_", Fractional: "fractional_"}[type(self.windows)]

@@ -3,22 +3,24 @@
 from typing import Any
 
 import jax
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 
 from .._bridge.pool import Adaptive, Kind, Pool
+from .._check.layout import hashable_axis, layout_of
 from .._check.values import integers
 from .._types import Sizes
-from ._layout import Packing, as_array, layout_of
-from ._pooling import extremes, totals
+from ._layout import Packing, as_array
+from ._pooling import extremes, missing_options, totals
 
 
 def _pool(
     kind: Kind, x: jax.Array, output_size: Any, data_format: Any, axis: Any
 ) -> tuple[Pool, Packing]:
-    layout = layout_of(x.shape, data_format, axis)
+    layout = layout_of(x.shape, data_format, hashable_axis(axis))
     packing = Packing(x.shape, layout.spatial)
-    sizes = layout.output_sizes(x.shape, integers("output_size", output_size, 0))
-    return Pool(kind, Adaptive(packing.in_order(sizes)), packing.data_format), packing
+    shape = layout.resized("output_size", x.shape, integers("output_size", output_size, 0))
+    sizes = tuple(shape[axis] for axis in packing.axes)
+    return Pool(kind, Adaptive(sizes), packing.data_format), packing
 
 
 def adaptive_avg_pool(
@@ -27,10 +29,14 @@ def adaptive_avg_pool(
     *,
     data_format: str | None = None,
     axis: Sizes | None = None,
+    skip_nan: bool = False,
+    nodata: float | None = None,
+    min_count: int = 1,
+    dtype: DTypeLike | None = None,
 ) -> jax.Array:
     """Average down, or up, to a given size, as `fracpool.adaptive_avg_pool` does."""
-    array = as_array(x)
-    return totals(*_pool("avg", array, output_size, data_format, axis), array, (), (), None)
+    array, missing = as_array(x), missing_options(skip_nan, nodata, min_count)
+    return totals(*_pool("avg", array, output_size, data_format, axis), array, (), missing, dtype)
 
 
 def adaptive_max_pool(
@@ -40,8 +46,11 @@ def adaptive_max_pool(
     data_format: str | None = None,
     return_indices: bool = False,
     axis: Sizes | None = None,
+    skip_nan: bool = False,
+    nodata: float | None = None,
+    min_count: int = 1,
 ) -> Any:
     """Take the largest value in each window of `adaptive_avg_pool`."""
-    array = as_array(x)
+    array, missing = as_array(x), missing_options(skip_nan, nodata, min_count)
     pool, packing = _pool("max", array, output_size, data_format, axis)
-    return extremes(pool, packing, array, (), (), return_indices)
+    return extremes(pool, packing, array, (), missing, return_indices)

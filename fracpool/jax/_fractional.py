@@ -6,14 +6,16 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 
-from .._bridge.cells import cell_count, even_widths, random_boundaries, ratios_of
+from .._bridge.cells import even_widths, random_boundaries
 from .._bridge.pool import Fractional, Kind, Pool, Shape
+from .._check.layout import Layout, hashable_axis, layout_of
+from .._check.sequences import even_gaps, sizes_for_ratio
 from .._check.values import flag, integers, is_sequence, shown
 from .._types import Ratios, Sizes
-from ._layout import Layout, Packing, as_array, layout_of
-from ._pooling import extremes, totals
+from ._layout import Packing, as_array
+from ._pooling import Options, extremes, missing_options, totals
 
 # By axis: the boundaries, and a bound on the distance between neighbouring ones.
 Cuts = dict[int, tuple[jax.Array, int]]
@@ -21,14 +23,12 @@ Cuts = dict[int, tuple[jax.Array, int]]
 
 def _counts(layout: Layout, shape: Shape, pooling_ratio: Any, output_size: Any) -> dict[int, int]:
     if pooling_ratio is None:
-        counts = layout.output_sizes(shape, integers("output_size", output_size, 0))
-        if any(count > shape[axis] for axis, count in counts.items()):
-            raise ValueError(f"output_size {output_size} must not exceed the input's shape {shape}")
-        return counts
-    ratios = layout.per_axis("pooling_ratio", ratios_of(pooling_ratio), 1)
-    if len(ratios) != len(layout.spatial):
-        raise ValueError(f"pooling_ratio must be 1 on the channels, got {shown(pooling_ratio)}")
-    return {axis: cell_count(shape[axis], ratio) for axis, ratio in ratios.items()}
+        resized = layout.resized("output_size", shape, integers("output_size", output_size, 0))
+        counts = layout.spatial_sizes(resized)
+        even_gaps(layout.spatial_sizes(shape), counts)  # refuses more cells than elements
+    else:
+        counts = sizes_for_ratio(layout, shape, pooling_ratio)
+    return dict(zip(layout.spatial, counts, strict=True))
 
 
 def _drawn(shape: Shape, counts: dict[int, int], key: Any, pseudo_random: bool) -> Cuts:
@@ -60,10 +60,12 @@ def _given(size: int, sequence: Any) -> tuple[jax.Array, int]:
 
 def _pooled(
     kind: Kind, x: jax.Array, pooling_ratio: Any, key: Any, pseudo_random: Any, overlapping: Any,
-    output_size: Any, sequences: Any, layout: Layout,
+    output_size: Any, sequences: Any, data_format: Any, axis: Any, missing: Options,
+    dtype: Any = None,
 ) -> tuple[jax.Array, ...]:  # fmt: skip
     if (pooling_ratio is None) + (output_size is None) + (sequences is None) != 2:
         raise ValueError("give exactly one of pooling_ratio, output_size and sequences")
+    layout = layout_of(x.shape, data_format, hashable_axis(axis))
     packing = Packing(x.shape, layout.spatial)
     if sequences is None:
         counts = _counts(layout, x.shape, pooling_ratio, output_size)
@@ -76,9 +78,9 @@ def _pooled(
     cells, widest = zip(*packing.in_order(cuts), strict=True)
     pool = Pool(kind, Fractional(flag("overlapping", overlapping), widest), packing.data_format)
     if pool.selects:
-        output = extremes(pool, packing, x, cells, ())
+        output = extremes(pool, packing, x, cells, missing)
     else:
-        output = totals(pool, packing, x, cells, (), None)
+        output = totals(pool, packing, x, cells, missing, dtype)
     return output, *(cuts[axis][0] for axis in layout.spatial)
 
 
@@ -93,14 +95,18 @@ def fractional_avg_pool(
     sequences: Sequence[Any] | None = None,
     data_format: str | None = None,
     axis: Sizes | None = None,
+    skip_nan: bool = False,
+    nodata: float | None = None,
+    min_count: int = 1,
+    dtype: DTypeLike | None = None,
 ) -> tuple[jax.Array, ...]:
     """Average over random cells, and give their boundaries, as `fracpool.fractional_avg_pool` does.
 
     The cells depend on `key` alone, on every device. It is not needed with `sequences`.
     """
-    array = as_array(x)
+    array, missing = as_array(x), missing_options(skip_nan, nodata, min_count)
     cells = pooling_ratio, key, pseudo_random, overlapping, output_size, sequences
-    return _pooled("avg", array, *cells, layout_of(array.shape, data_format, axis))
+    return _pooled("avg", array, *cells, data_format, axis, missing, dtype)
 
 
 def fractional_max_pool(
@@ -114,8 +120,11 @@ def fractional_max_pool(
     sequences: Sequence[Any] | None = None,
     data_format: str | None = None,
     axis: Sizes | None = None,
+    skip_nan: bool = False,
+    nodata: float | None = None,
+    min_count: int = 1,
 ) -> tuple[jax.Array, ...]:
     """Take the largest value in each cell of `fractional_avg_pool`, and give the boundaries."""
-    array = as_array(x)
+    array, missing = as_array(x), missing_options(skip_nan, nodata, min_count)
     cells = pooling_ratio, key, pseudo_random, overlapping, output_size, sequences
-    return _pooled("max", array, *cells, layout_of(array.shape, data_format, axis))
+    return _pooled("max", array, *cells, data_format, axis, missing)

@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._bridge.pool import Fractional, Pool
-from .._check.values import flag, real, shown
+from .._bridge.pool import Fractional, Pool, Shape
+from .._check.values import flag, integer, real, shown
 from ._layout import Packing
 from ._primitive import Step
 
@@ -18,12 +18,14 @@ Options = tuple[tuple[str, Any], ...]
 Cells = Sequence[jax.Array]
 
 
-def missing_options(skip_nan: Any, nodata: Any) -> Options:
+def missing_options(skip_nan: Any, nodata: Any, min_count: Any) -> Options:
     """Those that are not at their defaults, as plain values."""
     options: dict[str, Any] = {"skip_nan": True} if flag("skip_nan", skip_nan) else {}
     if nodata is not None:
         is_whole = isinstance(nodata, (int, np.integer, np.bool_))
         options["nodata"] = int(nodata) if is_whole else real("nodata", nodata)
+    if (least := integer("min_count", min_count, 1, 2**62)) > 1:
+        options["min_count"] = least
     return tuple(options.items())
 
 
@@ -34,11 +36,20 @@ def _varying_alike(x: jax.Array, cells: Cells) -> tuple[jax.Array, Cells]:
     return jax.lax.optimization_barrier((x, cells))  # which, as any op of JAX's, tells it so
 
 
+def _check_now(pool: Pool, x: jax.Array, cells: Cells, sizes: Shape, dtype: Any) -> None:
+    """Have the native function check the options while tracing, and not from inside XLA."""
+    options = dict(pool.options)
+    has_no_hole = "nodata" not in options and not jnp.issubdtype(dtype, jnp.floating)
+    # An empty batch will do, unless a window may be too short for a result that cannot say so.
+    batch = int(has_no_hole and "min_count" in options and not cells)
+    zeros, edges = np.zeros((batch, *x.shape[1:-1], 1), x.dtype), [np.arange(len(c)) for c in cells]
+    pool.forward(zeros, edges, np.empty((batch, *sizes, 1), dtype))
+
+
 def _forward(pool: Pool, x: jax.Array, cells: Cells, dtype: Any) -> Step:
     sizes = pool.output_shape((1, *x.shape[1:-1], 1), cells)[1:-1]
-    if pool.options:  # an empty batch has them checked now, and not from inside XLA
-        shape, edges = (0, *x.shape[1:-1], 1), [np.arange(len(each)) for each in cells]
-        pool.forward(np.empty(shape, x.dtype), edges, np.empty((0, *sizes, 1), dtype))
+    if pool.options:
+        _check_now(pool, x, cells, sizes, dtype)
     return Step("forward", pool, sizes, np.dtype(dtype))
 
 
@@ -109,8 +120,10 @@ def _(step: Step, plain: Pool, operands: Any, changes: Any) -> tuple[jax.Array, 
     pooled = step._replace(pool=plain, dtype=of_ones.dtype)
     # Leaving elements out changes only a window's divisor, by the same factor as for ones.
     with_zeros = pooled(present.astype(pooled.dtype), *cells)
-    factor = jnp.where((with_zeros > 0) & ~jnp.isnan(of_ones), of_ones / with_zeros, 0)
+    has_result = (with_zeros > 0) & ~jnp.isnan(of_ones)
+    factor = jnp.where(has_result, of_ones / with_zeros, 0)
     change = pooled(jnp.where(present, changes[0], 0).astype(pooled.dtype), *cells) * factor
+    change = jnp.where(has_result, change, 0)  # since a missing window's gradient is often NaN
     return _totals_of_present(step, plain, *operands), change.astype(step.dtype)
 
 

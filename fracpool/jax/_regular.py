@@ -1,6 +1,5 @@
 """Pooling over evenly spaced windows."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -9,12 +8,10 @@ from jax.typing import ArrayLike, DTypeLike
 from .. import Divisor, PoolingConvention
 from .._bridge.pool import Pool
 from .._check.values import flag, integer, member
-from .._types import Convention, DivisorLike, Padding, Sizes
+from .._types import Boundary, Convention, DivisorLike, Padding, Sizes
 from ._layout import as_array
 from ._pooling import Options, extremes, missing_options, totals
 from ._windows import explicit_windows
-
-Boundary = str | Sequence[str | None] | None
 
 
 def _divisor_option(divisor: Any) -> Options:
@@ -39,13 +36,14 @@ def max_pool(
     return_indices: bool = False,
     axis: Sizes | None = None,
     boundary: Boundary = None,
+    min_count: int = 1,
 ) -> Any:
     """Take the largest value in each window, as `fracpool.max_pool` does."""
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
     indices = flag("return_indices", return_indices)
-    windows, packing, array = explicit_windows(as_array(x), *window, indices)
+    windows, packing, array = explicit_windows(as_array(x), window, indices)
     pool = Pool("max", windows, packing.data_format)
-    return extremes(pool, packing, array, (), missing_options(skip_nan, nodata), indices)
+    return extremes(pool, packing, array, (), missing_options(skip_nan, nodata, min_count), indices)
 
 
 def min_pool(
@@ -63,13 +61,14 @@ def min_pool(
     return_indices: bool = False,
     axis: Sizes | None = None,
     boundary: Boundary = None,
+    min_count: int = 1,
 ) -> Any:
     """Take the smallest value in each window, as `fracpool.min_pool` does."""
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
     indices = flag("return_indices", return_indices)
-    windows, packing, array = explicit_windows(as_array(x), *window, indices)
+    windows, packing, array = explicit_windows(as_array(x), window, indices)
     pool = Pool("min", windows, packing.data_format)
-    return extremes(pool, packing, array, (), missing_options(skip_nan, nodata), indices)
+    return extremes(pool, packing, array, (), missing_options(skip_nan, nodata, min_count), indices)
 
 
 def avg_pool(
@@ -88,12 +87,13 @@ def avg_pool(
     dtype: DTypeLike | None = None,
     axis: Sizes | None = None,
     boundary: Boundary = None,
+    min_count: int = 1,
 ) -> jax.Array:
     """Average each window, as `fracpool.avg_pool` does."""
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
-    windows, packing, array = explicit_windows(as_array(x), *window)
+    windows, packing, array = explicit_windows(as_array(x), window)
     pool = Pool("avg", windows, packing.data_format, _divisor_option(divisor))
-    return totals(pool, packing, array, (), missing_options(skip_nan, nodata), dtype)
+    return totals(pool, packing, array, (), missing_options(skip_nan, nodata, min_count), dtype)
 
 
 def sum_pool(
@@ -111,9 +111,10 @@ def sum_pool(
     dtype: DTypeLike | None = None,
     axis: Sizes | None = None,
     boundary: Boundary = None,
+    min_count: int = 1,
 ) -> jax.Array:
     """Add up each window, as `fracpool.sum_pool` does."""
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
-    windows, packing, array = explicit_windows(as_array(x), *window)
+    windows, packing, array = explicit_windows(as_array(x), window)
     pool = Pool("sum", windows, packing.data_format)
-    return totals(pool, packing, array, (), missing_options(skip_nan, nodata), dtype)
+    return totals(pool, packing, array, (), missing_options(skip_nan, nodata, min_count), dtype)

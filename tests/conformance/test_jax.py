@@ -63,6 +63,13 @@ def with_derivatives(function, x):
     return y, change, jax.vjp(function, x)[1](change)[0]
 
 
+def slopes(native, x, movable=True):
+    """The gradient of the sum of its results, by differences. The values are at least 1 apart."""
+    steps = np.eye(x.size, dtype=x.dtype).reshape(-1, *x.shape) * movable / 2
+    before = native(x)
+    return np.reshape([2 * (native(x + step) - before).sum() for step in steps], x.shape)
+
+
 def exported(function, x):
     module = jax.export.export(jax.jit(function))(x)
     assert "callback" not in module.mlir_module()
@@ -123,6 +130,80 @@ def test_boundaries_are_scipys(boundary, rng):
     x = tied(rng, (5, 6))
     expected = scipy.ndimage.uniform_filter(x, (4, 3), mode=boundary)
     assert_close(fj.avg_pool(x, (4, 3), 1, "SAME_LOWER", boundary=boundary), expected)
+
+
+@pytest.mark.parametrize(
+    "window",
+    [
+        {"ksize": 3, "strides": 2, "padding": 9, "boundary": ("mirror", "reflect")},
+        {"ksize": (2, 3), "padding": (0, 1), "ceil_mode": True, "boundary": "wrap"},
+        {"ksize": 4, "convention": "FULL", "boundary": (None, "nearest"), "axis": (1, 0)},
+    ],
+    ids=["longer than the axis", "ceil mode", "one axis"],
+)
+def test_boundaries_are_the_native_ones_under_every_transform(window, rng):
+    stack = rng.permutation(60).reshape(2, 5, 6).astype("float32")
+    for name in ("max_pool", "avg_pool"):
+        pool, native = (partial(getattr(m, name), **window) for m in (fj, fp))
+        assert_close(jax.jit(jax.vmap(pool))(stack), np.stack([*map(native, stack)]))
+        assert_close(exported(pool, stack[0]), native(stack[0]))
+        gradient = jax.jit(jax.vmap(jax.grad(lambda x, pool=pool: pool(x).sum())))(stack)[0]
+        assert_close(gradient, slopes(native, stack[0]), 1e-3)
+
+
+def test_more_than_three_axes(rng):
+    x, axis = tied(rng, (3, 4, 2, 3, 4)), (4, 0, 1, 3)
+    for call in (
+        lambda m, x: m.max_pool(x, (2, 3, 2, 1), 1, "SAME", axis=axis),
+        lambda m, x: m.adaptive_avg_pool(x, (3, 2, 1, 2), axis=axis),
+    ):
+        step = partial(with_derivatives, partial(call, fj))
+        ours = jax.jit(step)(x)
+        assert_close(ours[0], call(fp, x))
+        assert_close(ours, exported(step, x))
+
+
+WITH_HOLES = {
+    "max": lambda m, x, **o: m.max_pool(x, 2, 1, "SAME", **o),
+    "min at a boundary": lambda m, x, **o: m.min_pool(x, 2, 2, 1, boundary="wrap", **o),
+    "avg": lambda m, x, **o: m.avg_pool(x, 2, 1, 1, divisor="INCLUDE_PADDING", **o),
+    "sum": lambda m, x, **o: m.sum_pool(x, 2, 1, "SAME", **o),
+    "adaptive avg": lambda m, x, **o: m.adaptive_avg_pool(x, (4, 3), axis=(1, 0), **o),
+    "adaptive max": lambda m, x, **o: m.adaptive_max_pool(x, (3, 4), **o),
+    "cell avg": lambda m, x, **o: m.fractional_avg_pool(x, sequences=CELLS, **o)[0],
+    "cell max": lambda m, x, **o: m.fractional_max_pool(x, sequences=CELLS, **o)[0],
+}
+
+
+@pytest.mark.parametrize("name", WITH_HOLES)
+def test_missing_data_under_every_transform(name, rng):
+    stack = rng.permutation(126).reshape(2, 7, 9).astype("float32")
+    stack[rng.random(stack.shape) < 0.4] = np.nan
+    stack[:, :3, :3], stack[:, 2, 4] = np.nan, -9
+    options = {"skip_nan": True, "nodata": -9, "min_count": 3}
+    pool, native = (partial(WITH_HOLES[name], m, **options) for m in (fj, fp))
+
+    def step(x):
+        y, backward = jax.vjp(pool, x)
+        return y, backward(jnp.where(y == -9, jnp.nan, 1))[0]
+
+    y, gradient = jax.jit(jax.vmap(step))(stack)
+    assert_close(y, np.stack([*map(native, stack)]))
+    assert 0 < (y[0] == -9).sum() < y[0].size
+    assert_close(gradient[0], slopes(native, stack[0], stack[0] != -9), 1e-3)
+
+
+def test_min_count_alone_blanks_the_windows_at_the_edge():
+    y, backward = jax.vjp(lambda x: fj.avg_pool(x, 2, 2, 1, min_count=2), jnp.arange(4.0))
+    assert_close((y, *backward(y)), (np.array([np.nan, 1.5, np.nan]), np.array([0, 0.75, 0.75, 0])))
+
+
+@pytest.mark.parametrize("name", ["adaptive avg", "cell avg"])
+@pytest.mark.parametrize("given, wanted", [("uint8", "uint8"), ("float32", "float16")])
+def test_dtype_of_an_average(name, given, wanted, rng):
+    x = tied(rng, (7, 9), given)
+    ours = jax.jit(partial(WITH_HOLES[name], fj, dtype=wanted))(x)
+    assert_close(ours, WITH_HOLES[name](fp, x, dtype=wanted), 1e-3)
 
 
 @pytest.mark.parametrize("hole, option", [(np.nan, {"skip_nan": True}), (-9, {"nodata": -9})])
@@ -236,6 +317,10 @@ def test_training_gives_the_same_weights(rng, calls):
         ("divisor", lambda x: fj.avg_pool(x, 2, divisor=0)),
         ("dtype", lambda x: fj.avg_pool(x, 2, dtype="complex64")),
         ("nodata", lambda x: fj.max_pool(x.astype("uint8"), 2, nodata=-1)),
+        ("min_count", lambda x: fj.max_pool(x, 2, min_count=0)),
+        ("min_count", lambda x: fj.max_pool(x.astype("uint8"), 2, 2, 1, min_count=2)),
+        ("return_indices", lambda x: fj.max_pool(x, 2, boundary="wrap", return_indices=True)),
+        ("output_size", lambda x: fj.fractional_max_pool(x, output_size=8)),
         ("output_size", lambda x: fj.adaptive_avg_pool(x, 0)),
         ("key", lambda x: fj.fractional_max_pool(x, 1.5)),
         ("pooling_ratio", lambda x: fj.fractional_max_pool(x, 0.5, key=jax.random.key(0))),
