@@ -1,6 +1,9 @@
 """Pool over given cells on Keras's backend, which alone is imported."""
 
+import inspect
 import math
+import sys
+import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -39,13 +42,27 @@ def over_cells(pool: Pool, x: Any, cells: Sequence[Any], ratios: Sequence[float]
     return _from_gathers(keras.ops, pool, windows, x, cells)
 
 
+def is_recomputing() -> bool:
+    """Whether a backward pass is repeating this call. JAX itself refuses to, given a seed state."""
+    backend = keras.config.backend()
+    if backend == "tensorflow":  # where `tf.recompute_grad` leaves no other trace
+        frames = traceback.walk_stack(inspect.currentframe())
+        return any(frame.f_code.co_name == "inner_recompute_grad" for frame, _ in frames)
+    if backend != "torch":
+        return False
+    import torch
+
+    return not torch.compiler.is_compiling() and torch._C._current_graph_task_id() != -1
+
+
 def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
     """Keep ``torch.compile`` from following a call into Numba."""
-    if keras.config.backend() != "torch":
+    # Not `is_compiling`: after a graph break that is false, yet calls are still followed.
+    if keras.config.backend() != "torch" or "torch._dynamo" not in sys.modules:
         return function
     import torch
 
-    return torch.compiler.disable(function) if torch.compiler.is_compiling() else function
+    return torch.compiler.disable(function)
 
 
 def _from_gathers(xp: Any, pool: Pool, windows: Fractional, x: Any, cells: Sequence[Any]) -> Any:

@@ -1,6 +1,5 @@
 """The layers. They choose the cells, and a backend pools over them."""
 
-import warnings
 from typing import Any, ClassVar
 
 import keras
@@ -66,11 +65,11 @@ class _FractionalPooling2D(keras.layers.Layer):
         if not keras.backend.is_float_dtype(x.dtype):
             x = keras.ops.cast(x, self.compute_dtype)
         is_random = training and not self.deterministic
-        if is_random and self._may_be_recomputed():
-            warnings.warn(
-                f"under RematScope, {self.name} gets other cells when it is recomputed, and so a "
-                "wrong gradient; build it outside the scope, or give it deterministic=True",
-                stacklevel=2,
+        if is_random and _backends.is_recomputing():
+            raise RuntimeError(
+                f"{self.name} is being recomputed for a backward pass, and other cells would make "
+                "the gradient wrong; keep it out of the rematerialized part of the model, or give "
+                "it deterministic=True"
             )
         sizes = [x.shape[axis] for axis in pool.axes]
         if None in sizes:
@@ -78,11 +77,6 @@ class _FractionalPooling2D(keras.layers.Layer):
         else:
             cells = self._cells([int(size) for size in sizes], is_random)
         return _backends.over_cells(pool, x, cells, self.pooling_ratio)
-
-    def _may_be_recomputed(self) -> bool:
-        """Only on JAX does Keras repeat a call with the seeds that it had."""
-        mode = getattr(getattr(self, "_remat_mode", None), "mode", None)
-        return mode not in (None, "activations") and keras.config.backend() != "jax"
 
     def _cells(self, sizes: list[int], is_random: bool) -> list[Any]:
         counts = list(map(cell_count, sizes, self.pooling_ratio))

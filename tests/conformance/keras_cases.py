@@ -1,5 +1,6 @@
 """The tests of `fracpool.keras` on the backend that KERAS_BACKEND names. See `test_keras.py`."""
 
+import contextlib
 from itertools import pairwise
 
 import keras
@@ -122,12 +123,29 @@ def test_weights_alone_restore_an_unseeded_model(x, tmp_path):
     np.testing.assert_array_equal(as_array(second(x)), as_array(first(x)))
 
 
-@pytest.mark.skipif(BACKEND == "jax", reason="JAX repeats a call with its seeds")
-def test_rematerialized_training_warns(x):
-    with keras.RematScope("full"):
-        layer = FractionalAvgPooling2D(1.44)
-    with pytest.warns(UserWarning, match="wrong gradient"):
-        layer(x, training=True)
+class Rematerialized(keras.layers.Layer):
+    def __init__(self, layer):
+        super().__init__()
+        self.layer = layer
+
+    def call(self, x):
+        return keras.remat(lambda x: self.layer(x, training=True) ** 2)(x)
+
+
+@pytest.mark.parametrize("deterministic", [False, True])
+def test_only_fixed_cells_can_be_rematerialized(deterministic, x, calls):
+    pool = Rematerialized(FractionalAvgPooling2D(1.44, deterministic=deterministic))
+    model = keras.Sequential([keras.Input(x.shape[1:]), keras.layers.Dense(1), pool])
+    model.compile("sgd", "mse")
+    refusal = pytest.raises(RuntimeError, match="being recomputed")
+    if BACKEND == "jax":
+        from jax.errors import UnexpectedTracerError
+
+        refusal = pytest.raises(UnexpectedTracerError)
+    with contextlib.nullcontext() if deterministic else refusal:
+        model.train_on_batch(x, np.zeros((4, 13, 15, 1), "float32"))
+        model.get_weights()  # waits for JAX
+    assert calls["fractional_avg_pool_grad"] == deterministic
 
 
 @pytest.mark.skipif(BACKEND != "torch", reason="PyTorch's tracers")
@@ -202,6 +220,7 @@ def test_second_derivative_in_pytorch(kind):
 
 
 @pytest.mark.skipif(BACKEND != "torch", reason="PyTorch's compiler")
+@pytest.mark.filterwarnings("error:Dynamo")
 @pytest.mark.parametrize("kind", NATIVE)
 def test_torch_compile_runs_gathers(kind, x, calls):
     import torch
