@@ -2,7 +2,8 @@
 
 A small call must cost what it did, and passing on ``*args`` alone would add a tenth to some. So
 each has its signature spelt out, and where it can, makes up for the test of the size by skipping
-a layer of PyTorch's own Python.
+a layer of PyTorch's own Python. The averages have no such layer: they test the size without a call,
+and leave out the arguments that are at their defaults, which PyTorch is slow to parse.
 """
 
 from collections.abc import Callable
@@ -23,6 +24,7 @@ Function = Callable[..., Any]
 # this many times as much. These are measured crossovers, which benchmarks/patched.py checks.
 FEWEST_BYTES = 2**18
 _WINDOWS, _ADAPTIVE, _QUICK, _NEVER = 1, 2, 16, 2**40
+_ZERO = 0  # to test by identity, which is quick, and which 0.0 and False fail
 
 
 def _is_large(input: Any, if_contiguous: int, otherwise: int = _QUICK) -> bool:
@@ -82,11 +84,17 @@ def _avg_pool1d(name: str, original: Function) -> Function:
         input: Any, kernel_size: Any, stride: Any = (), padding: Any = 0, ceil_mode: Any = False,
         count_include_pad: Any = True,
     ) -> Any:  # fmt: skip
+        try:
+            is_small = (
+                type(input) is Tensor and not is_dynamo_compiling() and input.nbytes < FEWEST_BYTES
+            )
+        except RuntimeError:  # a sparse tensor
+            is_small = False
+        if is_small and ceil_mode is False and count_include_pad is True:
+            return original(input, kernel_size, stride, padding)
         if _is_large(input, _WINDOWS):
             window = kernel_size, stride, padding, ceil_mode
             return _pool(name, original, input, *window, count_include_pad)
-        if ceil_mode is False and count_include_pad is True:
-            return original(input, kernel_size, stride, padding)
         return original(input, kernel_size, stride, padding, ceil_mode, count_include_pad)
 
     return stand_in
@@ -100,11 +108,26 @@ def _avg_pool(name: str, original: Function) -> Function:
         if out is not None:
             window = kernel_size, stride, padding, ceil_mode
             return original(input, *window, count_include_pad, divisor_override, out=out)
+        try:
+            is_small = (
+                type(input) is Tensor and not is_dynamo_compiling() and input.nbytes < FEWEST_BYTES
+            )
+        except RuntimeError:  # a sparse tensor
+            is_small = False
+        if (
+            is_small
+            and ceil_mode is False
+            and count_include_pad is True
+            and divisor_override is None
+        ):
+            if padding is not _ZERO:
+                return original(input, kernel_size, stride, padding)
+            if stride is not kernel_size:
+                return original(input, kernel_size, stride)
+            return original(input, kernel_size)
         if _is_large(input, _WINDOWS):
             window = kernel_size, stride, padding, ceil_mode
             return _pool(name, original, input, *window, count_include_pad, divisor_override)
-        if ceil_mode is False and count_include_pad is True and divisor_override is None:
-            return original(input, kernel_size, stride, padding)  # fewer to parse
         return original(
             input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
         )

@@ -182,6 +182,16 @@ def test_autocast_gives_pytorchs_dtypes(name, dtype, every_size):
         assert assert_unchanged(name, x, options) or dtype == torch.bfloat16
 
 
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_a_small_average_keeps_every_argument(rank):
+    name, x = f"avg_pool{rank}d", torch.rand(1, 2, *[7] * rank)
+    changes = [{}, {"stride": 3}, {"stride": 2}, {"padding": 1}, {"ceil_mode": True}]
+    changes += [{"padding": 1, "count_include_pad": False}] + [{"divisor_override": 2}] * (rank > 1)
+    changes += [{"padding": 0.0}, {"padding": False}, {"stride": None}, {"stride": 0}]
+    for options in changes:
+        assert not assert_unchanged(name, x, {"kernel_size": 3, **options})
+
+
 def test_an_average_still_takes_out(every_size):
     x, out = torch.rand(1, 2, 4, 4), torch.empty(0)
     with patch():
