@@ -14,6 +14,7 @@ from torch import Tensor
 
 from .._check.layout import Layout
 from .._check.sequences import sizes_for_ratio
+from ..compat.torch._modes import is_exporting
 
 # The integer form of the rule is exact up to here. A longer axis is compiled for its size.
 LONGEST_SYMBOLIC_AXIS = 2**16
@@ -76,11 +77,12 @@ def _compiled_count(size: Any, ratio: float) -> Any:
 
 def _symbolic_count(size: Any, ratio: float) -> Any:
     # Imported here because it loads SymPy.
-    from torch.fx.experimental.symbolic_shapes import guard_scalar, has_static_value
+    from torch.fx.experimental import symbolic_shapes
 
-    ratio = float(guard_scalar(ratio))
-    if not has_static_value(size):
-        if torch.compiler.is_exporting():
+    ratio = float(symbolic_shapes.guard_scalar(ratio))
+    # An older PyTorch cannot tell, and compiles for each size.
+    if hasattr(symbolic_shapes, "has_static_value") and not symbolic_shapes.has_static_value(size):
+        if is_exporting():
             return _exported_count(size, ratio)
         if size <= LONGEST_SYMBOLIC_AXIS:
             return _compiled_count(size, ratio)
@@ -97,7 +99,7 @@ def cell_counts(sizes: Sequence[Any], ratios: Any, output_size: Any) -> tuple[An
             return tuple([_symbolic_count(sizes[axis], ratios[axis]) for axis in (0, 1)])
         return _known_counts(ratios, *sizes)
     for count, size in zip(output_size, sizes, strict=True):
-        if torch.compiler.is_exporting() and type(size) is not int:  # it may not be known yet
+        if is_exporting() and type(size) is not int:  # it may not be known yet
             torch._check(count <= size)
         elif count > size:
             raise ValueError(

@@ -33,6 +33,8 @@ class _Calls:
 def _pack_hooks() -> list[Any]:
     """The saved-tensor hooks in force, innermost first. PyTorch shows only the top one."""
     autograd, pairs = torch._C._autograd, []
+    if not hasattr(autograd, "_top_saved_tensors_default_hooks"):
+        return []  # before 2.8 it shows none, so a non-reentrant repeat is refused
     while pair := autograd._top_saved_tensors_default_hooks(True):
         pairs.append(pair)
         autograd._pop_saved_tensors_default_hooks()
@@ -107,8 +109,9 @@ def earlier_step(series: int) -> Tensor | None:
     if is_ambiguous or calls.repeated == len(calls.steps):
         raise RuntimeError(
             "FractionalAvgPool2d was called in training mode during a backward pass, and cannot "
-            "tell which earlier call to repeat the cells of; use torch.utils.checkpoint, keep "
-            "the layer outside the recomputed block, or give it deterministic=True"
+            "tell which earlier call to repeat the cells of; use torch.utils.checkpoint "
+            "(reentrant, before PyTorch 2.8), keep the layer outside the recomputed block, or "
+            "give it deterministic=True"
         )
     calls.repeated += 1
     return calls.steps[calls.repeated - 1]

@@ -141,6 +141,15 @@ def test_another_checkpoint_works_if_it_repeats_one_call():
         gradients(lambda block, x: Recomputing.apply(lambda x: block(block(x)), x))
 
 
+def test_without_what_an_older_pytorch_lacks(monkeypatch):
+    expected = gradients(direct)
+    monkeypatch.delattr(torch.compiler, "is_exporting")
+    monkeypatch.delattr(torch._C._autograd, "_top_saved_tensors_default_hooks")
+    torch.testing.assert_close(gradients(reentrant), expected)
+    with pytest.raises(RuntimeError, match="cannot tell which earlier call"):
+        gradients(plain)
+
+
 def test_an_unexplained_call_in_a_backward_pass_is_refused():
     layer, x = FractionalAvgPool2d(1.44), torch.rand(1, 1, 9, 9, requires_grad=True)
     y = x.square()

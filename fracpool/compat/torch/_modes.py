@@ -46,9 +46,14 @@ def is_plain_eager(x: Any) -> bool:
     )
 
 
+def is_exporting() -> bool:
+    """Before 2.7, PyTorch does not tell an export from a compilation."""
+    return hasattr(torch.compiler, "is_exporting") and torch.compiler.is_exporting()
+
+
 def is_leaving_python() -> bool:
     """Whether a graph is being recorded that must run without this package."""
-    return torch.jit.is_tracing() or torch.compiler.is_exporting()
+    return torch.jit.is_tracing() or is_exporting()
 
 
 def needs_pytorch(x: Any) -> bool:
