@@ -142,8 +142,11 @@ def test_another_checkpoint_works_if_it_repeats_one_call():
 
 
 def test_without_what_an_older_pytorch_lacks(monkeypatch):
-    expected = gradients(direct)
-    monkeypatch.delattr(torch.compiler, "is_exporting")
+    expected, (layer, twin), x = gradients(direct), twins(), torch.rand(1, 2, 23, 29)
+    with monkeypatch.context() as briefly:  # since this PyTorch's checkpoints need it
+        briefly.delattr(torch.compiler, "is_exporting")
+        y = layer(x)
+    assert torch.equal(y, twin(x))
     monkeypatch.delattr(torch._C._autograd, "_top_saved_tensors_default_hooks")
     torch.testing.assert_close(gradients(reentrant), expected)
     with pytest.raises(RuntimeError, match="cannot tell which earlier call"):

@@ -187,9 +187,19 @@ def test_a_small_average_keeps_every_argument(rank):
     name, x = f"avg_pool{rank}d", torch.rand(1, 2, *[7] * rank)
     changes = [{}, {"stride": 3}, {"stride": 2}, {"padding": 1}, {"ceil_mode": True}]
     changes += [{"padding": 1, "count_include_pad": False}] + [{"divisor_override": 2}] * (rank > 1)
-    changes += [{"padding": 0.0}, {"padding": False}, {"stride": None}, {"stride": 0}]
     for options in changes:
         assert not assert_unchanged(name, x, {"kernel_size": 3, **options})
+
+    def by_position(*window):
+        try:
+            return getattr(F, name)(x, *window).tolist()
+        except (RuntimeError, TypeError) as error:
+            return repr(error)
+
+    for window in [(3, 3, 0.0), (3, 3, False), (3, 3.0), (3, None), (3, 0), (0, 0)]:
+        expected = by_position(*window)
+        with patch():
+            assert by_position(*window) == expected
 
 
 def test_an_average_still_takes_out(every_size):
