@@ -1,6 +1,9 @@
 """Pool over given cells on Keras's backend, which alone is imported."""
 
+import inspect
 import math
+import sys
+import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -35,24 +38,39 @@ def over_cells(pool: Pool, x: Any, cells: Sequence[Any], ratios: Sequence[float]
 
         if _torch.kernels_can_run(x):
             return _torch.Forward.apply(pool, x, *cells)
-    return _from_keras_ops(pool, windows, x, cells)
+        return _from_gathers(_torch.xp, pool, windows, x, cells)
+    return _from_gathers(keras.ops, pool, windows, x, cells)
+
+
+def is_recomputing() -> bool:
+    """Whether a backward pass is repeating this call. JAX itself refuses to, given a seed state."""
+    backend = keras.config.backend()
+    if backend == "tensorflow":  # where `tf.recompute_grad` leaves no other trace
+        frames = traceback.walk_stack(inspect.currentframe())
+        return any(frame.f_code.co_name == "inner_recompute_grad" for frame, _ in frames)
+    if backend != "torch":
+        return False
+    import torch
+
+    return not torch.compiler.is_compiling() and torch._C._current_graph_task_id() != -1
 
 
 def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
     """Keep ``torch.compile`` from following a call into Numba."""
-    if keras.config.backend() != "torch":
+    # Not `is_compiling`: after a graph break that is false, yet calls are still followed.
+    if keras.config.backend() != "torch" or "torch._dynamo" not in sys.modules:
         return function
     import torch
 
-    return torch.compiler.disable(function) if torch.compiler.is_compiling() else function
+    return torch.compiler.disable(function)
 
 
-def _from_keras_ops(pool: Pool, windows: Fractional, x: Any, cells: Sequence[Any]) -> Any:
+def _from_gathers(xp: Any, pool: Pool, windows: Fractional, x: Any, cells: Sequence[Any]) -> Any:
     spans = {
-        axis: primitives.cells(keras.ops, edges, int(x.shape[axis]), widest, windows.overlapping)
+        axis: primitives.cells(xp, edges, int(x.shape[axis]), widest, windows.overlapping)
         for axis, edges, widest in zip(pool.axes, cells, windows.widest, strict=True)
     }
     if pool.selects:
-        return primitives.at_winners(keras.ops, x, x, spans)
+        return primitives.at_winners(xp, x, x, spans)
     wide = keras.ops.cast(x, keras.backend.result_type(x.dtype, "float32"))
-    return keras.ops.cast(primitives.averages(keras.ops, wide, spans), x.dtype)
+    return keras.ops.cast(primitives.averages(xp, wide, spans), x.dtype)

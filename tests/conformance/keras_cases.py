@@ -1,5 +1,6 @@
 """The tests of `fracpool.keras` on the backend that KERAS_BACKEND names. See `test_keras.py`."""
 
+import contextlib
 from itertools import pairwise
 
 import keras
@@ -110,6 +111,61 @@ def test_an_unseeded_model_survives_saving(x, tmp_path):
     np.testing.assert_array_equal(as_array(loaded(x)), as_array(model(x)))
 
 
+def test_weights_alone_restore_an_unseeded_model(x, tmp_path):
+    first, second = (
+        keras.Sequential(
+            [keras.Input(x.shape[1:]), keras.layers.Dense(1), FractionalAvgPooling2D(1.44)]
+        )
+        for _ in range(2)
+    )
+    first.save_weights(tmp_path / "model.weights.h5")
+    second.load_weights(tmp_path / "model.weights.h5")
+    np.testing.assert_array_equal(as_array(second(x)), as_array(first(x)))
+
+
+class Rematerialized(keras.layers.Layer):
+    def __init__(self, layer):
+        super().__init__()
+        self.layer = layer
+
+    def call(self, x):
+        return keras.remat(lambda x: self.layer(x, training=True) ** 2)(x)
+
+
+@pytest.mark.parametrize("deterministic", [False, True])
+def test_only_fixed_cells_can_be_rematerialized(deterministic, x, calls):
+    pool = Rematerialized(FractionalAvgPooling2D(1.44, deterministic=deterministic))
+    model = keras.Sequential([keras.Input(x.shape[1:]), keras.layers.Dense(1), pool])
+    model.compile("sgd", "mse")
+    refusal = pytest.raises(RuntimeError, match="being recomputed")
+    if BACKEND == "jax":
+        from jax.errors import UnexpectedTracerError
+
+        refusal = pytest.raises(UnexpectedTracerError)
+    with contextlib.nullcontext() if deterministic else refusal:
+        model.train_on_batch(x, np.zeros((4, 13, 15, 1), "float32"))
+        model.get_weights()  # waits for JAX
+    assert calls["fractional_avg_pool_grad"] == deterministic
+
+
+@pytest.mark.skipif(BACKEND != "torch", reason="PyTorch's tracers")
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", NATIVE)
+def test_pytorchs_tracers_record_gathers(kind, x, tmp_path):
+    import onnxruntime
+    import torch
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    model = keras.Sequential([keras.Input(x.shape[1:]), kind(1.44, overlapping=True)])
+    expected = as_array(model(x))
+    graph = make_fx(lambda x: model(x))(torch.zeros(x.shape))
+    np.testing.assert_allclose(graph(torch.tensor(x)), expected, atol=1e-6)
+    model.export(tmp_path / "model.onnx", format="onnx", verbose=False)
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    (y,) = session.run(None, {session.get_inputs()[0].name: x[:1]})
+    np.testing.assert_allclose(y, expected[:1], atol=1e-6)
+
+
 @pytest.mark.parametrize("kind", NATIVE)
 def test_mixed_precision(kind, x):
     y = kind(1.44, seed=1, dtype="mixed_bfloat16")(x)
@@ -164,6 +220,7 @@ def test_second_derivative_in_pytorch(kind):
 
 
 @pytest.mark.skipif(BACKEND != "torch", reason="PyTorch's compiler")
+@pytest.mark.filterwarnings("error:Dynamo")
 @pytest.mark.parametrize("kind", NATIVE)
 def test_torch_compile_runs_gathers(kind, x, calls):
     import torch
