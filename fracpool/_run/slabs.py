@@ -70,11 +70,12 @@ def slabs_of(x: Array, whole: Geometry) -> Iterator[Slab]:
     """Slabs that follow the order of an array's axes in memory."""
     order = memory_order(x)
     undo = undoing(order) or order
-    for *ends, part in slabs(whole.transposed(order)):
-        source, target = ((*cut, *[slice(None)] * x.ndim) for cut in ends)
-        yield Slab(
-            *(tuple(cut[a] for a in undo) for cut in (source, target)), part.transposed(undo)
-        )
+
+    def unmoved(cut: tuple[slice, ...]) -> tuple[slice, ...]:
+        return tuple(cut[axis] if axis < len(cut) else slice(None) for axis in undo)
+
+    for source, target, part in slabs(whole.transposed(order)):
+        yield Slab(unmoved(source), unmoved(target), part.transposed(undo))
 
 
 def _inputs(w: Windows | None, outputs: range) -> int:

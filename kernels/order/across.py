@@ -54,8 +54,8 @@ class Spacing(NamedTuple):
     padded: bool = False
 
 
-class Taps(NamedTuple):
-    count: Lanes
+class Own(NamedTuple):
+    taps: Lanes
 
 
 class _Run(NamedTuple):
@@ -173,7 +173,7 @@ def order_row(r: Reducer, a_axis: Axis, few: Few, spacing: Spacing) -> tuple[Bod
     reader = _Strided(r, a_axis, few, spacing)
 
     def run(stage: Lanes, tile: Lanes) -> None:
-        job, count = open_job(r, stage, tile), own_of_stage(Taps, stage).count
+        job, count = open_job(r, stage, tile), own_of_stage(Own, stage).taps
         taps, strip = Window(word(0), count, word(1), word(1)), job.strip
         for plane, a, row in Slices(a_axis, job):
             along = _Run(
@@ -184,7 +184,7 @@ def order_row(r: Reducer, a_axis: Axis, few: Few, spacing: Spacing) -> tuple[Bod
     def shape(site_address: Lanes) -> None:
         site = read(Site, site_address)
         taps, results = load(site.settings), reader.results
-        give_stage(site.stage, Taps(taps))
+        give_stage(site.stage, Own(taps))
         _reserve(r, few, site_address, taps)
         last_tap = (taps - 1) * read(Stage, site.stage).w_step
         for address, strip in listed_strips(site.strips):
@@ -241,7 +241,7 @@ def order_transposed(r: Reducer, a_axis: Axis, few: Few) -> tuple[Body, Body]:
     """Any windows, an element at a time. A vector takes results from as many rows as it needs."""
 
     def run(stage: Lanes, tile: Lanes) -> None:
-        job, taps = open_job(r, stage, tile), own_of_stage(Taps, stage).count
+        job, taps = open_job(r, stage, tile), own_of_stage(Own, stage).taps
         held, lane, to = Held(r, job.tile.work), Variable(0), Variable(job.tile.dst_at)
         for plane, a, _ in Slices(a_axis, job):
             for index in counting(0, job.strip.window_count):
@@ -257,6 +257,6 @@ def order_transposed(r: Reducer, a_axis: Axis, few: Few) -> tuple[Body, Body]:
 
     def shape(site_address: Lanes) -> None:
         site = read(Site, site_address)
-        give_stage(site.stage, Taps(_reserve(r, few, site_address, most_row_taps(site))))
+        give_stage(site.stage, Own(_reserve(r, few, site_address, most_row_taps(site))))
 
     return run, shape

@@ -54,7 +54,9 @@ class Quantile(Statistic):
         place = last.to("float64") * operands.quantile
         rounded = {"lower": place.floor, "higher": place.ceil, "nearest": place.rint}
         lower, upper = (rounded.get(self.method, end)() for end in (place.floor, place.ceil))
-        return Ranks(*(encode(rank, count.dtype.name) for rank in (lower, upper)), place - lower)
+        return Ranks(
+            encode(lower, count.dtype.name), encode(upper, count.dtype.name), place - lower
+        )
 
     def found(
         self, r: Reducer, lower: Lanes, upper: Lanes, ranks: Ranks, count: Lanes, has_nan: Lanes

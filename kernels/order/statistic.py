@@ -21,14 +21,14 @@ class Found(NamedTuple):
     """The outcome for a vector of windows."""
 
     values: Lanes
-    count: Lanes
+    present: Lanes
     has_nan: Lanes
     exact: Lanes | None = None  # if the values were rounded to integers
 
     def write(self, r: Reducer, dst: Target, to: Lanes) -> None:
         is_float = self.values.dtype.kind == "f"
         values = select(~self.has_nan, self.values, math.nan) if is_float else self.values
-        r.conclude(dst, to, values, self.count, self.exact)
+        r.conclude(dst, to, values, self.present, self.exact)
 
 
 class Held:

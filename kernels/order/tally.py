@@ -45,7 +45,7 @@ _GOLDEN = 0x9E37_79B9_7F4A_7C15
 
 class Entry(NamedTuple):
     code: Lanes
-    count: Lanes
+    votes: Lanes
 
 
 class Table(NamedTuple):
@@ -73,11 +73,11 @@ class _Tally:
 
         def is_taken() -> Lanes:
             entry = read(Entry, self._at, place.get())
-            return (entry.code != code) & (entry.count != 0)
+            return (entry.code != code) & (entry.votes != 0)
 
         with as_long_as(is_taken):
             place.set((place.get() + 1) & mask)
-        count = read(Entry, self._at, place.get()).count + 1
+        count = read(Entry, self._at, place.get()).votes + 1
         write(self._at, Entry(code, count), place.get())
         self._used.add(count == 1)
         return count

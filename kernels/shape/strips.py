@@ -92,8 +92,8 @@ def _fill_tables(
             for index in counting(0, count):
                 window = read(Window, windows, index)
                 taps = window.first, window.first + 1, window.stop - 1
-                weights = (covered(row, first + index, origin + tap) for tap in taps)
-                write(covers, Cover(*weights), index)
+                parts = (covered(row, first + index, origin + tap) for tap in taps)
+                write(covers, Cover(*parts), index)
             update(Strip, strip, weights=covers)
     itemsize = tables.pixel_weights | tables.column_weights
     with when(itemsize != 0):
