@@ -79,7 +79,7 @@ def _move(source: Array, target: Array) -> None:
             written[index] = digest
 
 
-def floor(w: Workload, x: Array, grad: Array) -> Callable[[], None]:
+def copy(w: Workload, x: Array, grad: Array) -> Callable[[], None]:
     """Read what the pooling must read, and write what it must write into a ready buffer."""
     indices = 8 * grad.size
     read, written = {

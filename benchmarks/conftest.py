@@ -12,7 +12,7 @@ def pytest_addoption(parser):
 
 
 def engine_names(config):
-    return ["fracpool", "floor", *(RIVALS if config.getoption("rivals") else ["numpy"])]
+    return ["fracpool", "copy", *(RIVALS if config.getoption("rivals") else ["numpy"])]
 
 
 def pytest_generate_tests(metafunc):

@@ -22,11 +22,13 @@ Call = Callable[[], Any] | None
 
 # The cells that a fractional backward pass takes in turn: more than it gets calls.
 DRAWS = 5000
+# `torch.compile` leaves longer windows to the eager op.
+INDUCTOR_TAPS = 25
 
 
-def _seeded_once(seeded: Callable[[], Any], fresh: Callable[[], Any]) -> Call:
-    """The first result is compared with the rivals'. The calls that are timed draw new cells."""
-    calls = itertools.chain([seeded], itertools.repeat(fresh))
+def _checked_once(checked: Callable[[], Any], timed: Callable[[], Any]) -> Call:
+    """The first call is the one whose result is compared with the other engines'."""
+    calls = itertools.chain([checked], itertools.repeat(timed))
     return lambda: next(calls)()
 
 
@@ -37,7 +39,7 @@ def _fracpool(w: Workload, x: Array, grad: Array) -> Call:
         options["overlapping"] = w.overlapping
         forward = partial(getattr(fp, f"fractional_{kind}_pool"), x, w.ratio, **SEEDS, **options)
         if not w.op.endswith("grad"):
-            return _seeded_once(forward, partial(forward, seed=0, seed2=0))
+            return _checked_once(forward, partial(forward, seed=0, seed2=0))
         backward = partial(getattr(fp, f"fractional_{kind}_pool_grad"), **options)
         draw = partial(fp.pooling_sequences, w.shape[1:-1], w.out_sizes)
         cells = itertools.cycle([forward()[1:], *(draw() for _ in range(DRAWS))])
@@ -88,7 +90,7 @@ def _tensorflow_fractional(tf: Any, w: Workload, x: Any, grad: Any) -> Call:
     forward = functools.partial(getattr(tf.raw_ops, name), overlapping=w.overlapping, **options)
     if not w.op.endswith("grad"):
         fresh = functools.partial(forward, deterministic=False, seed=0, seed2=0)
-        return _seeded_once(*(lambda f=f: back(f(value=last(x))[0]) for f in (forward, fresh)))
+        return _checked_once(*(lambda f=f: back(f(value=last(x))[0]) for f in (forward, fresh)))
     y, *seeded = forward(value=last(x))
     # Its max gradient aborts unless the cells are those of the saved output, so it keeps them.
     draws = 0 if w.op == "max_grad" else DRAWS
@@ -132,11 +134,12 @@ def _tensorflow(onednn: bool, w: Workload, x: Array, grad: Array) -> Call:
     return lambda: ops.AvgPool(value=tx, **options)
 
 
-def _onnxruntime(w: Workload, x: Array, grad: Array) -> Call:
-    if w.op not in ("max", "avg") or w.dtype != "float32" or not (w.k or w.to == 1):
-        return None
+def _is_inference(w: Workload) -> bool:
+    return w.op in ("max", "avg") and w.dtype == "float32" and bool(w.k or w.to == 1)
+
+
+def _as_onnx(w: Workload, x: Array, grad: Array) -> bytes:
     import onnx.parser
-    import onnxruntime
 
     node = "Global" * bool(w.to) + ("MaxPool" if w.op == "max" else "AveragePool")
     if w.k:
@@ -150,10 +153,71 @@ def _onnxruntime(w: Workload, x: Array, grad: Array) -> Call:
         '<ir_version: 9, opset_import: ["" : 17]>'
         f"pool (float{list(x.shape)} x) => (float{list(grad.shape)} y) {{ {body} }}"
     )
+    return bytes(model.SerializeToString())
+
+
+def _onnxruntime(w: Workload, x: Array, grad: Array) -> Call:
+    if not _is_inference(w):
+        return None
+    import onnxruntime
+
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = fp.get_num_threads()
-    session = onnxruntime.InferenceSession(model.SerializeToString(), settings)
+    session = onnxruntime.InferenceSession(_as_onnx(w, x, grad), settings)
     return lambda: session.run(None, {"x": x})
+
+
+def _openvino(w: Workload, x: Array, grad: Array) -> Call:
+    if not _is_inference(w):
+        return None
+    import openvino
+
+    runtime, hints = openvino.Core(), {"PERFORMANCE_HINT": "LATENCY"}
+    hints |= {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": str(fp.get_num_threads())}
+    model = runtime.compile_model(runtime.read_model(_as_onnx(w, x, grad)), "CPU", hints)
+    infer = functools.partial(
+        model.create_infer_request().infer, share_inputs=True, share_outputs=True
+    )
+    return lambda: infer([x])[0]
+
+
+def _xnnpack(w: Workload, x: Array, grad: Array) -> Call:
+    """Through LiteRT. Its buffers stay in place, unless the call is so small that they are all of it."""
+    if not _is_inference(w) or w.rank != 2 or w.channels_first:
+        return None
+    import tensorflow as tf
+    from ai_edge_litert.interpreter import Interpreter
+
+    window = (w.k, w.s, "SAME" if w.pad else "VALID") if w.k else (w.shape[1:3], 1, "VALID")
+    graph = tf.function(lambda images: getattr(tf.nn, f"{w.op}_pool2d")(images, *window))
+    converter = tf.lite.TFLiteConverter.from_concrete_functions(
+        [graph.get_concrete_function(tf.TensorSpec(x.shape))]
+    )
+    runner = Interpreter(model_content=converter.convert(), num_threads=fp.get_num_threads())
+    runner.allocate_tensors()
+    (given,), (made,) = runner.get_input_details(), runner.get_output_details()
+    # An odd padding goes after the data under "SAME", so it gets the images turned round.
+    turn = np.s_[:, ::-1, ::-1] if w.pad else np.s_[:]
+    images = x[turn].copy()
+
+    def whole_call() -> Any:
+        runner.set_tensor(given["index"], images)
+        runner.invoke()
+        return runner.get_tensor(made["index"])
+
+    return _checked_once(lambda: whole_call()[turn], whole_call if x.size < 4096 else runner.invoke)
+
+
+def _inductor(w: Workload, x: Array, grad: Array) -> Call:
+    if not _is_inference(w) or w.k**w.rank > INDUCTOR_TAPS:
+        return None
+    import torch
+
+    eager: Any = _torch(w, x, grad)
+    torch.compiler.reset()
+    (tensor, *window), options = eager.args, eager.keywords
+    compiled = torch.compile(lambda input: eager.func(input, *window, **options), dynamic=False)
+    return lambda: compiled(tensor)
 
 
 def _jax(w: Workload, x: Array, grad: Array) -> Call:
@@ -230,7 +294,9 @@ def _scikit_image(w: Workload, x: Array, grad: Array) -> Call:
 def to_array(engine: str, w: Workload, result: Any) -> Array:
     """An engine's result in the workload's layout."""
     result = result[0] if isinstance(result, tuple) else result
-    return np.asarray(result.movedim(1, w.layout.index("C")) if engine == "torch" else result)
+    return np.asarray(
+        result.movedim(1, w.layout.index("C")) if engine in ("torch", "inductor") else result
+    )
 
 
 RIVALS: dict[str, Callable[[Workload, Array, Array], Call]] = {
@@ -238,9 +304,12 @@ RIVALS: dict[str, Callable[[Workload, Array, Array], Call]] = {
     "tensorflow": functools.partial(_tensorflow, False),
     "onednn": functools.partial(_tensorflow, True),
     "onnxruntime": _onnxruntime,
+    "openvino": _openvino,
+    "xnnpack": _xnnpack,
+    "inductor": _inductor,
     "jax": _jax,
     "opencv": _opencv,
     "tinybrain": _tinybrain,
     "scikit-image": _scikit_image,
 }
-ENGINES = {"fracpool": _fracpool, "floor": baselines.floor, "numpy": baselines.numpy, **RIVALS}
+ENGINES = {"fracpool": _fracpool, "copy": baselines.copy, "numpy": baselines.numpy, **RIVALS}

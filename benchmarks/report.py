@@ -11,7 +11,7 @@ from typing import NamedTuple
 class Row(NamedTuple):
     name: str
     ours: float
-    floor: float
+    copy: float
     rival: str
     theirs: float
 
@@ -28,25 +28,34 @@ def read(path: Path) -> dict[str, list[Row]]:
         times[info["set"], entry["group"]][info["engine"]] = entry["stats"]["min"]
     sets = defaultdict(list)
     for (group, name), engines in times.items():
-        ours, floor = engines.pop("fracpool"), engines.pop("floor")
-        sets[group].append(Row(name, ours, floor, *min(engines.items(), key=lambda e: e[1])))
+        ours, copy = engines.pop("fracpool"), engines.pop("copy")
+        sets[group].append(Row(name, ours, copy, *min(engines.items(), key=lambda e: e[1])))
     return sets
 
 
-def table(rows: list[Row]) -> str:
-    worst = min(rows, key=lambda row: row.speedup)
+def summary(sets: dict[str, list[Row]]) -> str:
     lines = [
-        f"Geometric mean of {len(rows)} rows: "
-        f"{statistics.geometric_mean(row.speedup for row in rows):.2f}x the fastest rival, in "
-        f"{statistics.geometric_mean(row.ours / row.floor for row in rows):.2f}x the floor's time. "
-        f"Lowest: {worst.speedup:.2f}x ({worst.name}).\n",
-        "| Workload | fracpool, ms | Floor, ms | Fastest rival | Its ms | Speed-up |",
+        "| Set | Rows | Speed-up | Time over the copy loop's | Rows that are lost |",
+        "| --- | ---: | ---: | ---: | --- |",
+    ]
+    for name, rows in sets.items():
+        speedup = statistics.geometric_mean(row.speedup for row in rows)
+        to_copy = statistics.geometric_mean(row.ours / row.copy for row in rows)
+        lost = [f"{r.name} ({r.speedup:.2f}x {r.rival})" for r in rows if r.speedup < 1]
+        figures = f"{len(rows)} | {speedup:.2f}x | {to_copy:.2f}x"
+        lines.append(f"| {name.capitalize()} | {figures} | {'; '.join(lost) or 'None'} |")
+    return "\n".join(lines)
+
+
+def table(rows: list[Row]) -> str:
+    lines = [
+        "| Workload | fracpool, ms | Copy, ms | Fastest rival | Its ms | Speed-up |",
         "| --- | ---: | ---: | --- | ---: | ---: |",
     ]
     for row in rows:
-        ours, floor, theirs = (f"{1e3 * t:.3g}" for t in (row.ours, row.floor, row.theirs))
+        ours, copy, theirs = (f"{1e3 * t:.3g}" for t in (row.ours, row.copy, row.theirs))
         lines.append(
-            f"| {row.name} | {ours} | {floor} | {row.rival} | {theirs} | {row.speedup:.2f}x |"
+            f"| {row.name} | {ours} | {copy} | {row.rival} | {theirs} | {row.speedup:.2f}x |"
         )
     return "\n".join(lines)
 
@@ -79,6 +88,7 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, help="where to draw the first set")
     args = parser.parse_args()
     sets = read(args.run)
+    print(summary(sets))
     for name, rows in sets.items():
         print(f"\n### {name.capitalize()}\n\n{table(rows)}")
     if args.chart:

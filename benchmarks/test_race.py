@@ -31,7 +31,7 @@ def checked(workers, workload):
         text for text in samples.values() if isinstance(text, str) and "ModuleNotFound" in text
     ]
     assert not missing, missing
-    samples.pop("floor")
+    samples.pop("copy")
     tolerance = {"float32": 1e-4, "float16": 4e-3}.get(workload.dtype, 1)  # rivals round otherwise
     agreeing = [
         engine
@@ -47,7 +47,7 @@ def checked(workers, workload):
 def race(workers, workload):
     """Each engine's turns. They alternate, so that a noisy moment falls on all alike."""
     rivals = checked(workers, workload)
-    turns = {engine: [] for engine in ["fracpool", "floor", *rivals]}
+    turns = {engine: [] for engine in ["fracpool", "copy", *rivals]}
     for engine in [*turns] * FIRST_TURNS:
         turns[engine].append(workers[engine].take_turn())
     limit = FAR_BEHIND * min(min(turns[engine]) for engine in rivals)
