@@ -15,9 +15,12 @@ from planned import kernels_of
 
 import fracpool as fp
 from fracpool._plan.families import FAMILIES
+from fracpool.kernels.runtime.jit import kernel
+from fracpool.kernels.runtime.launch import invoke
 from fracpool.kernels.runtime.status import flags_work
 from fracpool.kernels.switches import switched
 from fracpool.kernels.target import VECTOR_BYTES
+from fracpool.kernels.vector import load, store
 
 LANES = VECTOR_BYTES // 4
 WIDE = 4 * LANES + 3  # channels that end in a partial vector
@@ -388,3 +391,26 @@ def test_mean_of_values_whose_sum_overflows(case, flags, rng):
         result = run(case, "avg_pool", x, ordinary)
     np.testing.assert_allclose(result[0], 3e38, rtol=2e-6)
     np.testing.assert_array_equal(result[1:], ordinary[1:])
+
+
+@pytest.mark.parametrize("width", sorted({16, VECTOR_BYTES}))
+@pytest.mark.parametrize("dtype", ["int16", "float32", "float64"])
+def test_lanes_are_permuted_and_packed(dtype, width, rng):
+    lanes = width // np.dtype(dtype).itemsize
+
+    @kernel
+    def shuffle(dtype, lanes):
+        def run(values, positions):
+            picked = load(values, 0, dtype, lanes).permute(load(positions, 0, "int32", lanes))
+            store(values, 0, picked)
+            return (picked > 0).packed() * 2 + (picked > 0).any()
+
+        return run
+
+    for _ in range(20):
+        values, positions = integers(rng, lanes, dtype), rng.integers(lanes, size=lanes, dtype="i4")
+        expected = values[positions]
+        addresses = values.ctypes.data, positions.ctypes.data
+        result = invoke()(shuffle(dtype, lanes).address, *addresses, 0, 0, 0)
+        assert_identical(values, expected)
+        assert result == (2 << np.flatnonzero(expected > 0)).sum() + (expected > 0).any()

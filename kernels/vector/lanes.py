@@ -9,10 +9,9 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import DTypeLike
 
-from ..target import FEATURES, NATIVE_BYTES
+from ..target import FEATURES, IS_ARM, NATIVE_BYTES
 from .emit import INT, WORD, code, intrinsic_call, llvm_type, type_suffix
 
-_LOOKUPS = {"ssse3": "llvm.x86.ssse3.pshuf.b.128", "neon": "llvm.aarch64.neon.tbl1.v16i8"}
 _PERMUTES = {32: "llvm.x86.avx2.permd", 64: "llvm.x86.avx512.permvar.si.512"}
 
 
@@ -163,15 +162,21 @@ class Lanes:
     def permute(self, positions: Lanes) -> Lanes:
         """Shuffle by positions known only at run time.
 
-        Quick for a register of 32- or 64-bit lanes with int32 positions, and for 16 bytes.
+        Quick for 16 bytes, and for a register of 32- or 64-bit lanes with int32 positions.
         """
-        width = self.count * self.dtype.itemsize
-        if self.count == width == 16:
-            for feature in _LOOKUPS.keys() & FEATURES:
-                args = self.value.type, self.value, positions.value
-                return Lanes(intrinsic_call(_LOOKUPS[feature], *args), self.dtype)
-        elif width == NATIVE_BYTES and width in _PERMUTES:
-            if self.dtype.itemsize == 8:
+        size, width = self.dtype.itemsize, self.count * self.dtype.itemsize
+        # Every 64-bit Arm has NEON, though LLVM lists no features on some systems.
+        if width == 16 and (IS_ARM or "ssse3" in FEATURES):
+            if size > 1:  # each position becomes those of its lane's bytes
+                unit = min(size, 4)
+                spread = positions.to(f"u{unit}").take(i * unit // size for i in range(16 // unit))
+                firsts = spread * int.from_bytes(bytes([size] * unit), "little")
+                positions = firsts + vector_of((i % size for i in range(16)), "u1").view(f"u{unit}")
+            name = "llvm.aarch64.neon.tbl1.v16i8" if IS_ARM else "llvm.x86.ssse3.pshuf.b.128"
+            table, places = self.view("uint8").value, positions.view("uint8").value
+            return Lanes(intrinsic_call(name, table.type, table, places), "uint8").view(self.dtype)
+        if width == NATIVE_BYTES and width in _PERMUTES and size >= 4:
+            if size == 8:
                 doubled = (positions * 2).take(i // 2 for i in range(2 * self.count))
                 positions = doubled + vector_of([0, 1] * self.count, "int32")
             words = self.view("int32").value
