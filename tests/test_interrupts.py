@@ -10,6 +10,7 @@ import fracpool as fp
 from fracpool._plan.plan import Plan
 from fracpool._run import threads
 
+pytestmark = pytest.mark.hosts
 needs_timer = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="there is no timer")
 # The timer's signal then does just what Ctrl-C does.
 TIMER = """
@@ -78,6 +79,34 @@ def test_interrupts_at_any_moment_leave_the_pool_working(layer):
     """
     variables = {"OMP_WAIT_POLICY": "passive", **layer}
     assert run(PARALLEL, TIMER, program, **variables) == "True True"
+
+
+def test_an_interrupt_inside_llvm_is_neither_lost_nor_harmful(tmp_path):
+    """One that comes while LLVM works is handled in its next callback, which cannot raise."""
+    program = """
+        import signal
+        from llvmlite.binding import ExecutionEngine
+        from fracpool.kernels.runtime.jit import kernel
+        from fracpool.kernels.runtime.launch import invoke
+
+        def find_module(*arguments):  # which each callback does first
+            signal.raise_signal(signal.SIGINT)
+            return original(*arguments)
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        call, original = invoke(), ExecutionEngine._find_module_ptr
+        for _ in ("compiled", "loaded"):
+            code = kernel(lambda: lambda number: number + 3)()
+            ExecutionEngine._find_module_ptr = find_module
+            try:
+                code.address
+            except KeyboardInterrupt:
+                print("interrupted")
+            ExecutionEngine._find_module_ptr = original
+            print(call(code.address, 5, 0, 0, 0, 0))
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    """
+    assert run(program, NUMBA_CACHE_DIR=tmp_path).split() == ["interrupted", "8"] * 2
 
 
 def test_launches_are_sized_by_their_time_if_a_plan_understates_its_work(monkeypatch):

@@ -4,6 +4,8 @@ import contextlib
 import functools
 import logging
 import os
+import signal
+import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -44,10 +46,27 @@ if hasattr(os, "register_at_fork"):
 
 
 @contextlib.contextmanager
+def _interrupt_deferred() -> Iterator[None]:
+    """LLVM calls back into Python, where a `KeyboardInterrupt` would be lost, and the code too."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    interrupts = []
+    try:
+        signal.signal(signal.SIGINT, lambda number, _: interrupts.append(number))
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    if interrupts:
+        raise KeyboardInterrupt
+
+
+@contextlib.contextmanager
 def _compiler() -> Iterator[None]:
     if numba.config.DISABLE_JIT:
         raise RuntimeError("fracpool's kernels exist only compiled; unset NUMBA_DISABLE_JIT")
-    with global_compiler_lock:
+    with global_compiler_lock, _interrupt_deferred():
         yield
 
 
