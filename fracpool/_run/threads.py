@@ -109,12 +109,13 @@ class _Pool:
 
     def run(self, plan: Plan, lo: int, hi: int, src: int, src2: int, dst: int, dst2: int) -> int:
         """Run tasks on the pool if it is to be had, and else on this thread."""
+        driver = self.driver  # read first, since a start on another thread may lower the count
         threads, wanted = self.threads_at_hand(), self.wanted(src < 0)
         if wanted < threads:
             threads = wanted
         if threads == 1 or hi - lo == 1:
             return _run_here(plan, lo, hi, src, src2, dst, dst2)
-        if self.driver is None:
+        if driver is None:
             self.start()
             return self.run(plan, lo, hi, src, src2, dst, dst2)
         address, work, scratch_bytes = plan.address, plan.work, plan.scratch_bytes
@@ -124,7 +125,7 @@ class _Pool:
             scratch = _scratch(plan, workers)
             if scratch_bytes <= KEPT_SCRATCH_BYTES:
                 self.scratch = scratch
-        alarm: int = self.driver(
+        alarm: int = driver(
             address, lo, hi, id(scratch), src, src2, dst, dst2, threads, workers, self.board_address
         )
         if alarm:

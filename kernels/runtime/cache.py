@@ -69,7 +69,7 @@ def _all_versions(folder: Path) -> list[Path]:
 def clear() -> int:
     """Remove the entries of all versions, and tell how many there were."""
     count = 0
-    for folder in folders():
+    for folder in reversed(folders()):  # the user's own first, as the package's may be read-only
         for version in _all_versions(folder):
             count += len(list(version.glob("*.bin")))
             shutil.rmtree(version)
