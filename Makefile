@@ -4,6 +4,8 @@ VENV ?= .venv
 PYTEST = -m pytest -q -n auto --dist worksteal
 BENCH = -m pytest benchmarks -q -p no:cacheprovider --benchmark-autosave --benchmark-quiet
 SETS ?= networks,unlike,family,images
+# Installs compile no bytecode. Unless imports keep theirs, each new process loses seconds.
+unexport PYTHONDONTWRITEBYTECODE
 
 extras_demo = demo
 extras_test = test
@@ -11,7 +13,7 @@ extras_bench = bench
 extras_conformance = test,conformance
 extras_rivals = bench,conformance,rivals
 
-.PHONY: demo test test-targets test-oldest conformance lint bench bench-targets bench-training bench-unrepeated bench-peers clean
+.PHONY: demo test test-hosts test-targets test-arm test-oldest conformance lint bench bench-targets bench-training bench-unrepeated bench-peers clean
 .PRECIOUS: $(VENV)/%/ready
 
 $(VENV)/%/ready: pyproject.toml
@@ -23,7 +25,11 @@ demo: $(VENV)/demo/ready
 	$(VENV)/demo/bin/python examples/demo.py build/demo.png
 
 test: $(VENV)/test/ready
-	$(VENV)/test/bin/python $(PYTEST)
+	$(VENV)/test/bin/python $(PYTEST) -m "not hosts"
+
+# Threads, forks, signals, float modes and the compile cache, each in a process of its own.
+test-hosts: $(VENV)/test/ready
+	$(VENV)/test/bin/python $(PYTEST) -m hosts
 
 # The kernels again, as compiled for other CPUs. The last run has AVX-512's lanes on any machine.
 AVX2 = NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx,+avx2,+fma,+f16c,+bmi,+bmi2,+sse4.2
@@ -32,6 +38,14 @@ test-targets: $(VENV)/test/ready
 	if grep -qs avx512bw /proc/cpuinfo; then $(AVX2) $(VENV)/test/bin/python $(PYTEST) $(KERNELS); \
 	else _FRACPOOL_VECTOR_BYTES=64 $(VENV)/test/bin/python $(PYTEST) $(KERNELS); fi
 	NUMBA_CPU_NAME=generic NUMBA_BOUNDSCHECK=1 $(VENV)/test/bin/python $(PYTEST) $(KERNELS)
+
+# The kernels on an emulated aarch64, where each takes seconds to compile. It needs Debian's apt.
+ARM ?= -n auto tests/test_kernels.py tests/test_scatter.py tests/test_float_modes.py
+test-arm: $(VENV)/arm/python
+	$(VENV)/arm/python -m pytest -q $(ARM)
+
+$(VENV)/arm/python: .ci/arm-root
+	PYTHON=$(PYTHON) .ci/arm-root $(VENV)/arm
 
 # The oldest releases that pyproject.toml declares. They need Python 3.10 to 3.12.
 OLDEST ?= tests/test_kernels.py tests/test_scatter.py tests/test_sequences.py tests/test_compile_cache.py -k "not warmup"

@@ -10,6 +10,7 @@ from programs import finish, run, start
 
 import fracpool as fp
 
+pytestmark = pytest.mark.hosts
 COUNTING = """
 import fracpool as fp, numpy as np
 from numba.core import event

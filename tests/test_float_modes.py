@@ -6,10 +6,13 @@ import sys
 import pytest
 from programs import each_layer, run
 
-pytestmark = pytest.mark.skipif(
-    sys.platform != "linux" or platform.machine() not in ("x86_64", "aarch64"),
-    reason="the layout of fenv_t is known only there",
-)
+pytestmark = [
+    pytest.mark.hosts,
+    pytest.mark.skipif(
+        sys.platform != "linux" or platform.machine() not in ("x86_64", "aarch64"),
+        reason="the layout of fenv_t is known only there",
+    ),
+]
 MODES = """
     import contextlib, ctypes, platform
     import numpy as np

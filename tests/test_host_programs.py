@@ -9,6 +9,7 @@ from programs import FORKING, PARALLEL, POOLING, each_layer, run
 import fracpool as fp
 from fracpool._run import threads as _threads
 
+pytestmark = pytest.mark.hosts
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system does not fork")
 
 

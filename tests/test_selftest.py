@@ -1,9 +1,11 @@
 """``python -m fracpool check``."""
 
+import pytest
 from programs import finish, start
 
 from fracpool._plan.families import FAMILIES
 
+pytestmark = pytest.mark.hosts
 CHECK = """
 import runpy, sys
 from fracpool import _selftest

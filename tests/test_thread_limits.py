@@ -8,7 +8,10 @@ from programs import HAS_OPENMP, POOLING, WATCHING, each_layer, run
 
 from fracpool._run import system
 
-pytestmark = pytest.mark.skipif(system.cpus() < 2, reason="one CPU leaves nothing to limit")
+pytestmark = [
+    pytest.mark.hosts,
+    pytest.mark.skipif(system.cpus() < 2, reason="one CPU leaves nothing to limit"),
+]
 needs_openmp = pytest.mark.skipif(
     not (HAS_OPENMP and sys.platform == "linux"), reason="this system has no GNU OpenMP"
 )
