@@ -85,7 +85,8 @@ each_layer = pytest.mark.parametrize(
 def start(*arguments, root=None, **variables):
     """Start Python on the package under `root`. A variable set to None is removed."""
     root = root or Path(fracpool.__file__).parents[1]
-    environment = {**os.environ, "PYTHONPATH": root, **variables}
+    path = os.pathsep.join(filter(None, [str(root), os.environ.get("PYTHONPATH")]))
+    environment = {**os.environ, "PYTHONPATH": path, **variables}
     return subprocess.Popen(
         [sys.executable, *arguments],
         cwd=root,

@@ -16,6 +16,8 @@ _MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 def was_forked() -> bool:
     """Whether this process began as a fork, perhaps before it imported us."""
+    if not hasattr(os, "fork"):
+        return False
     try:
         with open("/proc/self/stat", "rb") as stat:
             return bool(int(stat.read().rpartition(b")")[2].split()[6]) & _FORKED_WITHOUT_EXEC)
