@@ -47,12 +47,16 @@ test-arm: $(VENV)/arm/python
 $(VENV)/arm/python: .ci/arm-root
 	PYTHON=$(PYTHON) .ci/arm-root $(VENV)/arm
 
-# The oldest releases that pyproject.toml declares. They need Python 3.10 to 3.12.
-OLDEST ?= tests/test_kernels.py tests/test_scatter.py tests/test_sequences.py tests/test_compile_cache.py -k "not warmup"
+# The oldest releases that pyproject.toml declares. They need Python 3.10 to 3.12. Left out are the
+# slowest tests, and those of what these releases lack: zarr, expressions, two indexes on one axis.
+OLDEST ?= tests/test_kernels.py tests/test_scatter.py tests/test_sequences.py \
+	tests/test_compile_cache.py tests/test_dask.py tests/test_xarray.py \
+	-k "not (warmup or any_chunking or pyramid or expressions or lacks_the_dimensions)"
 test-oldest:
 	$(PYTHON) -m venv $(VENV)/oldest
 	$(VENV)/oldest/bin/python -m pip install -q --no-compile --disable-pip-version-check \
-		-e . "numba==0.60.0" "numpy==1.26.*" hypothesis ml_dtypes pytest pytest-xdist
+		-e . "numba==0.60.0" "numpy==1.26.*" "ml_dtypes==0.4.0" "dask[array]==2024.6.0" \
+		"xarray==2024.6.0" cftime hypothesis pytest pytest-xdist
 	$(VENV)/oldest/bin/python $(PYTEST) $(OLDEST)
 
 conformance: $(VENV)/conformance/ready
