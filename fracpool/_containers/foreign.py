@@ -64,7 +64,7 @@ def _read(x: Any) -> Array:
         return _stacked(x)
     x = unwrapped(x)
     if has_astropy_mask(x):
-        data = _read(x.unmasked if isinstance(x, np.ndarray) else x.data)
+        data = _read(x.data if is_a(x, "astropy.nddata", "NDData") else x.unmasked)
         return np.ma.MaskedArray(data, np.broadcast_to(np.asarray(x.mask, bool), data.shape))
     if hasattr(x, "__dask_graph__") and x.__dask_graph__() is not None:
         raise TypeError("it is lazy, or holds something that is; compute that first")
