@@ -4,6 +4,8 @@ VENV ?= .venv
 PYTEST = -m pytest -q -n auto --dist worksteal
 BENCH = -m pytest benchmarks -q -p no:cacheprovider --benchmark-autosave --benchmark-quiet
 SETS ?= networks,unlike,family,images
+# Installs compile no bytecode. Unless imports keep theirs, each new process loses seconds.
+unexport PYTHONDONTWRITEBYTECODE
 
 extras_demo = demo
 extras_test = test
@@ -11,19 +13,25 @@ extras_bench = bench
 extras_conformance = test,conformance
 extras_rivals = bench,conformance,rivals
 
-.PHONY: demo test test-targets test-oldest conformance lint bench bench-targets bench-training bench-unrepeated bench-peers clean
+.PHONY: demo test test-hosts test-targets test-arm test-oldest conformance lint bench bench-targets bench-training bench-unrepeated bench-statistics bench-cliffs bench-peers clean
 .PRECIOUS: $(VENV)/%/ready
 
+# OpenVINO brings a package that reports its use over the network, and works without it.
 $(VENV)/%/ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)/$*
 	$(VENV)/$*/bin/python -m pip install -q --no-compile --disable-pip-version-check -e ".[$(extras_$*)]"
+	$(if $(filter rivals,$*),$(VENV)/rivals/bin/python -m pip uninstall -qy openvino-telemetry)
 	touch $@
 
 demo: $(VENV)/demo/ready
 	$(VENV)/demo/bin/python examples/demo.py build/demo.png
 
 test: $(VENV)/test/ready
-	$(VENV)/test/bin/python $(PYTEST)
+	$(VENV)/test/bin/python $(PYTEST) -m "not hosts"
+
+# Threads, forks, signals, float modes and the compile cache, each in a process of its own.
+test-hosts: $(VENV)/test/ready
+	$(VENV)/test/bin/python $(PYTEST) -m hosts
 
 # The kernels again, as compiled for other CPUs. The last run has AVX-512's lanes on any machine.
 AVX2 = NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx,+avx2,+fma,+f16c,+bmi,+bmi2,+sse4.2
@@ -33,12 +41,24 @@ test-targets: $(VENV)/test/ready
 	else _FRACPOOL_VECTOR_BYTES=64 $(VENV)/test/bin/python $(PYTEST) $(KERNELS); fi
 	NUMBA_CPU_NAME=generic NUMBA_BOUNDSCHECK=1 $(VENV)/test/bin/python $(PYTEST) $(KERNELS)
 
-# The oldest releases that pyproject.toml declares. They need Python 3.10 to 3.12.
-OLDEST ?= tests/test_kernels.py tests/test_scatter.py tests/test_sequences.py tests/test_compile_cache.py -k "not warmup"
+# The kernels on an emulated aarch64, where each takes seconds to compile. It needs Debian's apt.
+ARM ?= -n auto tests/test_kernels.py tests/test_scatter.py tests/test_float_modes.py
+test-arm: $(VENV)/arm/python
+	$(VENV)/arm/python -m pytest -q $(ARM)
+
+$(VENV)/arm/python: .ci/arm-root
+	PYTHON=$(PYTHON) .ci/arm-root $(VENV)/arm
+
+# The oldest releases that pyproject.toml declares. They need Python 3.10 to 3.12. Left out are the
+# slowest tests, and those of what these releases lack: zarr, expressions, two indexes on one axis.
+OLDEST ?= tests/test_kernels.py tests/test_scatter.py tests/test_sequences.py \
+	tests/test_compile_cache.py tests/test_dask.py tests/test_xarray.py \
+	-k "not (warmup or any_chunking or pyramid or expressions or lacks_the_dimensions)"
 test-oldest:
 	$(PYTHON) -m venv $(VENV)/oldest
 	$(VENV)/oldest/bin/python -m pip install -q --no-compile --disable-pip-version-check \
-		-e . "numba==0.60.0" "numpy==1.26.*" hypothesis ml_dtypes pytest pytest-xdist
+		-e . "numba==0.60.0" "numpy==1.26.*" "ml_dtypes==0.4.0" "dask[array]==2024.6.0" \
+		"xarray==2024.6.0" cftime hypothesis pytest pytest-xdist
 	$(VENV)/oldest/bin/python $(PYTEST) $(OLDEST)
 
 conformance: $(VENV)/conformance/ready
@@ -62,6 +82,12 @@ bench-training: $(VENV)/conformance/ready
 
 bench-unrepeated: $(VENV)/rivals/ready
 	$(VENV)/rivals/bin/python benchmarks/unrepeated.py
+
+bench-statistics: $(VENV)/conformance/ready
+	$(VENV)/conformance/bin/python benchmarks/window_statistics.py
+
+bench-cliffs: $(VENV)/bench/ready
+	$(VENV)/bench/bin/python benchmarks/cliffs.py
 
 bench-peers: $(VENV)/rivals/ready
 	mkdir -p build

@@ -182,7 +182,7 @@ def _openvino(w: Workload, x: Array, grad: Array) -> Call:
 
 
 def _xnnpack(w: Workload, x: Array, grad: Array) -> Call:
-    """Through LiteRT. Its buffers stay in place, unless the call is so small that they are all of it."""
+    """Through LiteRT. Its buffers stay in place, except in a call that is nothing but overhead."""
     if not _is_inference(w) or w.rank != 2 or w.channels_first:
         return None
     import tensorflow as tf
