@@ -366,6 +366,15 @@ def test_long_windows_of_a_volume_take_two_passes(dtype, rng):
     np.testing.assert_array_equal(run(case, "sum_pool", x, expected, dtype="f8"), expected)
 
 
+def test_very_many_short_rows_are_pooled_in_blocks(rng):
+    x = integers(rng, (140_001, 3))
+    with switched(shrink=1):
+        assert "block at a time" in str(fp.explain(fp.sum_pool, x, (3, 2), 1, 1))
+        padded = np.pad(x, 1)
+        rows = padded[:-2] + padded[1:-1] + padded[2:]
+        np.testing.assert_array_equal(fp.sum_pool(x, (3, 2), 1, 1), rows[:, :-1] + rows[:, 1:])
+
+
 @pytest.mark.parametrize("p", [0.3, 1.5, 3, 17.25])
 def test_powers_over_the_whole_range(p, rng):
     x = np.ldexp(1 + rng.random(6000), rng.integers(-1074, 1022, 3000).repeat(2))

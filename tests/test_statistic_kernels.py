@@ -63,7 +63,11 @@ def quantile_of(case, name, arrays, q, **options):
 
 
 def test_every_family_has_a_case():
-    forced = {case.route for case in ORDER.values()} - {"long"} | {"tally", "rank_search"}
+    forced = {case.route for case in ORDER.values()} - {"long"} | {
+        "tally",
+        "rank_search",
+        "histogram",
+    }
     assert forced == {family.name for family in FAMILIES if family.kind == "order"}
 
 
@@ -92,6 +96,25 @@ def test_median_with_stray_nan(case, rng):
 def test_quantile_of_bytes_from_end_to_end(case, rng):
     x = rng.choice(np.uint8([0, 0, 1, 127, 128, 200, 254, 255, 255]), case.shape)
     check(case, "quantile_pool", x, partial(reference.quantile, q=0.8, method="nearest"))
+
+
+@pytest.mark.parametrize(
+    ("family", "dtype"), [("histogram", "i1"), ("histogram", "u1"), ("rank_search", "f4")]
+)
+@pytest.mark.parametrize("values", [4, 256])
+def test_a_window_that_slides_keeps_what_it_knew(family, dtype, values, rng):
+    case = Case(family, "HWC", (3, 400, 2), (2, 70), (1, 2), ((1, 0), (80, 30)))
+    x = rng.integers(-128, values - 128, case.shape).astype(dtype)
+    x[:, 150:240], x[:, 300:] = 0, np.sort(x[:, 300:], 1)[:, ::-1]
+    with switched(family=family):
+        for q, method in ((0.5, "linear"), (0, "linear"), (1, "linear")):
+            expected = expected_of(
+                case, x, partial(reference.quantile, q=q, method=method), x != 0, "f4"
+            )
+            masked = np.ma.MaskedArray(guarded(x, True), x == 0)
+            assert kernels_of(quantile_of, case, "quantile_pool", [masked], q, dtype="f4") == family
+            result = quantile_of(case, "quantile_pool", [masked], q, dtype="f4")
+            np.testing.assert_array_equal(result.filled(np.nan), expected)
 
 
 @each(ORDER, ["halved pixels", "held stack", "long in pixels"])

@@ -136,6 +136,7 @@ class Reduction(NamedTuple):
     # A window with fewer elements is missing. With 0, one that holds only padding is not.
     least: int = 0
     beside_fill: tuple[int, int] = (0, 0)  # the bits of the values below and above `nodata`
+    is_block: bool = False  # of a larger call, and not to be cut again
     by_area: bool = False  # a tap weighs as much as its window covers of it
 
     @property

@@ -26,7 +26,7 @@ from .._plan.strides import (
 )
 from ..kernels.reduce.elements import size_of
 from ..kernels.switches import switches
-from .passes import suits_two_passes
+from .passes import Blockwise, blockwise_way
 from .prepared import Launch, Report, explaining, prepare_anew, remembered_call, report
 from .threads import launcher, workers_for
 
@@ -61,7 +61,7 @@ class Call:
     plan: Plan | None = None  # kept alive for `launch`
     nbytes: int = 0
     may_wrap: bool = False
-    in_two_passes: bool = False
+    blockwise: Blockwise | None = None
     counts_apart: bool = False  # the kernels leave `min_count` to a second pass
 
     def run(self, cells: Boundaries, src: int, src2: int, dst: int, dst2: int) -> None:
@@ -164,8 +164,10 @@ def prepare(geometry: Geometry, r: Reduction, strides: Shape, given: Layouts | N
     wraps = r.dtype.kind in "biu" and elements > 0 and may_wrap(r, geometry.weight(r.by_area))
     # An extreme may meet a tap twice, and an area counts only parts of some.
     counts_apart = r.least > 1 and (r.selects or r.by_area)
-    in_two_passes = not (wraps or (given and given.order)) and suits_two_passes(geometry, r)
-    is_checked = wraps or in_two_passes or counts_apart or (r.least > 1 and r.is_mute)
+    blockwise = (
+        None if wraps or not elements or (given and given.order) else blockwise_way(geometry, r)
+    )
+    is_checked = wraps or bool(blockwise) or counts_apart or (r.least > 1 and r.is_mute)
     is_routine = not is_checked and elements <= routine_elements()
     call = Call(shape, shape, (), r.dtype, bool(r.indices), is_routine)
     if counts_apart:
@@ -174,8 +176,8 @@ def prepare(geometry: Geometry, r: Reduction, strides: Shape, given: Layouts | N
         geometry, arrays = _arranged(
             call, geometry, Strided(source, strides, itemsize), r, given or Layouts()
         )
-    if wraps or in_two_passes or not elements:
-        call.may_wrap, call.in_two_passes = wraps, in_two_passes and elements > 0
+    if wraps or blockwise or not elements:
+        call.may_wrap, call.blockwise = wraps, blockwise
         return call
     has_room = is_routine or (given and (given.out_strides or given.order))
     if not (has_room or fits(elements * r.dtype.itemsize)):

@@ -1,7 +1,12 @@
-"""Pool long windows over three or more axes in two passes.
+"""The calls that are quicker a block at a time than as one launch.
 
-Kernels share work among overlapping windows only along their last two axes.
+Kernels share work among overlapping windows only along their last two axes, so a long third gets
+a second pass. And they list every row, which for very many short ones costs more than pooling them.
+Blocks of those are alike, and share a plan.
 """
+
+import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,6 +15,7 @@ from .._model.geometry import Geometry
 from .._model.operations import Max, Mean, Reduction, Sum
 from .._model.windows import Regular
 from ..kernels.reduce.elements import is_float
+from ..kernels.switches import switches
 from .prepared import report
 from .scarce import Pool
 from .slabs import halved, memory_order, part_of
@@ -18,9 +24,11 @@ from .slabs import halved, memory_order, part_of
 LEAST_OVERLAP = 8
 # The inputs of a block, as far as its windows allow.
 BLOCK_ELEMENTS = 1 << 21
+# The most rows in a block, if they are no longer than the second.
+BLOCK_ROWS, SHORT_ROW = 1 << 15, 64
 
 
-def suits_two_passes(geometry: Geometry, r: Reduction) -> bool:
+def _suits_two_passes(geometry: Geometry, r: Reduction) -> bool:
     windows = [w for w in geometry.windows if type(w) is Regular and w.taps > 1 and w.outputs > 1]
     if len(windows) < 3 or r.indices or r.least or r.missing.masked:
         return False
@@ -43,7 +51,7 @@ def _reductions(r: Reduction) -> tuple[Reduction, Reduction]:
     )
 
 
-def pool_twice(x: Array, geometry: Geometry, r: Reduction, pool: Pool, result: Array) -> None:
+def _pool_twice(x: Array, geometry: Geometry, r: Reduction, pool: Pool, result: Array) -> None:
     """The later axes first, so that the first of equal extremes still wins."""
     report("a leading axis has long windows, and is pooled in a second pass, a block at a time")
     (first, second), pooled = _reductions(r), geometry.pooled_axes
@@ -57,3 +65,37 @@ def pool_twice(x: Array, geometry: Geometry, r: Reduction, pool: Pool, result: A
             later.out_shape, [w if a == front else None for a, w in enumerate(part.windows)]
         )
         pool(pool(x[source], later, first), rest, second, result[target])
+
+
+def _is_tall(geometry: Geometry, r: Reduction) -> bool:
+    if math.prod(geometry.out_shape) <= 4 * BLOCK_ROWS or r.indices or r.missing.masked or r.least:
+        return False
+    *leading, last = geometry.pooled_axes
+    rows = math.prod(geometry.out_shape[axis] for axis in leading)
+    are_plain = all(type(w) is Regular and not w.counted_taps for w in geometry.windows if w)
+    is_short = math.prod(geometry.shape[last:]) <= SHORT_ROW
+    return are_plain and is_short and rows > 4 * BLOCK_ROWS and not r.operation.backward
+
+
+def _pool_blocks(x: Array, geometry: Geometry, r: Reduction, pool: Pool, result: Array) -> None:
+    report("there are very many short rows, which are pooled a block at a time")
+    most = 3 * BLOCK_ROWS * math.prod(geometry.shape[geometry.pooled_axes[-1] :])
+    for box in halved(geometry, list(map(range, geometry.out_shape)), most):
+        source, target, part = part_of(geometry, box)
+        pool(x[source], part, r._replace(is_block=True), result[target])
+
+
+# Fills a result, given the array, its geometry, the reduction and the way to pool a block.
+Blockwise = Callable[[Array, Geometry, Reduction, Pool, Array], None]
+
+
+def blockwise_way(geometry: Geometry, r: Reduction) -> Blockwise | None:
+    if math.prod(geometry.shape) * switches.shrink <= BLOCK_ROWS or r.is_block:
+        return None
+    return (
+        _pool_twice
+        if _suits_two_passes(geometry, r)
+        else _pool_blocks
+        if _is_tall(geometry, r)
+        else None
+    )

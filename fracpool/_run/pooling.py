@@ -19,7 +19,6 @@ from .._model.operations import Reduction
 from .._plan.template import PeriodicRule
 from .call import Call, Layouts
 from .exact import reduce_exactly
-from .passes import pool_twice
 from .prepared import explaining, prepare_anew, prepared, remembered_call
 from .scarce import blank_scarce
 from .templates import prepare_call
@@ -90,7 +89,7 @@ class Pooling:
         if out is not None:
             check_out(out, call.shape, r.dtype, **{r.operation.operand: data})
             check_out_mask(out, x if r.gives_mask else data)
-        if call.may_wrap or call.in_two_passes or r.least > 1:
+        if call.may_wrap or call.blockwise or r.least > 1:
             geometry = self.rule(data.shape, given).with_boundaries(boundaries)
             check_sayable(geometry, r)
         if call.may_wrap:
@@ -101,8 +100,8 @@ class Pooling:
             return array.transpose(call.undo) if call.undo else array
 
         result = new(r.dtype) if out is None else np.asarray(out)
-        if call.in_two_passes:
-            pool_twice(data, geometry, r, pool_over, result)
+        if call.blockwise:
+            call.blockwise(data, geometry, r, pool_over, result)
             return with_mask(result, None, out)
         if out is not None and (call.undo or not (call.problem and result.flags.c_contiguous)):
             call = prepared(*key, Layouts(mask_strides, result.strides))

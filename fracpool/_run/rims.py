@@ -57,13 +57,15 @@ class _Block(NamedTuple):
             *map(_span, whole.windows, boundary, box), strict=True
         )
         check_fits(shape, 8, "a block of x with the padding of its boundary")
-        remaps = [(axis, at) for axis, at in enumerate(origins) if type(at) is not slice]
+        remaps = [(axis, at - at.min()) for axis, at in enumerate(origins) if type(at) is not slice]
         remaps.sort(key=lambda remap: len(remap[1]) / whole.shape[remap[0]])
-        source = tuple(at if type(at) is slice else slice(None) for at in origins)
+        source = tuple(at if type(at) is slice else slice(at.min(), at.max() + 1) for at in origins)
         return cls(targets, source, remaps, Geometry.of(shape, windows))
 
     def taken_from(self, x: Array) -> Array:
         part = x[self.source]
+        if self.remaps and part.shape[self.remaps[0][0]] <= len(self.remaps[0][1]):
+            part = part.copy("K")  # one walk down a narrow strip, and not one for each column
         for index, (axis, elements) in enumerate(self.remaps):
             # `take` is quicker, but would first copy a view whole.
             part = part.take(elements, axis) if index else part[(slice(None),) * axis + (elements,)]

@@ -104,16 +104,30 @@ class _Strided:
         lo, hi = (clip(end - at, 0, self.dense.lanes) for end in (word(0), job.strip.src_length))
         return (lanes >= lo) & (lanes < hi)
 
+    def _last_start(self, job: Job, run: _Run) -> Lanes:
+        """The last place in a line from which a vector of taps needs no check."""
+        last = job.tile.src_end - run.plane - self.a_axis.last_offset(job, run.a) - self.dense.lanes
+        if not self.spacing.padded:
+            return last
+        in_row = minimum(last, job.strip.src_length - self.kept[-1] - 1)
+        return select(job.strip.trail > 0, in_row, last)
+
     def _take_held(self, job: Job, run: _Run, at: Lanes) -> None:
         held, start = Held(self.r, job.tile.work), run.origin + at * self.spacing.stride
+        last_tap = start + (run.taps.stop - run.step) * run.pitch
+        is_inner = (start >= 0) & (last_tap <= self._last_start(job, run))
         for a_tap in self.a_axis.taps(job, run.a):
-            line = run.plane + self.a_axis.offset(job, a_tap)
-            self.dense.read_ahead(job.src, line + start + run.taps.first * run.pitch, streams=4)
-            for tap in counting(run.taps.first, run.taps.stop, run.step):
-                state = self.read(job.src, line + start + tap * run.pitch)
-                if self.spacing.padded:
-                    state = self.r.only(self._is_real(job, start + tap * run.pitch), state)
-                held.append(state)
+            line = run.plane + self.a_axis.offset(job, a_tap) + start
+            self.dense.read_ahead(job.src, line + run.taps.first * run.pitch, streams=4)
+            with when(is_inner, likely=True):
+                for tap in counting(run.taps.first, run.taps.stop, run.step):
+                    held.append(self.read(job.src.unchecked(), line + tap * run.pitch))
+            with when(~is_inner):
+                for tap in counting(run.taps.first, run.taps.stop, run.step):
+                    state = self.read(job.src, line + tap * run.pitch)
+                    if self.spacing.padded:
+                        state = self.r.only(self._is_real(job, start + tap * run.pitch), state)
+                    held.append(state)
         _write_held(held, self.few, job, run.row + at)
 
     def _whole_windows(self, job: Job, run: _Run) -> Callable[[Variable], None]:
@@ -124,10 +138,7 @@ class _Strided:
         places = [(run.taps.first + run.step * tap) * run.pitch for tap in range(taps)]
         a_taps = [minimum(a.first + job.a.step * line, a.stop) for line in range(lines)]
         sources = [r.moved(job.src, run.plane + axis.offset(job, tap)) for tap in a_taps]
-        last = job.tile.src_end - run.plane - axis.last_offset(job, a) - self.dense.lanes
-        if self.spacing.padded:
-            in_row = minimum(last, job.strip.src_length - self.kept[-1] - 1)
-            last = select(job.strip.trail > 0, in_row, last)
+        last = self._last_start(job, run)
         is_whole = run.taps.stop - run.taps.first == run.step * taps
         is_whole &= (a.stop - a.first == job.a.step * lines) | (not axis.pooled)
         stop = minimum((last - places[-1] - run.origin + stride) // stride, run.length)

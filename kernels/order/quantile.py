@@ -3,6 +3,7 @@
 import functools
 import math
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -123,7 +124,8 @@ class _Bisection:
         r, self._held, self._key = held.r, held, f"int{8 * size_of(held.r.accumulator)}"
         self._least, self._most = (constant(end, self._key, r.lanes) for end in limits(self._key))
         self.lo, self.hi = Variable(self._most), Variable(self._least)
-        self.within = Variable(constant(0, "int32", r.lanes))  # the taps that are at most `hi`
+        # The taps that are at most `hi`.
+        self.within = Variable(self._count(lambda tap: held[tap][1] != 0))
         self.has_nan = Variable(constant(False, bool, r.lanes))
         for tap in counting(0, held.count.get()):
             values, presence = held[tap]
@@ -131,28 +133,28 @@ class _Bisection:
             held[tap] = (keys,)
             self.lo.set(minimum(self.lo.get(), keys))
             self.hi.set(maximum(self.hi.get(), select(is_present, keys, self._least)))
-            self.within.add(is_present)
             self.has_nan.set(self.has_nan.get() | any_nan(r, [values]))
 
     def _keys(self, tap: Lanes) -> Lanes:
         return self._held[tap][0].view(self._key)
 
-    def _count_up_to(self, pivot: Lanes) -> Lanes:
-        taps, total = self._held.count.get(), Variable(constant(0, "int32", pivot.count))
+    def _count(self, counts: Callable[[Lanes], Lanes]) -> Lanes:
+        taps, lanes = self._held.count.get(), self._held.r.lanes
+        total = Variable(constant(0, "int32", lanes))
         for first in counting(0, taps, _BRIEF_COUNT):
-            above = Variable(constant(0, self._key, pivot.count))
+            brief = Variable(constant(0, self._key, lanes))
             for tap in counting(first, minimum(first + _BRIEF_COUNT, taps), TAPS_PER_TURN):
                 for later in range(TAPS_PER_TURN):
-                    above.add(self._keys(tap + later) > pivot)
-            total.add(above.get())
-        return -total.get() + taps
+                    brief.set(select(counts(tap + later), brief.get() + 1, brief.get()))
+            total.add(brief.get())
+        return total.get()
 
     def close_in_on(self, rank: Lanes) -> None:
         """Lower `hi` until the largest key that does not exceed it is the one of this rank."""
         lo, hi, within = self.lo, self.hi, self.within
         with as_long_as(lambda: ((lo.get() < hi.get()) & (within.get() > rank + 1)).any()):
             pivot, is_open = midway(lo.get(), hi.get()), lo.get() < hi.get()
-            count = self._count_up_to(pivot)
+            count = -self._count(lambda tap: self._keys(tap) > pivot) + self._held.count.get()
             is_high = is_open & (count > rank)
             hi.set(select(is_high, pivot, hi.get()))
             within.set(select(is_high, count, within.get()))

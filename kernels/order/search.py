@@ -1,7 +1,8 @@
 """Find a rank in a long window by counting how many of its taps lie below one pivot after another.
 
 A pass also finds the taps on either side of its pivot, so the range that holds the rank ends on
-taps. The first pivot is the last window's result, which for sliding windows is a rank or two off.
+taps. The first pivot is the last window's result. For a window that slides, the count below that
+follows from the taps that leave and enter, and half of the time no pass is needed.
 """
 
 from collections.abc import Iterator
@@ -68,23 +69,25 @@ class _Split:
         self._over.set(select(is_present & is_over, minimum(over, values), over))
         self.count.add((is_present & ~is_over).population())
 
-    def neighbours(self) -> tuple[Lanes, Lanes]:
-        return self._under.get().across(maximum).first(), self._over.get().across(minimum).first()
+    def outcome(self) -> tuple[Lanes, Lanes, Lanes]:
+        """The nearest tap on each side, and how many lie on the lower one."""
+        under, over = self._under.get().across(maximum), self._over.get().across(minimum)
+        return under.first(), over.first(), self.count.get()
 
 
 class _Range:
     """The values from `lo` to `hi`, which have the ranks from `first` to before `stop`."""
 
     def __init__(self, lo: Lanes, hi: Lanes, count: Lanes, rank: Lanes) -> None:
-        self.lo, self.hi, self.following = variables(lo, hi, hi)
+        self.lo, self.hi = variables(lo, hi)
+        self.following = Variable(constant(limits(lo.dtype.name)[1], lo.dtype))
         self.first, self.stop, self._setbacks = variables(0, count, 0)
         self._rank = rank
 
     def is_open(self) -> Lanes:
         return (self.stop.get() > self._rank + 1) & (self.lo.get() < self.hi.get())
 
-    def narrow(self, split: _Split) -> None:
-        (under, over), count = split.neighbours(), split.count.get()
+    def narrow(self, under: Lanes, over: Lanes, count: Lanes) -> None:
         is_high, before = count > self._rank, self.stop.get() - self.first.get()
         for end, value in ((self.hi, under), (self.following, over), (self.stop, count)):
             end.set(select(is_high, value, end.get()))
@@ -109,41 +112,89 @@ class _Range:
         return maximum(minimum(guess, value_of(last, dtype)), lo)
 
 
-@kernel
-def rank_search(r: Reducer, a_axis: Axis, is_adjacent: bool) -> Body:
-    quantile, one = r.operation, r.with_lanes(0)
-    assert isinstance(quantile, Quantile)
-    lowest, highest = limits(r.accumulator)
+class _Survey:
+    """What is known of a window: a split of it, its count, and bounds on its values."""
 
-    def take(window: LongWindow, comb: _Comb, guess: Variable) -> None:
-        split, count = _Split(r, guess.get()), Variable(0)
+    def __init__(self, r: Reducer) -> None:
+        self._r, zero = r, constant(0, r.accumulator)
+        self.under, self.over, self.lo, self.hi = variables(zero, zero, zero, zero)
+        self.up_to, self.count = variables(0, 0)
+        self.has_nan = Variable(constant(False, bool))
+
+    def take(self, window: LongWindow, comb: _Comb) -> None:
+        r, (lowest, highest) = self._r, limits(self._r.accumulator)
+        split, nans = _Split(r, self.under.get()), Variable(constant(False, bool, r.lanes))
         lo, hi = (Variable(constant(end, r.accumulator, r.lanes)) for end in (highest, lowest))
-        nans = Variable(constant(False, bool, r.lanes))
+        self.count.set(0)
         for values, is_present in comb.vectors(window):
             split.add(values, is_present)
-            count.add(is_present.population())
+            self.count.add(is_present.population())
             lo.set(select(is_present, minimum(values, lo.get()), lo.get()))
             hi.set(select(is_present, maximum(values, hi.get()), hi.get()))
             nans.set(nans.get() | (any_nan(r, [values]) & is_present))
-        ranks, has_nan = quantile.ranks(count.get(), window.job.stage.operands), nans.get().any()
-        ends = lo.get().across(minimum).first(), hi.get().across(maximum).first()
-        bracket = _Range(*ends, count.get(), ranks.lower)
-        bracket.narrow(split)
+        self.keep(*split.outcome())
+        self.lo.set(lo.get().across(minimum).first())
+        self.hi.set(hi.get().across(maximum).first())
+        self.has_nan.set(nans.get().any())
+
+    def keep(self, under: Lanes, over: Lanes, up_to: Lanes) -> None:
+        for variable, value in ((self.under, under), (self.over, over), (self.up_to, up_to)):
+            variable.set(value)
+
+    def slide(self, window: LongWindow) -> Lanes:
+        """Follow the taps that leave and enter, and return whether all is still known."""
+        under, is_known = self.under.get(), Variable(~self.has_nan.get())
+        for value, presence in window.columns(window.last_start, window.start):
+            self.count.add(-word(presence != 0))
+            self.up_to.add(-word((presence != 0) & (value <= under)))
+            # The split and the top of the range must stay on taps. The bottom need not.
+            is_spare = (value < under) | ((value > self.over.get()) & (value < self.hi.get()))
+            is_known.set(is_known.get() & ((presence == 0) | is_spare))
+        for value, presence in window.columns(window.last_stop, window.stop):
+            with when(presence != 0, likely=True):
+                self.count.add(1)
+                self.up_to.add(value <= under)
+                self.over.set(
+                    select(value > under, minimum(value, self.over.get()), self.over.get())
+                )
+                self.lo.set(minimum(value, self.lo.get()))
+                self.hi.set(maximum(value, self.hi.get()))
+                is_known.set(is_known.get() & ~any_nan(self._r, [value]))
+        return is_known.get()
+
+
+@kernel
+def rank_search(r: Reducer, a_axis: Axis, is_adjacent: bool, slides: bool) -> Body:
+    quantile, one = r.operation, r.with_lanes(0)
+    assert isinstance(quantile, Quantile)
+
+    def take(window: LongWindow, comb: _Comb, survey: _Survey) -> None:
+        is_known = Variable(constant(False, bool))
+        if slides:
+            with when(window.overlaps & (survey.count.get() > 0), likely=True):
+                is_known.set(survey.slide(window))
+        with when(~is_known.get(), likely=None):
+            survey.take(window, comb)
+        count, has_nan = survey.count.get(), survey.has_nan.get()
+        ranks = quantile.ranks(count, window.job.stage.operands)
+        bracket = _Range(survey.lo.get(), survey.hi.get(), count, ranks.lower)
+        bracket.narrow(survey.under.get(), survey.over.get(), survey.up_to.get())
         with as_long_as(lambda: bracket.is_open() & ~has_nan):
             split = _Split(r, bracket.pivot())
             for values, is_present in comb.vectors(window):
                 split.add(values, is_present)
-            bracket.narrow(split)
-        lower = bracket.hi.get()
-        upper = select(ranks.upper < bracket.stop.get(), lower, bracket.following.get())
-        guess.set(select(has_nan, guess.get(), lower))
-        found = quantile.found(one, lower, upper, ranks, count.get(), has_nan)
-        found.write(one, window.job.dst, window.to)
+            bracket.narrow(*split.outcome())
+        lower, following, stop = bracket.hi.get(), bracket.following.get(), bracket.stop.get()
+        survey.keep(lower, following, stop)
+        upper = select(ranks.upper < stop, lower, following)
+        quantile.found(one, lower, upper, ranks, count, has_nan).write(
+            one, window.job.dst, window.to
+        )
 
     def run(stage: Lanes, tile: Lanes) -> None:
-        job = open_job(r, stage, tile)
-        comb, guess = _Comb(r, job.stage.w_step, is_adjacent), Variable(constant(0, r.accumulator))
+        job, survey = open_job(r, stage, tile), _Survey(r)
+        comb = _Comb(r, job.stage.w_step, is_adjacent)
         for window in long_windows(r, a_axis, job):
-            take(window, comb, guess)
+            take(window, comb, survey)
 
     return run

@@ -8,7 +8,7 @@ from .deinterleave import Deinterleave
 from .direct import Direct
 from .family import Family
 from .horizontal import Horizontal
-from .order import OrderChannels, OrderRow, OrderTransposed, RankSearch, Tally
+from .order import Histogram, OrderChannels, OrderRow, OrderTransposed, RankSearch, Tally
 from .permute import Permute
 from .prefix_suffix import PrefixSuffix
 from .scan import Scan
@@ -21,6 +21,7 @@ FAMILIES: list[Family] = [
     ArgmaxPermute(),
     ArgmaxDirect(),
     Tally(),
+    Histogram(),
     RankSearch(),
     OrderRow(),
     OrderChannels(),

@@ -7,6 +7,7 @@ from ..._model.operations import Mode, Quantile
 from ..._model.windows import ceil_div
 from ...kernels.order import mode, quantile
 from ...kernels.order.across import Few, Spacing, order_channels, order_row, order_transposed
+from ...kernels.order.histogram import histogram
 from ...kernels.order.search import rank_search
 from ...kernels.order.tally import tally
 from ...kernels.reduce.elements import decoded, size_of
@@ -29,12 +30,22 @@ PAIRED_TAPS = 16
 AMPLE_VALUES = 1 << 15
 # Bisection nearly always ends within so many passes.
 USUAL_PASSES = 24
-# Rough costs, in cycles: of copying one tap, and of a vector and of the rest of a search's pass.
-COPY_COST, VECTOR_COST, PASS_COST = 2.5, 5, 70
+# Rough costs, in cycles: of copying a tap, of counting one, of a vector, and of the rest of a pass.
+COPY_COST, COUNT_COST, VECTOR_COST, PASS_COST = 2.5, 2.5, 5, 70
 
 
 def _lanes(job: Job) -> int:
     return VECTOR_BYTES // size_of(decoded(job.r.source))
+
+
+def _bisection_cost(job: Job) -> float:
+    """For each tap. Holding it costs about as much as four more passes."""
+    return 2 * (min(8 * size_of(decoded(job.r.source)), USUAL_PASSES) + 4) / _lanes(job)
+
+
+def _slides(job: Job) -> bool:
+    """Whether a window differs from the last by few enough taps to follow them one by one."""
+    return job.last.dilation == 1 and job.last.overlap >= 2 * _lanes(job) / VECTOR_COST + 2
 
 
 def _ranks(operation: Quantile, taps: int) -> tuple[int, int]:
@@ -120,6 +131,24 @@ class OrderTransposed(_Across):
         return order_transposed(r, looping_a(stage), few)
 
 
+class Histogram(_Order):
+    name, lanes_along = "histogram", "window"
+
+    def can(self, job: Job) -> bool:
+        is_bytes = size_of(job.r.source) == 1 and isinstance(job.r.operation, Quantile)
+        return is_bytes and job.last.dilation == 1
+
+    def suits(self, job: Job) -> bool:
+        changing = 2 * job.taps / max(job.last.overlap, 2)
+        return changing * COUNT_COST + PASS_COST < job.taps * _bisection_cost(job)
+
+    def lanes(self, stage: Stage, dtype: str) -> int:
+        return 1
+
+    def code(self, stage: Stage, r: Reducer) -> Code:
+        return histogram(r, looping_a(stage))
+
+
 class RankSearch(_Order):
     name, lanes_along, has_general_form = "rank_search", "window", True
 
@@ -132,14 +161,15 @@ class RankSearch(_Order):
         w, lanes, lines = job.last, _lanes(job), most_taps(job.leading)
         if job.general or job.taps <= SORTED_TAPS or job.channels * w.dilation >= lanes:
             return False
-        passes = 7 if w.overlap < 8 else 2 if lines == 1 else 4
+        passes = 7 if w.overlap < 8 else 1 if lines == 1 else 4
         vectors = lines * ceil_div(w.longest, ceil_div(lanes, job.channels * w.dilation))
-        bisection = min(8 * size_of(decoded(job.r.source)), USUAL_PASSES) * 1.25 / lanes
-        across = job.taps * (bisection + (0 if OrderRow().can(job) else COPY_COST))
+        across = job.taps * (_bisection_cost(job) + (0 if OrderRow().can(job) else COPY_COST))
         return passes * (vectors * VECTOR_COST + PASS_COST) < across
 
     def code(self, stage: Stage, r: Reducer) -> Code:
-        return rank_search(r, looping_a(stage), stage.run * stage.own.dilation == 1)
+        return rank_search(
+            r, looping_a(stage), stage.run * stage.own.dilation == 1, _slides(stage.job)
+        )
 
 
 class Tally(_Order):

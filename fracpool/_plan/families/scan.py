@@ -1,6 +1,5 @@
 """Long windows at stride 1 along a row of single elements, as in moving statistics."""
 
-from ..._model.operations import Variance
 from ...kernels.reduce.reducer import Reducer
 from ...kernels.rows.scan import scan
 from ...kernels.runtime.jit import Code
@@ -9,7 +8,7 @@ from ..job import Job, Stage
 from .family import Cutting, Family
 
 # From these lengths on, `shift` moves more through its levels than a scan costs.
-LONG_TAPS, LONG_TAPS_OF_VARIANCES = 256, 16
+LONG_TAPS, LONG_TAPS_OF_LARGE_STATES = 256, 16
 # It keeps no rows in scratch if it works alone, so its strips may be this many times as long.
 STRIP_GROWTH = 4
 
@@ -23,8 +22,9 @@ class Scan(Family):
         return job.channels == w.stride == w.dilation == 1 and w.longest > VECTOR_BYTES // 4
 
     def suits(self, job: Job) -> bool:
-        is_variance = isinstance(job.r.operation, Variance)
-        return job.last.longest >= (LONG_TAPS_OF_VARIANCES if is_variance else LONG_TAPS)
+        return job.last.longest >= (
+            LONG_TAPS_OF_LARGE_STATES if job.has_large_states else LONG_TAPS
+        )
 
     def works_alone(self, job: Job) -> bool:
         """It finds padding and weights only in scratch."""
