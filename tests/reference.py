@@ -131,6 +131,24 @@ def max_grad(x, grad, axes):
     return _spread(x, grad, axes, shares)
 
 
+def norm(taps, p):
+    top = np.abs(taps).max(-1, initial=0)
+    if p == math.inf:
+        return top
+    return top * ((np.abs(taps) / np.where(top, top, 1)[..., None]) ** p).sum(-1) ** (1 / p)
+
+
+def norm_grad(x, grad, axes, p):
+    def shares(taps):
+        if p == math.inf:
+            return np.sign(taps) * (np.arange(taps.shape[-1]) == np.abs(taps).argmax(-1)[..., None])
+        return np.where(
+            taps, np.sign(taps) * (np.abs(taps) / norm(taps, p)[..., None]) ** (p - 1), 0
+        )
+
+    return _spread(x, grad, axes, shares)
+
+
 def filled_axis(n, k, s, pads, d, rounding, boundary):
     """As `regular_axis`, but the padding holds elements."""
     count = len(regular_axis(n, k, s, pads, d, rounding))

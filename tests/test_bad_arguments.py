@@ -9,6 +9,7 @@ import operator
 import os
 import random
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pytest
@@ -19,7 +20,7 @@ from fracpool._check.values import shown
 from fracpool._ops import warmup
 from fracpool.kernels.switches import switched
 
-CALLS = int(os.environ.get("FRACPOOL_FUZZ_CALLS", 3000))
+CALLS = int(os.environ.get("FRACPOOL_FUZZ_CALLS", 4600))
 DTYPES = ["float64", "uint8", "float32", "int64"][: 1 + CALLS // 25_000]
 FORMATS = ["W", "HW", "NCW", "HWC", "NHWC", "NCHW", "HCW", "NDHWC"]
 DEFAULT_FORMATS = {1: "W", 2: "HW", 4: "NHWC", 5: "NDHWC"}
@@ -59,8 +60,14 @@ def letters_of(shape, data_format):
     return letters
 
 
-def spatial_of(shape, data_format):
-    return [axis for axis, letter in enumerate(letters_of(shape, data_format)) if letter in "DHW"]
+def spatial_of(shape, a):
+    if a["axis"] is None:
+        letters = letters_of(shape, a["data_format"])
+        return [axis for axis, letter in enumerate(letters) if letter in "DHW"]
+    listed = [a["axis"]] if is_scalar(a["axis"]) else a["axis"]
+    spatial = [range(len(shape))[whole(axis, -len(shape))] for axis in listed]
+    assert a["data_format"] is None and len(set(spatial)) == len(spatial) > 0
+    return spatial
 
 
 def shape_of(value):
@@ -69,13 +76,14 @@ def shape_of(value):
 
 def spread(value, spatial, ndim, neutral):
     values = [value] * len(spatial) if is_scalar(value) else list(value)
-    given = dict(zip(range(ndim) if len(values) == ndim else spatial, values, strict=True))
+    given = dict(zip(spatial if len(values) == len(spatial) else range(ndim), values, strict=True))
     return [given.get(axis, neutral) for axis in range(ndim)]
 
 
 def regular_axes(shape, a):
     """The windows of each pooled axis, and the size of a whole window."""
-    spatial, ndim = spatial_of(shape, a["data_format"]), len(shape)
+    spatial, ndim = spatial_of(shape, a), len(shape)
+    assert a.get("boundary") is None
     name = a["padding"].upper() if isinstance(a["padding"], str) else ""
     assert name in ("", "VALID", "SAME", "SAME_LOWER")
     full = getattr(a["convention"], "name", a["convention"]).upper() == "FULL"
@@ -113,15 +121,15 @@ class Axis:
         return self.m
 
 
-def adaptive_axes(shape, sizes, data_format):
-    spatial = spatial_of(shape, data_format)
+def adaptive_axes(shape, sizes, a):
+    spatial = spatial_of(shape, a)
     sizes = spread(sizes, spatial, len(shape), None)
     return {axis: reference.adaptive_axis(shape[axis], whole(sizes[axis])) for axis in spatial}
 
 
 def fractional_axes(shape, sequences, a):
     axes = {}
-    for axis, sequence in zip(spatial_of(shape, a["data_format"]), sequences, strict=True):
+    for axis, sequence in zip(spatial_of(shape, a), sequences, strict=True):
         sequence = [whole(boundary, 0) for boundary in np.asarray(sequence)]
         assert sequence == sorted(set(sequence)) and sequence[-1] <= shape[axis]
         axes[axis] = reference.fractional_axis(shape[axis], sequence, bool(a["overlapping"]))
@@ -141,39 +149,74 @@ def divisor_of(a, size):
     return whole(name)
 
 
-def expected_regular(name, a):
-    x = np.asarray(a["x"])
-    axes, size = regular_axes(x.shape, a)
-    if name == "lp_pool":
+def nodata_of(a):
+    return math.nan if a["nodata"] is None else float(a["nodata"])
+
+
+def absent_in(x, a):
+    return x == np.array(nodata_of(a)).astype(x.dtype if x.dtype.kind == "f" else float)
+
+
+def area_shares(shape, axes):
+    covers = {axis: reference.covers(shape[axis], len(axes[axis])) for axis in axes}
+    return {axis: matrix * Fraction(1, shape[axis]) for axis, matrix in covers.items()}
+
+
+def statistic_of(name, a):
+    """The function of a window's elements if the reference has one, and how many it needs."""
+    if name in ("var_pool", "std_pool"):
+        ddof, power = whole(a["ddof"], 0), 0.5 if name == "std_pool" else 1
+        return lambda taps: reference.variance(taps, ddof) ** power, ddof + 1
+    if name == "quantile_pool":
+        assert 0 <= float(a["q"]) <= 1
+        return partial(reference.quantile, q=float(a["q"]), method=a["method"]), 1
+    others = {
+        "median_pool": reference.quantile,
+        "mode_pool": partial(reference.mode, ties=a.get("ties")),
+    }
+    return others.get(name), 1
+
+
+def expected_forward(name, a, axes, size=None):
+    x, nodata, least = np.asarray(a["x"]), nodata_of(a), whole(a.get("min_count", 1))
+    absent, (function, needs) = absent_in(x, a), statistic_of(name, a)
+    present, zeroed = reference.total(~absent, axes).astype(float), np.where(absent, 0, x)
+    if name == "count_pool":
+        return present
+    if function:
+        result = reference.statistic(x, ~absent, axes, function, needs).astype(float)
+    elif name == "lp_pool":
         p = float(a["p"])
         assert p > 0
-        return reference.pool(
-            x.astype(float), axes, lambda t, _: t.size and np.linalg.norm(t, p, -1), float
+        result = reference.pool(
+            zeroed.astype(float), axes, lambda t, _: reference.norm(t, p), float
         )
-    nodata = math.nan if a["nodata"] is None else float(a["nodata"])
-    absent = x == np.array(nodata).astype(x.dtype if x.dtype.kind == "f" else float)
-    present = reference.total(~absent, axes).astype(float)
-    if name in ("max_pool", "min_pool"):
-        largest = name == "max_pool"
+    elif name == "area_pool":
+        sums = (reference.weighted_sums(y, area_shares(x.shape, axes)) for y in (zeroed, ~absent))
+        result = np.divide(*(y.astype(float) for y in sums))
+    elif "max" in name or "min" in name:
+        largest = "max" in name
         losing = np.where(absent, -np.inf if largest else np.inf, x)
         result = reference.extreme(losing if absent.any() else x, axes, largest)
-        indices = np.where(present, reference.winners(losing, axes, largest), -1)
+        indices = np.where(present >= least, reference.winners(losing, axes, largest), -1)
     else:
-        result = reference.total(np.where(absent, 0, x), axes).astype(float)
-    if name == "avg_pool":
-        divisor = divisor_of(a, size - reference.total(absent, axes).astype(float))
+        result = reference.total(zeroed, axes).astype(float)
+    if "avg" in name:
+        divisor = size and divisor_of(a, size - reference.total(absent, axes).astype(float))
         result = result / np.maximum(present if divisor is None else divisor * 1.0, 1)
     if a.get("dtype") is not None and np.dtype(a["dtype"]).kind != "f":
-        result = np.rint(result)
+        exact, result = result, np.rint(result)
+        if name not in ("sum_pool", "var_pool", "std_pool"):
+            result += (result == nodata) * np.where(exact < nodata, -1, 1)
     asked = a["skip_nan"] or (a["nodata"] is not None and math.isnan(nodata))
-    if not math.isnan(nodata) or (asked and x.dtype.kind == "f"):
-        result = np.where(present, result, nodata)
+    if function or least > 1 or not math.isnan(nodata) or (asked and x.dtype.kind == "f"):
+        result = np.where(present >= max(least, needs), result, nodata)
     return (result, indices) if a.get("return_indices") else result
 
 
 def expected_fractional(name, a, sequences):
     x = np.asarray(a["x"])
-    spatial = spatial_of(x.shape, a["data_format"])
+    spatial = spatial_of(x.shape, a)
     sizes = [x.shape[axis] for axis in spatial]
     if a["sequences"] is not None:
         sequences = [np.asarray(sequence) for sequence in a["sequences"]]
@@ -184,12 +227,11 @@ def expected_fractional(name, a, sequences):
         ratios = spread(a["pooling_ratio"], spatial, x.ndim, 1)
         outputs = [int(np.float32(x.shape[i]) / np.float32(float(ratios[i]))) for i in spatial]
         check_drawn(sequences, sizes, outputs)
-    pool = reference.mean if "avg" in name else reference.extreme
-    return pool(x, fractional_axes(x.shape, sequences, a)), *sequences
+    return expected_forward(name, a, fractional_axes(x.shape, sequences, a)), *sequences
 
 
 def expected_scatter(shape, values, a, adds):
-    spatial, values, indices = spatial_of(shape, a["data_format"]), *map(np.asarray, values)
+    spatial, values, indices = sorted(spatial_of(shape, a)), *map(np.asarray, values)
     result = np.zeros(shape)
     for source in np.ndindex(values.shape):
         if whole(indices[source], -1) >= 0:
@@ -203,8 +245,9 @@ def expected_scatter(shape, values, a, adds):
 def expected_gradient(name, a):
     x = np.asarray(a["x"]) if "x" in a else np.zeros(shape_of(a["input_shape"]))
     grad, divisor = np.asarray(a["grad"]), None
-    if "adaptive" in name:
-        axes = adaptive_axes(x.shape, grad.shape, a["data_format"])
+    assert a.get("present") is None
+    if name.startswith(("adaptive", "area")):
+        axes = adaptive_axes(x.shape, [grad.shape[axis] for axis in spatial_of(x.shape, a)], a)
     elif "fractional" in name:
         axes = fractional_axes(x.shape, a["sequences"], a)
     else:
@@ -212,7 +255,13 @@ def expected_gradient(name, a):
         divisor = divisor_of(a, size) if "divisor" in a else None
     assert grad.shape == pooled_shape(x.shape, axes)
     if "max" in name:
-        return reference.max_grad(x, grad, axes)
+        absent = absent_in(x, a)
+        return reference.max_grad(np.where(absent, -np.inf, x), grad, axes) * ~absent
+    if name == "lp_pool_grad":
+        return reference.norm_grad(x.astype(float), grad, axes, float(a["p"]))
+    if name == "area_pool_grad":
+        shares = {axis: share.T for axis, share in area_shares(x.shape, axes).items()}
+        return reference.weighted_sums(grad, shares)
     return reference.mean_grad(x.shape, grad, axes, divisor)
 
 
@@ -236,13 +285,9 @@ def expected(name, a, result):
         return expected_gradient(name, a)
     if name.startswith("fractional"):
         return expected_fractional(name, a, result[1:])
-    if not name.startswith("adaptive"):
-        return expected_regular(name, a)
-    x = np.asarray(a["x"])
-    axes = adaptive_axes(x.shape, a["output_size"], a["data_format"])
-    if a.get("return_indices"):
-        return reference.extreme(x, axes), reference.winners(x, axes)
-    return (reference.mean if "avg" in name else reference.extreme)(x, axes)
+    if "ksize" in a:
+        return expected_forward(name, a, *regular_axes(np.shape(a["x"]), a))
+    return expected_forward(name, a, adaptive_axes(np.shape(a["x"]), a["output_size"], a))
 
 
 # Valid calls, and ways to spoil them.
@@ -252,8 +297,10 @@ def valid_arguments(name, draw):
     parameters = inspect.signature(getattr(fp, name)).parameters
     rng, letters = np.random.default_rng(draw.getrandbits(32)), draw.choice(FORMATS)
     shape = tuple(draw.randint(3, 5) if c in "DHW" else draw.choice([1, 2]) for c in letters)
-    sizes = [shape[axis] for axis in spatial_of(shape, letters)]
-    a = {key: p.default for key, p in parameters.items()} | {"data_format": letters}
+    a = {key: p.default for key, p in parameters.items()} | {"data_format": letters, "axis": None}
+    if draw.random() < 0.3:
+        a |= {"data_format": None, "axis": spatial_of(shape, a)[::-1]}
+    sizes, a["q"] = [shape[axis] for axis in spatial_of(shape, a)], 0.25
     a |= {"ksize": 3, "strides": draw.choice([None, 1, 2]), "input_size": sizes}
     a |= {"padding": draw.choice(["VALID", "SAME", 1]), "p": draw.choice([1, 2, 2.5])}
     a |= {"overlapping": draw.random() < 0.5, "return_indices": draw.random() < 0.3}
@@ -312,7 +359,7 @@ def check(name, a, is_spoiled):
     pairs = zip(result, wanted, strict=True) if isinstance(result, tuple) else [(result, wanted)]
     for ours, theirs in pairs:
         assert np.shape(ours) == np.shape(theirs)
-        np.testing.assert_allclose(np.asarray(ours, float), np.asarray(theirs, float), 1e-5)
+        np.testing.assert_allclose(np.asarray(ours, float), np.asarray(theirs, float), 1e-5, 1e-300)
 
 
 FUNCTIONS = [name for name in fp.__all__ if "pool" in name or name == "output_shape"]
