@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from ..._check.memory import check_fits
+from ..._check.values import REMEMBERED
 from ..._model.geometry import Boundaries, Shape
 from ..._plan.scatter import Sending
 from ..._plan.strides import Strided, dense_strides
@@ -52,7 +53,8 @@ def _empty(like: Tensor, shape: Sequence[int], channels_last: bool, dtype: Any =
     strides, stride = [0] * len(shape), 1
     for axis in reversed(_order(len(shape), channels_last)):
         strides[axis] = stride
-        stride *= torch.sym_max(shape[axis], 1)
+        size = shape[axis]
+        stride *= (size or 1) if type(size) is int else torch.sym_max(size, 1)
     return like.new_empty_strided(shape, strides, dtype=dtype)
 
 
@@ -196,6 +198,11 @@ def _is_global(layer: Layer, sizes: Shape) -> bool:
     return layer.kind == "adaptive_avg" and all(count == 1 for count in layer.numbers)
 
 
+@functools.lru_cache(maxsize=REMEMBERED)
+def _pooled_shape(layer: Layer, shape: Shape, dtype: torch.dtype) -> Shape:
+    return pooling_for(shape, dtype, layer, False, True).rule((), shape).out_shape
+
+
 def spread(
     grad: Tensor,
     draw: Tensor | None,
@@ -208,10 +215,7 @@ def spread(
     if not grad.numel():
         return _empty(grad, shape, last).zero_()
     layer = Layer(kind, rank, tuple(numbers))
-    if (
-        grad.shape
-        != pooling_for(grad.shape, grad.dtype, layer, False, True).rule((), tuple(shape)).out_shape
-    ):
+    if grad.shape != _pooled_shape(layer, tuple(shape), grad.dtype):
         raise ValueError(
             f"grad has shape {tuple(grad.shape)}, which is not that of the pooled {shape}"
         )
