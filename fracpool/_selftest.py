@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ._ops.adaptive import area_pool
+from ._ops.adaptive import adaptive_max_pool, area_pool
 from ._ops.explain import explain
 from ._ops.gradients import avg_pool_grad, max_pool_grad
 from ._ops.regular import avg_pool, max_pool, min_pool
@@ -131,6 +131,12 @@ def _area(case: Case, x: Array) -> Attempt:
     return partial(area_pool, x, outputs, axis=3), expected
 
 
+def _adaptive_max(case: Case, x: Array) -> Attempt:
+    """Windows of two elements, each of which starts one further on."""
+    expected = np.maximum(x[..., :-1], x[..., 1:])
+    return partial(adaptive_max_pool, x, x.shape[3] - 1, axis=3), expected
+
+
 class Trial(NamedTuple):
     name: str
     attempt: Callable[[Case, Array], Attempt]
@@ -150,6 +156,7 @@ TRIALS = [
     Trial("variance", partial(_of_taps, var_pool, np.nanvar, np.nan), ("float64",), 1e-12),
     Trial("median", partial(_of_taps, median_pool, np.nanmedian, np.nan), ("float32", "uint8")),
     Trial("mode", partial(_of_taps, mode_pool, _mode, np.nan), ("uint8",)),
+    Trial("adaptive max", _adaptive_max, ("float32",)),
     Trial("area", _area, ("uint8",), 1e-12),
     Trial("indices", _indices, ("float32", "uint8")),
     Trial("max gradient", _max_gradient, ("float32", "float64")),

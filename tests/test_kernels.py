@@ -251,6 +251,27 @@ def test_winners(case, rng):
     check_winners(case, x, rng)
 
 
+def check_adaptive(shape, outputs, dtype, rng):
+    x, axes = integers(rng, shape, dtype), {1: reference.adaptive_axis(shape[1], outputs)}
+    with switched(family="stretch"):
+        assert kernels_of(fp.adaptive_max_pool, x, outputs, axis=1) == "stretch"
+        for pool, expected in (
+            (fp.adaptive_max_pool, reference.extreme(x, axes)),
+            (fp.adaptive_avg_pool, reference.mean(x, axes).astype(dtype)),
+        ):
+            for end in (False, True):
+                out = guarded(np.full_like(expected, 77), end)
+                assert_identical(pool(guarded(x, end), outputs, axis=1, out=out), expected)
+
+
+@pytest.mark.parametrize(
+    ("shape", "outputs", "dtype"),
+    [((1, 3000, 1), 211, "float32"), ((3, 97, 1), 2500, "float32"), ((1, 2000, 2), 999, "float32")],
+)
+def test_adaptive_windows_are_placed_without_a_table(shape, outputs, dtype, rng):
+    check_adaptive(shape, outputs, dtype, rng)
+
+
 # For each family, a case that it can take, though another would be chosen.
 FORCED = {
     "direct": CASES["halved pixels"],
@@ -272,6 +293,8 @@ FORCED = {
 
 @pytest.mark.parametrize("name", [f.name for f in FAMILIES if f.kind in ("states", "indices")])
 def test_each_family_can_be_forced(name, rng):
+    if name == "stretch":
+        return check_adaptive((2, 1201, 1), 777, "float32", rng)
     case = FORCED[name]
     x = integers(rng, case.shape)
     with switched(family=name):

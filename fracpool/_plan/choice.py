@@ -140,7 +140,9 @@ class Choice:
             line_weights=weight_bytes(first, first.weighted),
             pixel_weights=weight_bytes(last, last.weighted and not last.first),
             column_weights=weight_bytes(first, first.weighs_columns),
-            column_divisors=size_of(last.operation.quotient) if last.lanewise else 0,
+            column_divisors=size_of(last.operation.quotient)
+            if last.lanewise and family.lists_divisors
+            else 0,
             covers=self.job.r.by_area,
         )
 

@@ -51,6 +51,7 @@ class Bounds:
     centre: int | None = None  # if each input has a window around it: the taps before it
     whole: bool = False  # one window is the axis
     rough: bool = False  # `longest` may be far too high
+    adaptive: bool = False
     repeats: bool = False  # neighbours are often the very same
     slides: bool = True  # not the transpose of dilated windows at a stride, whose taps are erratic
 
@@ -152,7 +153,20 @@ def _sized(w: Windows, is_image: bool, longest_of_all: int) -> Bounds:
         longest = _SHORT if longest_of_all <= _SHORT else max(_length(longest), _LONG)
         shortest, spacing = 1, longest
     shortest, longest, spacing = min(shortest, 8), _length(longest), _length(spacing)
-    return _bounds(shortest, longest, spacing, depth, 0, 1, False, not whole, None, whole, rough)
+    return _bounds(
+        shortest,
+        longest,
+        spacing,
+        depth,
+        0,
+        1,
+        False,
+        not whole,
+        None,
+        whole,
+        rough,
+        type(w) is Adaptive and not rough,
+    )
 
 
 def outline_of(folded: Folded) -> Outline:

@@ -115,6 +115,9 @@ class Strip(NamedTuple):
     reach: Lanes  # how much of a line the first stage may read
     divisors: Address  # per result
     weights: Address  # per source element, or per pixel if channels fill the lanes; or covers
+    extent: Address  # of W
+    first: Lanes  # its first window and input. Strips of evenly spaced windows share these too.
+    origin: Lanes
     next: Address  # another shape of strip, or 0
 
 

@@ -130,8 +130,9 @@ def cut_strips(
             end = w.begin(first + outputs - 1, row.backward) + w.extent
             trail = (end - origin - size) * channels
             reach = src_length + recipe.lanes
+            lengths, place = (src_length, dst_length), (row_address, first, origin)
             shape = Strip(
-                src_length, dst_length, zero, zero, lead, trail, reach, zero, zero, shapes.get()
+                *lengths, zero, zero, lead, trail, reach, zero, zero, *place, shapes.get()
             )
             write(strip.get(), shape)
             ranges = (first, outputs), (origin, size)

@@ -14,6 +14,7 @@ from .prefix_suffix import PrefixSuffix
 from .scan import Scan
 from .shift import Shift
 from .stencil import Stencil
+from .stretch import Stretch
 from .thin import Thin
 
 FAMILIES: list[Family] = [
@@ -30,6 +31,7 @@ FAMILIES: list[Family] = [
     AreaRow(),
     Broadcast(),
     Stencil(),
+    Stretch(),
     Thin(),
     Deinterleave(),
     Scan(),

@@ -1,0 +1,81 @@
+"""Fold the adaptive windows of a very long row, working out where they lie a vector at a time.
+
+A table of them, as `permute` has, would take far longer to fill than the row takes to pool.
+"""
+
+from functools import partial
+
+from ..loops.job import Job, open_job
+from ..loops.taps import Axis, Slices
+from ..reduce.elements import encode
+from ..reduce.operations import State
+from ..reduce.reducer import Reducer
+from ..runtime.jit import kernel
+from ..runtime.records import Strip
+from ..shape.arena import listed_strips
+from ..shape.records import Extent, Site
+from ..shape.windows import Adaptive
+from ..vector import (
+    Body,
+    Lanes,
+    Variable,
+    ceil_div,
+    constant,
+    counting,
+    minimum,
+    select,
+    stack_words,
+    store,
+    vector_of,
+    word,
+)
+from ..vector.records import read, update
+
+
+@kernel
+def stretch(r: Reducer, channels: int) -> tuple[Body, Body]:
+    def tap(job: Job, source: Lanes, positions: Lanes, counts: Lanes, index: Lanes) -> State:
+        taps = r.read(job.src, source + index * channels)
+        return r.only(counts > index, tuple(member.permute(positions) for member in taps))
+
+    def run(stage: Lanes, tile: Lanes) -> None:
+        job, divisors = open_job(r, stage, tile), stack_words(r.lanes)
+        _, size, outputs, first, origin = read(Adaptive, read(Extent, job.strip.extent).windows)
+        pixels, channel = (
+            vector_of((divmod(lane, channels)[part] for lane in range(r.lanes)), "int32")
+            for part in (0, 1)
+        )
+        # The windows of a step start within one vector of each other.
+        together = minimum(outputs * (r.lanes // channels - 1) // size + 1, r.lanes // channels)
+        longest, step = ceil_div(size, outputs) + 1, together * size
+        whole, part = step // outputs, step % outputs
+        reciprocal, place = constant(1, "float64") / outputs, (first + job.strip.first) * size
+
+        def below(places: Lanes) -> Lanes:
+            """Places count in 1 / `outputs` of a pixel."""
+            return encode((places + 0.5) * reciprocal - 0.5, "int32")
+
+        for plane, a, row in Slices(Axis(), job):
+            pixel, rest = Variable(place // outputs), Variable(place % outputs)
+            for at in counting(0, job.strip.dst_length, together * channels):
+                places = pixels.to("float64") * size + rest.get()
+                starts = below(places)
+                counts = below(places + (size + outputs - 1)) - starts
+                positions = (starts * channels + channel) & (r.lanes - 1)
+                source = plane + (pixel.get() - origin - job.strip.origin) * channels
+                r.read_ahead(job.src, source)
+                store(divisors, 0, counts.to(r.operation.quotient))
+                state, dst = (
+                    r.fold(0, longest, 1, partial(tap, job, source, positions, counts)),
+                    job.dst._replace(divisors=divisors),
+                )
+                r.write(dst, row + at, word(0), state, a.divisor)
+                carries = rest.get() + part >= outputs
+                pixel.add(whole + carries)
+                rest.add(part - select(carries, outputs, 0))
+
+    def shape(site_address: Lanes) -> None:
+        for address, strip in listed_strips(read(Site, site_address).strips):
+            update(Strip, address, reach=strip.src_length + 2 * channels + r.lanes)
+
+    return run, shape
