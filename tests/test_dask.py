@@ -270,11 +270,13 @@ def test_the_data_of_an_xarray(rng):
     assert_same(fp.max_pool(labelled.data, 3), fp.max_pool(x, 3))
 
 
+@pytest.mark.hosts
 def test_dask_is_not_imported_for_numpy_arrays():
     code = "import sys, fracpool; fracpool.max_pool([1, 2], 2); sys.exit('dask' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True, timeout=120)
 
 
+@pytest.mark.hosts
 def test_the_pyramid_example(tmp_path):
     script = Path(__file__).parents[1] / "examples" / "pyramid.py"
     command = [sys.executable, script, tmp_path]
@@ -289,6 +291,7 @@ def test_the_pyramid_example(tmp_path):
         )
 
 
+@pytest.mark.hosts
 def test_the_pyramid_example_takes_labels(tmp_path):
     script = Path(__file__).parents[1] / "examples" / "pyramid.py"
     options = ["--labels", "--factor", "3", "--levels", "1", "--shape", "4", "7", "8"]
@@ -305,6 +308,7 @@ def test_an_adaptive_output_may_be_larger_than_memory():
     assert fp.adaptive_avg_pool(x, 500_000).shape == (500_000, 500_000)
 
 
+@pytest.mark.hosts
 @pytest.mark.parametrize("library", ["dask.array", "dask_array"])
 def test_arrays_that_are_expressions(library):
     planning = {"DASK_ARRAY__QUERY_PLANNING": str(library == "dask.array")}

@@ -9,6 +9,7 @@ from distributed import Client, LocalCluster
 
 import fracpool as fp
 
+pytestmark = pytest.mark.hosts
 TIME_LIMIT = 120
 
 

@@ -10,6 +10,7 @@ import pytest
 import reference
 
 import fracpool as fp
+from fracpool.kernels.switches import switched
 
 SHAPE = (2, 13, 17)
 # The options, and each pooled axis's windows.
@@ -232,11 +233,12 @@ def test_no_temporary_has_the_size_of_the_input(ksize, monkeypatch):
     calls = [lambda: fp.avg_pool_grad(x.shape, grad, ksize, 1, present=present, out=out)]
     calls += [lambda p=p: fp.lp_pool_grad(x, grad, p, ksize, 1, out=out) for p in (2, 999, np.inf)]
     for call in calls:
-        call(), call()  # these compile, and fill the caches
-        tracemalloc.start()
-        call()
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
+        with switched(shrink=1):  # which empties the caches, so that they do not overflow meanwhile
+            call(), call()  # these compile, and fill them
+            tracemalloc.start()
+            call()
+            peak = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
         assert peak < x.nbytes / 3
 
 

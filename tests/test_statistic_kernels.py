@@ -62,13 +62,20 @@ def quantile_of(case, name, arrays, q, **options):
     return case.pool(name, [*arrays, q], **options)
 
 
-def test_every_family_has_a_case():
-    forced = {case.route for case in ORDER.values()} - {"long"} | {
-        "tally",
-        "rank_search",
-        "histogram",
-    }
-    assert forced == {family.name for family in FAMILIES if family.kind == "order"}
+@pytest.mark.parametrize("name", [f.name for f in FAMILIES if f.kind in ("order", "area")])
+def test_each_family_can_be_forced(name, rng):
+    x = rng.integers(0, 5, (6, 3 * LANES + 3)).astype("u1")
+    with switched(family=name):
+        if name.startswith("area"):
+            assert name in kernels_of(fp.area_pool, x, (4, x.shape[1])).split()
+            expected = x.repeat(2, 0).reshape(4, 3, -1).mean(1)
+            np.testing.assert_array_equal(fp.area_pool(x, (4, x.shape[1])), expected)
+            return
+    case = Case(name, "HW", x.shape, (3, 3), (1, 1), 1)
+    if name == "tally":
+        check(case, "mode_pool", x, reference.mode)
+    else:
+        check(case, "median_pool", x, reference.quantile, "f8")
 
 
 @pytest.mark.parametrize("count", range(1, 28))

@@ -54,7 +54,7 @@ class _Cache(dict[Hashable, Any]):
 
 _calls = _Cache()
 _seen: set[int] = set()
-on_change.append(_calls.clear)
+on_change.extend([_calls.clear, _seen.clear])
 remembered_call = _calls.get
 
 
