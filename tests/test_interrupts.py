@@ -18,12 +18,14 @@ TIMER = """
 
     signal.signal(signal.SIGALRM, signal.default_int_handler)
 """
-# Each would take half a minute or more.
+# Each would take half a minute or more, as long as winners are found by a contest of all taps.
 LONG_CALLS = {
     "indices": "fp.max_pool(np.ones((3000, 3000), 'f4'), 201, 1, return_indices=True)",
     "few rows": "fp.max_pool(np.ones((1800, 8000), 'u1'), 1701, 1, return_indices=True)",
     "a signal": "fp.max_pool(np.ones(4_000_000, 'f4'), 500_000, 1, return_indices=True)",
     "dilated": "fp.avg_pool(np.ones(9_000_000), 200_000, 1, dilation=3)",
+    "medians": "fp.median_pool(np.random.rand(3000, 3000), 101, 1)",
+    "modes": "fp.mode_pool(np.random.rand(2_000_000), 20_000, 1)",
 }
 
 
@@ -49,7 +51,8 @@ def test_a_long_call_is_cut_short(call):
         pool()
     """
     # In CPU time, which a busy machine does not stretch: a second of each thread's.
-    assert float(run(PARALLEL, TIMER, program, NUMBA_NUM_THREADS=3)) < 2
+    contest = {"FRACPOOL_DEV": "family=argmax_horizontal"} if "indices" in call else {}
+    assert float(run(PARALLEL, TIMER, program, NUMBA_NUM_THREADS=3, **contest)) < 2
 
 
 @needs_timer
