@@ -25,7 +25,7 @@ ORDER = {
     "held stack": Case("order_channels", "WC", (131, WIDE), (131,), (1,)),
     "whole planes": Case("order_transposed", "NCHW", (3, 13, 7, 7), (7, 7), (1, 1)),
     "far apart": Case("order_transposed", "HWC", (4, 120, 3), (2, 3), (2, 11), 1),
-    "sliding": Case("long", "HW", (3, 260), (2, 5 * LANES + 3), (1, 1), ((1, 0), (40, 9))),
+    "sliding": Case("long", "HW", (3, 260), (2, 5 * LANES + 3), (1, 1), ((1, 0), (5 * LANES, 9))),
     "long in pixels": Case("long", "WC", (700, 3), (211,), (97,), 30, 2),
 }
 

@@ -85,11 +85,12 @@ class OrderRow(_Across):
 
     def can(self, job: Job) -> bool:
         stride = job.last.stride
-        is_strided = 1 < stride <= LONGEST_STRIDE and 2 * job.channels <= _lanes(job)
+        is_strided = 1 < stride <= LONGEST_STRIDE and job.channels <= _lanes(job)
         return (stride == 1 or is_strided) and job.taps <= HELD_TAPS and super().can(job)
 
     def suits(self, job: Job) -> bool:
-        return job.channels < WIDE_REGISTERS * _lanes(job) and 8 * job.row > _lanes(job)
+        widest = _lanes(job) * (WIDE_REGISTERS if job.last.stride == 1 else 0.5)
+        return job.channels <= widest and 8 * job.row > _lanes(job)
 
     def lanes(self, stage: Stage, dtype: str) -> int:
         return min(super().lanes(stage, dtype), covering(max(stage.job.row, stage.run)))
