@@ -46,6 +46,25 @@ def test_it_writes_nothing_and_leaves_calls_as_they_were():
         assert (fp.max_pool(x, 2, out=out) == 1).all()
 
 
+@pytest.mark.parametrize("size", [8, 400])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, out: fp.max_pool(x, 3, 1, 1, out=out),
+        lambda x, out: fp.median_pool(np.ma.masked_less(x, 0), 3, 1, 1, boundary="wrap", out=out),
+        lambda x, out: fp.avg_pool(x, 3, 1, 1, boundary="mirror", out=out),
+        lambda x, out: fp.max_pool_grad(x, x, 3, 1, 1, out=out),
+        lambda x, out: fp.lp_pool_grad(x, x, 2, 3, 1, 1, out=out),
+        lambda x, out: fp.avg_pool_grad(x.shape, x, 3, 1, 1, present=x > 0, out=out),
+    ],
+)
+def test_it_leaves_the_values_and_the_mask_of_out_alone(call, size):
+    mask = np.eye(size, dtype=bool)
+    out = np.ma.MaskedArray(np.full(mask.shape, 7.0), mask.copy())
+    fp.explain(call, np.ones(mask.shape), out)
+    assert (out.data == 7).all() and (out.mask == mask).all()
+
+
 def test_bad_arguments_are_refused_as_in_the_call():
     with pytest.raises(ValueError, match="ksize 99"):
         fp.explain(fp.max_pool, X, 99)

@@ -39,12 +39,3 @@ def masked_like(sources: Sequence[Any], data: Array, mask: Array) -> Array:
     return np.ma.MaskedArray(
         data, mask, fill_value=next((v for v in values if v is not None), None)
     )
-
-
-def with_mask(result: Array, mask: Array | None, out: Any, x: Any = None) -> Array:
-    """What the caller gets for the input `x`. `result` is already in `out`, if there is one."""
-    if out is None:
-        return result if mask is None else masked_like([x], result, mask)
-    if is_masked(out):
-        out.mask = False if mask is None else mask
-    return out

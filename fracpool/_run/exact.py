@@ -12,12 +12,13 @@ import numpy as np
 
 from .._check.memory import check_fits
 from .._check.reduction import total
-from .._containers.masks import Array, is_masked, split_mask, with_mask
+from .._containers.masks import Array, is_masked, split_mask
 from .._model.geometry import Geometry
 from .._model.operations import Mean, Quantile, Reduction, Sum, native
 from .._plan.arithmetic import FLOAT64_EXACT
 from ..kernels.reduce.elements import decoded, is_float, limits
 from .prepared import explaining, report
+from .results import with_mask
 from .scarce import Pool, from_bits
 from .slabs import allocate_like, slabs_of
 

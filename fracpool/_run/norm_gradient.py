@@ -14,12 +14,13 @@ import numpy as np
 
 from .._check.reduction import mean_gradient, reduction
 from .._check.windows import check_gradient
-from .._containers.masks import Array, is_masked, with_mask
+from .._containers.masks import Array, is_masked
 from .._model.geometry import Geometry, Shape
 from .._model.operations import Max, Min, Norm
 from .._model.windows import Regular, ceil_div
 from .blocks import Block, Slices, blocks, cleared
 from .pooling import Pooling, pool_over
+from .results import with_mask
 from .slabs import memory_order
 
 # The binary exponents that a power and a gradient may have for their product to be safe.
@@ -142,7 +143,7 @@ class _Windows:
             rest, place = np.divmod(rest, self.geometry.shape[axis])
             places[axis] = place - piece.own[axis].start
             is_here &= (places[axis] >= 0) & (places[axis] < shape[axis])
-        flat = np.ravel_multi_index(np.broadcast_arrays(*places), shape, "clip")
+        flat = np.ravel_multi_index(tuple(places), shape, "clip")
         return np.bincount(flat[is_here], grad[is_here], math.prod(shape)).reshape(shape)
 
     def gradient(self, piece: Block) -> Array:

@@ -12,7 +12,7 @@ from .._check.memory import allocate
 from .._check.out import check_out, check_out_mask
 from .._check.values import REMEMBERED
 from .._check.windows import check_sayable
-from .._containers.masks import Array, is_masked, split_mask, with_mask
+from .._containers.masks import Array, is_masked, split_mask
 from .._model.boundary import Boundary
 from .._model.geometry import Boundaries, Geometry, Shape
 from .._model.operations import Reduction
@@ -20,6 +20,7 @@ from .._plan.template import PeriodicRule
 from .call import Call, Layouts
 from .exact import reduce_exactly
 from .prepared import explaining, prepare_anew, prepared, remembered_call
+from .results import with_mask
 from .scarce import blank_scarce
 from .templates import prepare_call
 from .threads import on_this_thread

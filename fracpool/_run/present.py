@@ -7,11 +7,12 @@ import numpy as np
 
 from .._check.arrays import as_array
 from .._check.reduction import reduction, total
-from .._containers.masks import Array, is_masked, with_mask
+from .._containers.masks import Array, is_masked
 from .._model.geometry import Boundaries, Geometry, Shape
 from .._model.operations import Mean, MeanGradient, Reduction
 from .blocks import blocks, cleared
 from .pooling import Pooling, pool_over, pooling_for
+from .results import with_mask
 from .slabs import memory_order
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from .._check.memory import check_fits
 from .._check.out import check_out, check_out_mask
 from .._check.windows import check_fillable
-from .._containers.masks import Array, is_masked, split_mask, with_mask
+from .._containers.masks import Array, is_masked, split_mask
 from .._model.boundary import Boundary, filled, sources
 from .._model.geometry import Boundaries, Geometry, Shape
 from .._model.windows import Ints, Regular, Windows
@@ -18,6 +18,7 @@ from .._plan.arithmetic import may_wrap
 from ..kernels.switches import switches
 from .pooling import Pooling, pool_over
 from .prepared import explaining, prepared, report
+from .results import with_mask
 from .slabs import allocate_like, halved
 
 # The elements that are copied at a time, as far as the windows allow.
@@ -133,7 +134,9 @@ class BoundedPooling(Pooling):
         if blocks:
             report(f"{len(blocks)} blocks of x are copied with the padding of their boundary")
         for block in blocks:
-            result[block.target] = pool_over(block.taken_from(x), block.geometry, self.reduction)
+            pooled = pool_over(block.taken_from(x), block.geometry, self.reduction)
+            if not explaining():
+                result[block.target] = pooled
         if is_rim or out is None or explaining():
             return result
         if is_spared:

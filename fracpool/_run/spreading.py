@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._check.memory import SURELY_FITS, allocate, check_fits
-from .._containers.masks import Array, with_mask
+from .._containers.masks import Array
 from .._model.geometry import Shape
 from .._plan.strides import Strided, dense_strides, keeping_together, memory_orders, undoing
 from ..kernels.switches import switches
 from .prepared import explaining
+from .results import with_mask
 from .scatter import converted
 
 
