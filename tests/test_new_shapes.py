@@ -87,6 +87,18 @@ def test_an_axis_that_was_too_short_to_pool_is_pooled_when_it_grows(
         np.testing.assert_array_equal(fp.max_pool(x, ksize, strides, padding, dilation=dilation), y)
 
 
+@pytest.mark.parametrize(
+    ("earlier", "shape", "ksize"),
+    [((10, 40, 40), (30, 40, 40), 8), ((3000, 100), (3000, 16), (2, 8))],
+)
+def test_earlier_sizes_do_not_change_the_rounding(earlier, shape, ksize, rng):
+    x, axis = rng.random(shape, "float32"), tuple(range(len(shape)))
+    with switched():  # forgets all calls
+        expected = fp.avg_pool(x, ksize, 1, axis=axis)
+    fp.avg_pool(np.ones(earlier, "float32"), ksize, 1, axis=axis)
+    np.testing.assert_array_equal(fp.avg_pool(x, ksize, 1, axis=axis), expected)
+
+
 def variants_of(calls):
     token = reports.set(listener := Reports())
     try:

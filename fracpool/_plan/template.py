@@ -21,6 +21,7 @@ from .outline import (
     SMALL_ELEMENTS,
     SMALL_PLANE,
     SMALL_TAPS,
+    THIN_ROW,
     regular_bounds,
 )
 from .plan import Plan
@@ -121,7 +122,10 @@ def template_of(
     for index, w in enumerate(windows):
         tables.append(_remainders(rule, geometry.shape, order[first + index], w))
         most_outputs = LISTED_WINDOWS // switches.shrink if w is windows[-1] else most
-        records += axis_record(w) + packed([_least_size(w), most_outputs, address_of(tables[-1])])
+        # Thin rows have a kernel of their own, which rounds differently.
+        thin = THIN_ROW // channels if w is windows[-1] and not outline.small else 0
+        least_size = max(_least_size(w), thin + 1)
+        records += axis_record(w) + packed([least_size, most_outputs, address_of(tables[-1])])
     record = ordered(
         Record,
         recipe=problem.choice.recipe,

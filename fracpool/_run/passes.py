@@ -28,6 +28,12 @@ BLOCK_ELEMENTS = 1 << 21
 BLOCK_ROWS, SHORT_ROW = 1 << 15, 64
 
 
+def may_take_two_passes(geometry: Geometry) -> bool:
+    """Whether these windows would on a large enough array."""
+    regular = (w for w in geometry.windows if type(w) is Regular)
+    return sum(w.taps // w.stride >= LEAST_OVERLAP for w in regular) >= 3
+
+
 def _suits_two_passes(geometry: Geometry, r: Reduction) -> bool:
     windows = [w for w in geometry.windows if type(w) is Regular and w.taps > 1 and w.outputs > 1]
     if len(windows) < 3 or r.indices or r.least or r.missing.masked:
@@ -92,10 +98,6 @@ Blockwise = Callable[[Array, Geometry, Reduction, Pool, Array], None]
 def blockwise_way(geometry: Geometry, r: Reduction) -> Blockwise | None:
     if math.prod(geometry.shape) * switches.shrink <= BLOCK_ROWS or r.is_block:
         return None
-    return (
-        _pool_twice
-        if _suits_two_passes(geometry, r)
-        else _pool_blocks
-        if _is_tall(geometry, r)
-        else None
-    )
+    if _suits_two_passes(geometry, r):
+        return _pool_twice
+    return _pool_blocks if _is_tall(geometry, r) else None

@@ -9,6 +9,7 @@ from .._model.geometry import Shape
 from .._plan.strides import undoing
 from .._plan.template import Template, template_of
 from .call import Call, Layouts, prepare, routine_elements
+from .passes import may_take_two_passes
 from .prepared import explaining, remember, remembered_call
 from .threads import launcher
 
@@ -55,6 +56,8 @@ def prepare_call(
     call = prepare(geometry, r, strides, layouts)
     rule, has_room = pooling.periodic_rule, len(known.templates) < MOST_TEMPLATES
     is_plain = not layouts or not (layouts.mask_strides or layouts.out_strides)
+    # A template would keep larger arrays to one pass, which is slower and rounds differently.
+    is_plain = is_plain and not may_take_two_passes(geometry)
     if rule and has_room and is_plain and call.problem and call.launch:
         order = undoing(call.undo) or tuple(range(len(shape)))
         if new := template_of(call.problem, geometry, order, rule, routine_elements()):
