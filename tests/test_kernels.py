@@ -366,6 +366,16 @@ def test_long_windows_of_a_volume_take_two_passes(dtype, rng):
     np.testing.assert_array_equal(run(case, "sum_pool", x, expected, dtype="f8"), expected)
 
 
+@pytest.mark.parametrize("divisor", ["exclude_padding", "include_padding", 7])
+def test_two_passes_round_a_mean_of_integers_once(divisor, rng):
+    x, window = rng.integers(-99, 99, (40, 30, 31), "int16"), (9, 1, 4)
+    sums = fp.sum_pool(x, *window, axis=(0, 1, 2), dtype="f8")
+    counts = fp.sum_pool(np.ones_like(x), *window, axis=(0, 1, 2), dtype="f8")
+    expected = sums / {"exclude_padding": counts, "include_padding": 9**3, 7: 7}[divisor]
+    means = fp.avg_pool(x, *window, axis=(0, 1, 2), divisor=divisor)
+    np.testing.assert_array_equal(means, expected)
+
+
 def test_very_many_short_rows_are_pooled_in_blocks(rng):
     x = integers(rng, (140_001, 3))
     with switched(shrink=1):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .windows import Adaptive, Cells, Regular, Windows
+from .windows import Adaptive, Cells, Ints, Regular, Windows
 
 Shape = tuple[int, ...]
 # Those of a call's cells: the bytes of an int64 array for each slot.
@@ -45,6 +46,11 @@ class Geometry(NamedTuple):
     @property
     def fewest_taps(self) -> int:
         return math.prod([w.shortest for w in self.windows if w])
+
+    def divisors(self) -> Ints:
+        """Those of an average, in an array that broadcasts to the result."""
+        axes = (w.divisors() if w else np.ones(1, np.int64) for w in self.windows)
+        return functools.reduce(np.multiply.outer, (d if np.ptp(d) else d[:1] for d in axes))
 
     def weight(self, by_area: bool) -> int:
         """The most that the taps of a window weigh together."""

@@ -67,10 +67,7 @@ def _divisors(sums: Sums, geometry: Geometry, r: Reduction, absent: Array | None
         return size if absent is None else size - sums(absent).astype(object)
     if absent is not None:
         return sums(~absent)
-    if r.by_area:
-        return geometry.weight(by_area=True)
-    axes = (w.divisors() if w else np.ones(1, np.int64) for w in geometry.windows)
-    return functools.reduce(np.multiply.outer, axes)
+    return geometry.weight(by_area=True) if r.by_area else geometry.divisors()
 
 
 def _rounded_quotient(sums: Array, divisors: Any) -> tuple[Array, Array]:

@@ -7,6 +7,7 @@ Blocks of those are alike, and share a plan.
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from .._model.operations import Max, Mean, Reduction, Sum
 from .._model.windows import Regular
 from ..kernels.reduce.elements import is_float
 from ..kernels.switches import switches
-from .prepared import report
+from .prepared import explaining, report
 from .scarce import Pool
 from .slabs import halved, memory_order, part_of
 
@@ -57,10 +58,20 @@ def _reductions(r: Reduction) -> tuple[Reduction, Reduction]:
     )
 
 
+def _divisors(mean: Any, geometry: Geometry) -> Any:
+    if mean.divisor or mean.includes_padding:
+        return float(mean.divisor or geometry.window_size)
+    return geometry.divisors()
+
+
 def _pool_twice(x: Array, geometry: Geometry, r: Reduction, pool: Pool, result: Array) -> None:
     """The later axes first, so that the first of equal extremes still wins."""
     report("a leading axis has long windows, and is pooled in a second pass, a block at a time")
-    (first, second), pooled = _reductions(r), geometry.pooled_axes
+    # The sums of integers are exact, and a mean of their means would round twice.
+    mean, pooled = r.operation, geometry.pooled_axes
+    is_divided_last = type(mean) is Mean and not is_float(r.source)
+    sums = r._replace(operation=Sum(), sink="float64", dtype=np.dtype(np.float64))
+    first, second = _reductions(sums if is_divided_last else r)
     front = next(a for a in memory_order(x) if a in pooled and geometry.windows[a].longest > 1)  # type: ignore[union-attr]
     for box in halved(geometry, list(map(range, geometry.out_shape)), BLOCK_ELEMENTS):
         source, target, part = part_of(geometry, box)
@@ -70,7 +81,11 @@ def _pool_twice(x: Array, geometry: Geometry, r: Reduction, pool: Pool, result: 
         rest = Geometry.of(
             later.out_shape, [w if a == front else None for a, w in enumerate(part.windows)]
         )
-        pool(pool(x[source], later, first), rest, second, result[target])
+        out = None if is_divided_last else result[target]
+        values = pool(pool(x[source], later, first), rest, second, out)
+        if is_divided_last and not explaining():
+            with np.errstate(all="ignore"):
+                np.divide(values, _divisors(mean, part), out=result[target], casting="unsafe")
 
 
 def _is_tall(geometry: Geometry, r: Reduction) -> bool:

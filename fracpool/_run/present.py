@@ -1,6 +1,5 @@
 """The gradient of an average that left elements out."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -33,8 +32,7 @@ def _divisors(present: Array, geometry: Geometry, r: Reduction, dtype: np.dtype[
         return np.array(mean.divisor, dtype)
     counts = pool_over(present, geometry, total(present.dtype, dtype)._replace(by_area=r.by_area))
     if mean.includes_padding:
-        taps = (along.divisors() if along else np.ones(1) for along in geometry.windows)
-        counts += float(geometry.window_size) - functools.reduce(np.multiply.outer, taps)
+        counts += float(geometry.window_size) - geometry.divisors()
     return np.maximum(counts, 1, out=counts)
 
 
