@@ -227,3 +227,11 @@ X = np.arange(24).reshape(4, 6)
 def test_errors_name_the_argument(name, call):
     with pytest.raises((TypeError, ValueError), match=rf"\b{name}\b"):
         call()
+
+
+@pytest.mark.parametrize("size", [9, 40_000])
+def test_a_hard_mask_on_out_does_not_keep_what_the_boundary_fills(size):
+    x = np.ma.MaskedArray(np.ones(size), np.arange(size) < 3)
+    out = np.ma.MaskedArray(np.zeros(size), hard_mask=True)
+    assert fp.avg_pool(x, 3, 1, 1, boundary="wrap", out=out) is out
+    assert out[:3].tolist() == [1, None, 1]

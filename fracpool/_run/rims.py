@@ -120,25 +120,26 @@ class BoundedPooling(Pooling):
             return self._run_lazily(x, out, self.rule(x.shape, None), self.boundary)
         r = self._masked.reduction if is_masked(x) else self.reduction
         geometry, is_rim, blocks, _ = prepared(_plan, self, x.shape)
-        if is_rim:
-            result = super().run(x, out)
-        else:
-            if out is not None:
-                check_out(out, geometry.out_shape, r.dtype, x=split_mask(x)[0])
-                check_out_mask(out, x if r.gives_mask else np.asarray(x))
-            # A refusal must leave `out` alone.
-            is_spared = out is None or r.is_mute or may_wrap(r, geometry.most_taps)
+        if out is not None:
+            check_out(out, geometry.out_shape, r.dtype, x=split_mask(x)[0])
+            check_out_mask(out, x if r.gives_mask else np.asarray(x))
+        # A refusal must leave `out` alone. Its mask is set once, since a hard one only grows.
+        is_spared = out is None or (not is_rim and (r.is_mute or may_wrap(r, geometry.most_taps)))
+        result: Any = None
+        if not (is_rim and is_spared):
             values = allocate_like(x, geometry.out_shape, r.dtype) if is_spared else np.asarray(out)
             mask = allocate_like(x, values.shape, bool) if r.gives_mask else None
             result = with_mask(values, mask, None, x)
+        if is_rim:
+            result = super().run(x, result)
         if blocks:
             report(f"{len(blocks)} blocks of x are copied with the padding of their boundary")
         for block in blocks:
             pooled = pool_over(block.taken_from(x), block.geometry, self.reduction)
             if not explaining():
                 result[block.target] = pooled
-        if is_rim or out is None or explaining():
+        if out is None or explaining():
             return result
         if is_spared:
             np.asarray(out)[...] = values
-        return with_mask(values, mask, out)
+        return with_mask(values, split_mask(result)[1], out)
