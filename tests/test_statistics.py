@@ -26,6 +26,11 @@ def test_ties_of_the_mode(ties, winners):
     assert fp.mode_pool([5, 3, 3, 5, 3, 5, 5, 3], 4, ties=ties).tolist() == winners
 
 
+def test_an_infinity_makes_a_variance_nan_wherever_it_lies():
+    x = np.array([1, np.inf, np.inf, 1, 1, -np.inf, -np.inf, 1])
+    assert_array_equal(fp.var_pool(x, 2), [NAN] * 4)
+
+
 def test_variance_at_the_ends_of_the_range():
     x = np.array([1e300, 1e300, -1e300, 1e300, np.inf, 1, np.inf, np.inf])
     assert_array_equal(fp.var_pool(x, 2), [0, np.inf, NAN, NAN])

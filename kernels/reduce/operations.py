@@ -214,6 +214,6 @@ class Variance(Operation):
         # At most n times the result, since the pivot's own deviation is part of that.
         about_pivot = squares * n
         spread = select(about_pivot < math.inf, maximum(about_pivot - sums * sums, 0), about_pivot)
-        # The last term is NaN if a window's only tap is not finite.
-        variance = spread / (n * (n - operands.ddof)) + (pivot - pivot)
+        level = pivot + sums  # so that the last term is NaN if any tap is not finite
+        variance = spread / (n * (n - operands.ddof)) + (level - level)
         return variance.sqrt() if self.root else variance
