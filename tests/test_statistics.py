@@ -26,6 +26,11 @@ def test_ties_of_the_mode(ties, winners):
     assert fp.mode_pool([5, 3, 3, 5, 3, 5, 5, 3], 4, ties=ties).tolist() == winners
 
 
+def test_an_infinity_makes_a_variance_nan_wherever_it_lies():
+    x = np.array([1, np.inf, np.inf, 1, 1, -np.inf, -np.inf, 1])
+    assert_array_equal(fp.var_pool(x, 2), [NAN] * 4)
+
+
 def test_variance_at_the_ends_of_the_range():
     x = np.array([1e300, 1e300, -1e300, 1e300, np.inf, 1, np.inf, np.inf])
     assert_array_equal(fp.var_pool(x, 2), [0, np.inf, NAN, NAN])
@@ -227,3 +232,11 @@ X = np.arange(24).reshape(4, 6)
 def test_errors_name_the_argument(name, call):
     with pytest.raises((TypeError, ValueError), match=rf"\b{name}\b"):
         call()
+
+
+@pytest.mark.parametrize("size", [9, 40_000])
+def test_a_hard_mask_on_out_does_not_keep_what_the_boundary_fills(size):
+    x = np.ma.MaskedArray(np.ones(size), np.arange(size) < 3)
+    out = np.ma.MaskedArray(np.zeros(size), hard_mask=True)
+    assert fp.avg_pool(x, 3, 1, 1, boundary="wrap", out=out) is out
+    assert out[:3].tolist() == [1, None, 1]

@@ -12,12 +12,13 @@ import numpy as np
 
 from .._check.memory import check_fits
 from .._check.reduction import total
-from .._containers.masks import Array, is_masked, split_mask, with_mask
+from .._containers.masks import Array, is_masked, split_mask
 from .._model.geometry import Geometry
 from .._model.operations import Mean, Quantile, Reduction, Sum, native
 from .._plan.arithmetic import FLOAT64_EXACT
 from ..kernels.reduce.elements import decoded, is_float, limits
 from .prepared import explaining, report
+from .results import with_mask
 from .scarce import Pool, from_bits
 from .slabs import allocate_like, slabs_of
 
@@ -66,10 +67,7 @@ def _divisors(sums: Sums, geometry: Geometry, r: Reduction, absent: Array | None
         return size if absent is None else size - sums(absent).astype(object)
     if absent is not None:
         return sums(~absent)
-    if r.by_area:
-        return geometry.weight(by_area=True)
-    axes = (w.divisors() if w else np.ones(1, np.int64) for w in geometry.windows)
-    return functools.reduce(np.multiply.outer, axes)
+    return geometry.weight(by_area=True) if r.by_area else geometry.divisors()
 
 
 def _rounded_quotient(sums: Array, divisors: Any) -> tuple[Array, Array]:

@@ -1,17 +1,17 @@
 """The gradient of an average that left elements out."""
 
-import functools
 from typing import Any
 
 import numpy as np
 
 from .._check.arrays import as_array
 from .._check.reduction import reduction, total
-from .._containers.masks import Array, is_masked, with_mask
+from .._containers.masks import Array, is_masked
 from .._model.geometry import Boundaries, Geometry, Shape
 from .._model.operations import Mean, MeanGradient, Reduction
 from .blocks import blocks, cleared
 from .pooling import Pooling, pool_over, pooling_for
+from .results import with_mask
 from .slabs import memory_order
 
 
@@ -32,8 +32,7 @@ def _divisors(present: Array, geometry: Geometry, r: Reduction, dtype: np.dtype[
         return np.array(mean.divisor, dtype)
     counts = pool_over(present, geometry, total(present.dtype, dtype)._replace(by_area=r.by_area))
     if mean.includes_padding:
-        taps = (along.divisors() if along else np.ones(1) for along in geometry.windows)
-        counts += float(geometry.window_size) - functools.reduce(np.multiply.outer, taps)
+        counts += float(geometry.window_size) - geometry.divisors()
     return np.maximum(counts, 1, out=counts)
 
 
