@@ -187,6 +187,7 @@ def test_variance_of_pressures(case, rng):
     [
         ("area_lines area_row", (23, 9 * LANES + 1, 3), {0: 7, 1: 4 * LANES + 3}),
         ("area_lines area_row", (2, 5, 3, 211), {1: 7, 2: 3, 3: 4}),
+        ("area_row", (3, 9 * LANES + 1, 3), {1: 4 * LANES + 3}),
         ("area_lines", (7, 5, 131), {0: 3, 1: 8}),
     ],
 )

@@ -168,6 +168,13 @@ def test_a_global_median_or_mode_needs_no_copy(rng):
         assert peak_of(partial(function, x, x.size)) < x.nbytes / 2
 
 
+def test_a_few_long_windows_need_no_copy(rng):
+    x = rng.standard_normal(1_000_000, "f4")
+    whole = partial(fp.avg_pool, x, x.size, skip_nan=True, dtype="i4")
+    for call in (partial(fp.area_pool, x, 7), whole):
+        assert peak_of(call) < x.nbytes / 4
+
+
 def test_missing_data_in_adaptive_and_fractional_windows():
     x, missing = np.array([1, NAN, 3, NAN, NAN, 6, 7, 9]), {"skip_nan": True, "min_count": 2}
     assert_array_equal(fp.adaptive_avg_pool(x, 3, **missing), [2, 4.5, 22 / 3])

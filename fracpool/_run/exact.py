@@ -27,8 +27,6 @@ Sums = Callable[[Array], Array]
 
 def _absent(x: Array, r: Reduction) -> Array | None:
     data, absent = split_mask(x)
-    if r.missing.nan:
-        absent = np.isnan(data) if absent is None else absent | np.isnan(data)
     if r.missing.nodata:
         equal = data == from_bits(r.nodata, np.dtype(decoded(r.source)))
         absent = equal if absent is None else absent | equal
@@ -36,30 +34,26 @@ def _absent(x: Array, r: Reduction) -> Array | None:
 
 
 def _sums(pool: Pool, geometry: Geometry, by_area: bool, x: Array) -> Array:
-    """Window sums as float64, as int64, or as Python integers if nothing less will do."""
+    """Window sums as int64, or as Python integers if nothing less will do."""
 
-    def summed(part: Array, dtype: str) -> Array:
-        return pool(
-            part, geometry, total(part.dtype, dtype)._replace(is_bounded=True, by_area=by_area)
-        )
+    def summed(part: Array) -> Array:
+        r = total(part.dtype, "int64")._replace(is_bounded=True, by_area=by_area)
+        return pool(part, geometry, r)
 
-    if is_float(x.dtype.name):
-        return summed(x, "float64")
     is_narrow = x.itemsize <= 4 and geometry.weight(by_area) < 2**19
     largest = 0 if is_narrow else max(-int(x.min(initial=0)), int(x.max(initial=0)))
     if largest * geometry.weight(by_area) < (FLOAT64_EXACT if by_area else 2**62):
-        return summed(x, "int64")
+        return summed(x)
     wide = x.astype(np.uint64 if x.dtype.kind == "u" else np.int64)
     # Digits of 16 bits cannot overflow in any window that fits in memory.
     digits = ((wide >> shift) & 0xFFFF if shift < 48 else wide >> 48 for shift in (0, 16, 32, 48))
-    parts = (summed(digit.astype(np.int32), "int64").astype(object) for digit in digits)
+    parts = (summed(digit.astype(np.int32)).astype(object) for digit in digits)
     return sum(part << (16 * place) for place, part in enumerate(parts))  # type: ignore[return-value]
 
 
 def _divisors(sums: Sums, geometry: Geometry, r: Reduction, absent: Array | None) -> Any:
     mean = r.operation
-    if not isinstance(mean, Mean):
-        return 1
+    assert isinstance(mean, Mean)
     if mean.divisor:
         return mean.divisor
     if mean.includes_padding:
@@ -71,9 +65,6 @@ def _divisors(sums: Sums, geometry: Geometry, r: Reduction, absent: Array | None
 
 
 def _rounded_quotient(sums: Array, divisors: Any) -> tuple[Array, Array]:
-    if sums.dtype.kind == "f":
-        rounded = np.rint(exact := sums / np.asarray(divisors, np.float64))
-        return rounded, rounded > exact
     divisors = np.asarray(divisors, object if np.max(divisors) >= 2**62 else np.int64)
     if object in (sums.dtype, divisors.dtype):
         sums, divisors = sums.astype(object), divisors.astype(object)
@@ -105,7 +96,7 @@ def _rounded_sums(x: Array, geometry: Geometry, r: Reduction, pool: Pool) -> tup
         divisors = np.maximum(np.asarray(_divisors(sums, geometry, r, absent)), 1)
         return _mean_of_halves(sums, data, divisors.astype(np.int64))
     totals = sums(data)
-    if explaining() or not totals.size or (type(r.operation) is Sum and totals.dtype.kind != "f"):
+    if explaining() or not totals.size or type(r.operation) is Sum:
         return totals, np.array(False)
     return _rounded_quotient(
         totals, np.maximum(np.asarray(_divisors(sums, geometry, r, absent)), 1)
@@ -113,7 +104,7 @@ def _rounded_sums(x: Array, geometry: Geometry, r: Reduction, pool: Pool) -> tup
 
 
 def _rounded_others(x: Array, geometry: Geometry, r: Reduction, pool: Pool) -> tuple[Array, Array]:
-    """As `_rounded_sums`, for quantiles and variances."""
+    """As `_rounded_sums`, for floats, and for quantiles and variances."""
 
     def pooled(dtype: np.dtype[Any]) -> Array:
         wide = r._replace(sink=dtype.name, dtype=dtype, fill=0, beside_fill=(0, 0))
@@ -128,7 +119,7 @@ def _rounded_others(x: Array, geometry: Geometry, r: Reduction, pool: Pool) -> t
 def _fill(x: Array, geometry: Geometry, r: Reduction, result: Array, pool: Pool) -> Array:
     """Return which windows are missing."""
     check_fits(geometry.out_shape, 8)
-    is_sum = isinstance(r.operation, (Sum, Mean))
+    is_sum = isinstance(r.operation, (Sum, Mean)) and not is_float(r.source)
     with np.errstate(invalid="ignore"):
         values, went_up = (_rounded_sums if is_sum else _rounded_others)(x, geometry, r, pool)
     is_missing = np.array(False)

@@ -14,8 +14,6 @@ from ..kernels.switches import switches
 
 # Small enough for the temporaries to stay in a cache, large enough to repay planning each slab.
 SLAB_ELEMENTS = 1 << 19
-# Neighbouring blocks both hold what their windows share, so each has so many windows' worth.
-SHARING = 2
 
 
 class Slab(NamedTuple):
@@ -88,11 +86,8 @@ def halved(geometry: Geometry, box: list[range], most: int) -> Iterator[list[ran
     spare = [n // (w.extent if w else 1) for n, w in zip(sizes, geometry.windows, strict=True)]
     axis = max(range(len(box)), key=lambda axis: spare[axis] * (len(box[axis]) > 1))
     is_small = math.prod(sizes) * switches.shrink**2 <= most
-    if (
-        is_small
-        or len(box[axis]) < 2
-        or spare[axis] < (2 * SHARING if geometry.windows[axis] else 2)
-    ):
+    # Neighbouring blocks both hold what their windows share, so none is cut below two windows.
+    if is_small or len(box[axis]) < 2 or spare[axis] < 2:
         yield box
         return
     middle = len(box[axis]) // 2

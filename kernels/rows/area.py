@@ -1,4 +1,4 @@
-"""Sum along scratch rows, with each window's first and last tap weighed by the part it covers.
+"""Sum along rows, with each window's first and last tap weighed by the part it covers.
 
 The steps are those of `permute`. Three more tables give every result its `Cover`.
 """

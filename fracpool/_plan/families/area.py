@@ -32,7 +32,7 @@ class AreaRow(Family):
         return True
 
     def works_alone(self, job: Job) -> bool:
-        return False
+        return not job.leading
 
     def code(self, stage: Stage, r: Reducer) -> Code:
         return area_row(r)
