@@ -33,13 +33,15 @@ test: $(VENV)/test/ready
 test-hosts: $(VENV)/test/ready
 	$(VENV)/test/bin/python $(PYTEST) -m hosts
 
-# The kernels again, as compiled for other CPUs. The last run has AVX-512's lanes on any machine.
+# The kernels again, as compiled for other CPUs: at the one of AVX2's and AVX-512's widths that this
+# machine lacks, and for a CPU with neither. SOME narrows that run, and the oldest releases' too.
+SOME ?= test_
 AVX2 = NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx,+avx2,+fma,+f16c,+bmi,+bmi2,+sse4.2
 KERNELS ?= tests/test_kernels.py tests/test_statistic_kernels.py tests/test_scatter.py tests/test_compat_torch.py
 test-targets: $(VENV)/test/ready
 	if grep -qs avx512bw /proc/cpuinfo; then $(AVX2) $(VENV)/test/bin/python $(PYTEST) $(KERNELS); \
 	else _FRACPOOL_VECTOR_BYTES=64 $(VENV)/test/bin/python $(PYTEST) $(KERNELS); fi
-	NUMBA_CPU_NAME=generic NUMBA_BOUNDSCHECK=1 $(VENV)/test/bin/python $(PYTEST) $(KERNELS)
+	NUMBA_CPU_NAME=generic NUMBA_BOUNDSCHECK=1 $(VENV)/test/bin/python $(PYTEST) $(KERNELS) -k "$(SOME)"
 
 # The kernels on an emulated aarch64, where each takes seconds to compile. It needs Debian's apt.
 ARM ?= -n auto tests/test_kernels.py tests/test_statistic_kernels.py tests/test_scatter.py tests/test_float_modes.py
@@ -53,7 +55,7 @@ $(VENV)/arm/python: .ci/arm-root
 # slowest tests, and those of what these releases lack: zarr, expressions, two indexes on one axis.
 OLDEST ?= tests/test_kernels.py tests/test_statistic_kernels.py tests/test_scatter.py tests/test_sequences.py \
 	tests/test_compile_cache.py tests/test_dask.py tests/test_xarray.py \
-	-k "not (warmup or any_chunking or pyramid or expressions or lacks_the_dimensions)"
+	-k "($(SOME)) and not (warmup or any_chunking or pyramid or expressions or lacks_the_dimensions)"
 test-oldest:
 	$(PYTHON) -m venv $(VENV)/oldest
 	$(VENV)/oldest/bin/python -m pip install -q --no-compile --disable-pip-version-check \
