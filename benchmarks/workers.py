@@ -49,15 +49,23 @@ class Worker:
     def __init__(self, engine: str) -> None:
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(engine, theirs), daemon=True)
+        self._process = context.Process(
+            target=_serve, name=engine, args=(engine, theirs), daemon=True
+        )
         self._process.start()
         theirs.close()
 
     def _ask(self, message: Workload | None) -> Any:
         assert self._process.pid
         os.kill(self._process.pid, signal.SIGCONT)
-        self._pipe.send(message)
-        answer = self._pipe.recv()
+        try:
+            self._pipe.send(message)
+            answer = self._pipe.recv()
+        except (ConnectionError, EOFError):
+            self._process.join()
+            raise RuntimeError(
+                f"{self._process.name} exited with {self._process.exitcode}"
+            ) from None
         os.kill(self._process.pid, signal.SIGSTOP)
         return answer
 

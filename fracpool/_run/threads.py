@@ -45,7 +45,7 @@ SHORTEST_PAUSE, LONGEST_PAUSE = 0.01, 0.32
 # How long a reading of the CPU affinity is trusted.
 RECOUNT_SECONDS = 0.1
 # Per worker. Scratch that stays where it is also stays in that worker's cache.
-KEPT_SCRATCH_BYTES = 64 << 10
+KEPT_SCRATCH_BYTES = 1 << 20
 
 _NOTHING = np.empty(0, np.uint8)
 
