@@ -79,6 +79,15 @@ def test_norms_neither_overflow_nor_underflow(dtype, p, far, flags):
             assert_allclose(fp.lp_pool(x[cut], p, 2), expected, 4 * np.finfo(dtype).eps)
 
 
+def test_a_norm_ignores_an_underflow_that_came_before_it(rng):
+    x, tiny = rng.random(400), float(rng.random() * 1e-200)
+    expected = np.sqrt(x[::2] ** 2 + x[1::2] ** 2)  # NumPy leaves the flags clear
+    before = [fp.lp_pool(x, 2, 2) for _ in range(3)][-1]
+    assert tiny * tiny == 0
+    assert_array_equal(fp.lp_pool(x, 2, 2), before)
+    assert_allclose(before, expected, 3e-16)
+
+
 @pytest.mark.parametrize("dtype", ["i8", "u8", ">i8"])
 def test_means_of_the_largest_integers_are_exact(dtype, rng):
     x = rng.integers(0, 2**64, 300, "u8").astype(dtype)

@@ -16,8 +16,8 @@ from .memory import address_at
 
 # In MXCSR: no exception traps, rounding is to nearest, and subnormals are kept.
 _STANDARD_MODE = 0x1F80
-# Its flags but those of NaN and overflow. Leaving them set spares most calls two slow writes.
-_UNWATCHED_FLAGS = 0x36
+# The flags that no kernel watches. Leaving them set spares most calls two slow writes.
+_UNWATCHED_FLAGS = 0x26
 
 
 def load_shared(address: Lanes) -> Lanes:
