@@ -14,7 +14,7 @@ from dask.highlevelgraph import HighLevelGraph
 from .._check.arrays import as_array
 from .._check.memory import allocate
 from .._check.windows import check_fillable
-from .._model.boundary import Boundary, filled, sources
+from .._model.boundary import Boundary, cut_filled
 from .._model.geometry import Geometry
 from .._model.operations import Count, Reduction
 from .._model.windows import Cells, Ints, Regular, Windows, ceil_div
@@ -83,11 +83,9 @@ def _pieces(edges: list[int], start: int, stop: int, to: int = 0) -> tuple[_Piec
 
 
 def _cut(windows: Windows, name: str | None, edges: list[int], lo: int, hi: int) -> _Cut:
-    is_filled = name and type(windows) is Regular
-    start, part = filled(windows, lo, hi) if is_filled else windows.cut(lo, hi)  # type: ignore[arg-type]
-    if not name or 0 <= start <= windows.size - part.size:
-        return _Cut(part.size, part, _pieces(edges, start, start + part.size))
-    places = sources(name, windows.size, start, start + part.size)
+    places, part = cut_filled(windows, name, lo, hi)
+    if isinstance(places, slice):
+        return _Cut(part.size, part, _pieces(edges, places.start, places.stop))
     needed, remap = np.unique(places, return_inverse=True)
     pieces, to = list[_Piece](), 0
     for run in np.split(needed, np.flatnonzero(np.diff(needed) > 1) + 1):  # two, if it wraps

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .windows import Ints, Regular
+from .windows import Ints, Regular, Windows
 
 BOUNDARIES = ("reflect", "mirror", "nearest", "wrap")
 
@@ -23,7 +23,12 @@ def sources(name: str, size: int, start: int, stop: int) -> Ints:
     return np.minimum(places, period - repeats_end - places)
 
 
-def filled(w: Regular, lo: int, hi: int) -> tuple[int, Regular]:
-    """As `Regular.cut`, but taking the padding for inputs."""
-    size = (hi - lo - 1) * w.stride + w.extent
-    return lo * w.stride - w.before, w._replace(size=size, outputs=hi - lo, before=0)
+def cut_filled(w: Windows, name: str | None, lo: int, hi: int) -> tuple[slice | Ints, Windows]:
+    """The inputs of windows [lo, hi), listed if padding is among them, and those windows."""
+    if not (name and type(w) is Regular):
+        start, part = w.cut(lo, hi)
+        return slice(start, start + part.size), part
+    start, size = lo * w.stride - w.before, (hi - lo - 1) * w.stride + w.extent
+    is_inside = 0 <= start <= w.size - size
+    inputs = slice(start, start + size) if is_inside else sources(name, w.size, start, start + size)
+    return inputs, w._replace(size=size, outputs=hi - lo, before=0)

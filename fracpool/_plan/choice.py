@@ -20,7 +20,7 @@ from ..kernels.walk import walker
 from .arithmetic import Arithmetic
 from .families.family import Cutting
 from .families.variants import is_listed, looping_a, merges_rows
-from .job import Job
+from .job import Job, visits
 from .outline import Outline
 from .route import route_of
 
@@ -106,12 +106,11 @@ class Choice:
 
     def _tap_cost(self) -> float:
         """The bytes of work for each element, going by how often the kernels meet it."""
-        operation, visits = self.job.r.operation, 0.0
+        operation, meetings = self.job.r.operation, 0.0
         for family, stage in self.route:
-            axes = stage.a if family.shares_taps else (*stage.a, stage.own)
-            visits += math.prod(max(bounds.overlap, 1) for bounds in axes if bounds.stride)
+            meetings += visits(stage.a if family.shares_taps else (*stage.a, stage.own))
         has_powers = isinstance(operation, Norm) and operation.p not in (1, 2)
-        return visits * (POWER_BYTES if has_powers or self.job.kind == "order" else TAP_BYTES)
+        return meetings * (POWER_BYTES if has_powers or self.job.kind == "order" else TAP_BYTES)
 
     def _cutting(self) -> Cutting:
         (family, stage), first, w = self.route[0], self._reducers[0], self.job.last

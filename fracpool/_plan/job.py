@@ -28,6 +28,11 @@ def most_taps(axes: Iterable[Bounds]) -> int:
     return math.prod([bounds.longest for bounds in axes])
 
 
+def visits(axes: Iterable[Bounds]) -> float:
+    """How many evenly spaced windows hold an element."""
+    return math.prod(max(bounds.overlap, 1) for bounds in axes if bounds.stride)
+
+
 @dataclass(frozen=True)
 class Job:
     """An array as (planes, *leading, last, channels)."""
@@ -74,8 +79,8 @@ class Job:
     @cached_property
     def carries_places(self) -> bool:
         """Whether winners are found as states, axis by axis, and not by a contest of all taps."""
-        visits = math.prod(max(bounds.overlap, 1) for bounds in self.outline.axes if bounds.stride)
-        is_long = visits >= CONTESTED_VISITS and not (self.general or self.outline.wide_positions)
+        is_long = visits(self.outline.axes) >= CONTESTED_VISITS
+        is_long = is_long and not (self.general or self.outline.wide_positions)
         return bool(self.r.indices) and is_long and not switches.family.startswith("argmax")
 
     @property

@@ -11,7 +11,7 @@ from .._check.memory import check_fits
 from .._check.out import check_out, check_out_mask
 from .._check.windows import check_fillable
 from .._containers.masks import Array, is_masked, split_mask
-from .._model.boundary import Boundary, filled, sources
+from .._model.boundary import Boundary, cut_filled
 from .._model.geometry import Boundaries, Geometry, Shape
 from .._model.windows import Ints, Regular, Windows
 from .._plan.arithmetic import may_wrap
@@ -40,10 +40,8 @@ def _span(w: Windows | None, name: str | None, outputs: range) -> _Span:
     lo, hi, target = outputs.start, outputs.stop, slice(outputs.start, outputs.stop)
     if w is None:
         return _Span(target, target, hi - lo, None)
-    start, part = filled(w, lo, hi) if name and type(w) is Regular else w.cut(lo, hi)
-    if name and not 0 <= start <= w.size - part.size:
-        return _Span(target, sources(name, w.size, start, start + part.size), part.size, part)
-    return _Span(target, slice(start, start + part.size), part.size, part)
+    source, part = cut_filled(w, name, lo, hi)
+    return _Span(target, source, part.size, part)
 
 
 class _Block(NamedTuple):

@@ -69,9 +69,6 @@ def _variant(stage: Stage, r: Reducer) -> tuple[Reducer, Few]:
 class _Order(Family):
     kind = "order"
 
-    def reorders(self, stage: Stage) -> bool:
-        return False
-
 
 class _Across(_Order):
     def can(self, job: Job) -> bool:
