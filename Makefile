@@ -37,14 +37,14 @@ test-hosts: $(VENV)/test/ready
 # machine lacks, and for a CPU with neither. SOME narrows that run, and the oldest releases' too.
 SOME ?= test_
 AVX2 = NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx,+avx2,+fma,+f16c,+bmi,+bmi2,+sse4.2
-KERNELS ?= tests/test_kernels.py tests/test_statistic_kernels.py tests/test_scatter.py tests/test_compat_torch.py
+KERNELS ?= tests/test_kernels.py tests/test_statistic_kernels.py tests/test_scatter.py tests/test_places.py tests/test_compat_torch.py
 test-targets: $(VENV)/test/ready
 	if grep -qs avx512bw /proc/cpuinfo; then $(AVX2) $(VENV)/test/bin/python $(PYTEST) $(KERNELS); \
 	else _FRACPOOL_VECTOR_BYTES=64 $(VENV)/test/bin/python $(PYTEST) $(KERNELS); fi
 	NUMBA_CPU_NAME=generic NUMBA_BOUNDSCHECK=1 $(VENV)/test/bin/python $(PYTEST) $(KERNELS) -k "$(SOME)"
 
 # The kernels on an emulated aarch64, where each takes seconds to compile. It needs Debian's apt.
-ARM ?= -n auto tests/test_kernels.py tests/test_statistic_kernels.py tests/test_scatter.py tests/test_float_modes.py
+ARM ?= -n auto tests/test_kernels.py tests/test_statistic_kernels.py tests/test_scatter.py tests/test_places.py tests/test_float_modes.py
 test-arm: $(VENV)/arm/python
 	$(VENV)/arm/python -m pytest -q $(ARM)
 
@@ -53,8 +53,8 @@ $(VENV)/arm/python: .ci/arm-root
 
 # The oldest releases that pyproject.toml declares. They need Python 3.10 to 3.12. Left out are the
 # slowest tests, and those of what these releases lack: zarr, expressions, two indexes on one axis.
-OLDEST ?= tests/test_kernels.py tests/test_statistic_kernels.py tests/test_scatter.py tests/test_sequences.py \
-	tests/test_compile_cache.py tests/test_dask.py tests/test_xarray.py \
+OLDEST ?= tests/test_kernels.py tests/test_statistic_kernels.py tests/test_scatter.py tests/test_places.py \
+	tests/test_sequences.py tests/test_compile_cache.py tests/test_dask.py tests/test_xarray.py \
 	-k "($(SOME)) and not (warmup or any_chunking or pyramid or expressions or lacks_the_dimensions)"
 test-oldest:
 	$(PYTHON) -m venv $(VENV)/oldest

@@ -23,7 +23,16 @@ from .compat.torch import fractional_max_pool2d
 from .kernels.switches import switched
 
 _FAMILIES = [family.name for family in FAMILIES]
-KERNELS = [*_FAMILIES, "scatter", "planewise_rows", "planewise_channels"]
+KERNELS = [
+    *_FAMILIES,
+    "scatter",
+    "find_rows",
+    "find_channels",
+    "gather_rows",
+    "gather_channels",
+    "planewise_rows",
+    "planewise_channels",
+]
 
 
 class Case(NamedTuple):

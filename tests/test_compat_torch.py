@@ -10,7 +10,7 @@ import pytest
 from guarded import guarded
 from numpy.testing import assert_array_equal
 
-from fracpool._run.planewise import Planes, planewise_max
+from fracpool._run.planewise import Planes
 from fracpool.compat import torch as F
 
 NAN, INF = np.nan, np.inf
@@ -154,10 +154,27 @@ def test_no_sample_moves_a_window_off_its_plane(rng, shape, at_end):
     source, pooled = guarded(x, at_end), (shape[0], 6, 29, shape[-1])
     maxima, indices = np.empty(pooled, x.dtype), np.empty(pooled, np.int64)
     planes = Planes("float32", shape[0], shape[1:3], shape[-1], (2, 2), (6, 29))
-    planewise_max(planes, samples, id(source), id(maxima), id(indices))
+    planes.find(samples, id(source), id(maxima), id(indices))
     assert indices.min() >= 0 and indices.max() < 9 * 40
     planes = (array.reshape(shape[0], -1, shape[-1]) for array in (x, indices))
     assert_array_equal(np.take_along_axis(*planes, 1).reshape(maxima.shape), maxima)
+
+
+@pytest.mark.parametrize("at_end", [False, True])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("outputs", [(6, 29), (1, 3), (8, 39)])
+def test_the_fractional_gather_stays_inside_its_arrays(outputs, dtype, at_end, rng):
+    x, samples = rng.standard_normal((5, 9, 40)).astype(dtype), rng.random((5, 2))
+    samples[-1] = 1 - np.finfo(dtype).epsneg  # at a pace of 1, two windows then start at one place
+    planes, pooled = Planes(dtype, 5, (9, 40), 1, (2, 2), outputs), (5, *outputs)
+    maxima, indices = np.empty(pooled, dtype), np.empty(pooled, np.int64)
+    grad, places = (guarded(rng.integers(1, 9, pooled).astype(t), at_end) for t in (dtype, "u1"))
+    result, expected = guarded(np.full_like(x, 77), at_end), np.zeros((5, 9 * 40))
+    planes.find(samples, id(x), id(maxima), id(indices))
+    planes.find(samples, id(x), id(maxima), id(places), dtype="uint8")
+    planes.gather(samples, id(grad), id(places), id(result))
+    np.add.at(expected, (np.arange(5)[:, None, None], indices), grad)
+    assert_array_equal(result.reshape(5, -1), expected)
 
 
 @pytest.mark.parametrize(

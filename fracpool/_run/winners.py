@@ -19,6 +19,7 @@ from .._plan.scatter import Sending
 from .._plan.strides import Strided, dense_strides, for_positions
 from ..kernels.reduce.elements import size_of
 from .call import Call, Layouts, prepare
+from .placed_gradient import gathered_gradient
 from .pooling import Rule
 from .prepared import prepared
 from .scatter import Sender, converted, sharing_threads, summable
@@ -135,6 +136,10 @@ def send_to_winners(
     skips = skip_nan is not False or nodata is not None
     skipping = _maximum((), x.dtype, skip_nan, nodata) if skips else None
     grad = as_gradient(grad)
+    if given is skipping is None and type(x) is np.ndarray and grad.dtype == x.dtype:
+        result = gathered_gradient(x, grad, rule, out)
+        if result is not None:
+            return result
     if grad.dtype.kind in "iu":
         check_no_wrap(grad, lambda grad: _send(x, grad, rule, None, given, boundaries, skipping))
     return _send(x, grad, rule, out, given, boundaries, skipping)

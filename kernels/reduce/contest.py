@@ -4,9 +4,11 @@ The first of equal extremes wins, and so does the last NaN. A position is -1
 where a window holds nothing.
 """
 
+import math
 from typing import NamedTuple
 
 from ..vector import Lanes, select, store, word
+from .elements import decoded, lanes_of
 from .operations import Extreme, State
 from .reducer import Reducer, Target
 
@@ -18,6 +20,13 @@ class Contest(NamedTuple):
     position: str  # the dtype that positions are tracked in
     gives_values: bool = True
     gives_positions: bool = True
+
+    @classmethod
+    def for_maxima(cls, element: str, companion: str, position: str = "int32") -> "Contest":
+        """Among floats that are all present, a register at a time."""
+        maximum, lanes = Extreme(True, -math.inf, keeps_nan=True), lanes_of(element)
+        r = Reducer(maximum, element, decoded(element), element, lanes, companion=companion)
+        return cls(r, position)
 
     @property
     def _extreme(self) -> Extreme:
@@ -61,6 +70,7 @@ class Contest(NamedTuple):
         if self.gives_positions:
             store(dst.arrays[1], to, positions.to(self.r.companion), dst.end)
         if self.gives_values:
+            self.r.write_ahead(dst, to, leaders.count)
             self.r.deliver(dst, to, leaders, positions >= 0)
 
     def winner(self, best: Best) -> Best:

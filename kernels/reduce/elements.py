@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from ..target import FEATURES
+from ..target import FEATURES, VECTOR_BYTES
 from ..vector import Lanes, select
 
 _HALVES = ("float16", "bfloat16")
@@ -24,6 +24,12 @@ def decoded(dtype: str) -> str:
 @functools.cache
 def size_of(dtype: str) -> int:
     return np.dtype(stored(dtype)).itemsize
+
+
+@functools.cache
+def lanes_of(dtype: str) -> int:
+    """How many of its values a register holds."""
+    return VECTOR_BYTES // size_of(decoded(dtype))
 
 
 def is_float(dtype: str) -> bool:

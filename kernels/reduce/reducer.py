@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from ..runtime.records import Operands
+from ..runtime.records import Call, Operands
 from ..target import CACHE_LINE, PREFETCH_BYTES
 from ..vector import (
     Lanes,
@@ -18,6 +18,7 @@ from ..vector import (
     select,
     store,
     vector_of,
+    word,
 )
 from ..views.copy import fetched
 from .elements import decode, decoded, encode, is_float, limits, size_of, stored
@@ -63,6 +64,14 @@ class Target(NamedTuple):
 
     def unchecked(self) -> "Target":
         return self._replace(end=None)
+
+
+def bare_arrays(
+    call: Call, src_end: Lanes | None = None, dst_end: Lanes | None = None
+) -> tuple[Source, Target]:
+    """Those of a kernel that has no schedule, and whose operation takes no operands."""
+    unused = Operands(*[word(0)] * len(Operands._fields))
+    return Source((call.src,), src_end, unused), Target((call.dst, call.dst2), dst_end, unused)
 
 
 class Reducer(NamedTuple):
@@ -215,8 +224,7 @@ class Reducer(NamedTuple):
             for plane, member in zip(dst.arrays, weighed, strict=True):
                 store(plane, to, member.to(self.sink))
             return
-        if state[0].count * size_of(self.sink) >= CACHE_LINE:
-            _prefetch(dst.arrays[0], to, self.sink, state[0].count, PREFETCH_BYTES // 2)
+        self.write_ahead(dst, to, state[0].count)
         if isinstance(self.operation, Winner):
             positions = self.operation.positions(state, dst.operands)
             store(dst.arrays[1], to, encode(positions, self.companion), dst.end)
@@ -226,6 +234,11 @@ class Reducer(NamedTuple):
         own = state[: len(self.operation.identity)]
         results = self.operation.finish(own, self._divisor(dst, at, state, divisor), dst.operands)
         self.conclude(dst, to, results, state[-1])
+
+    def write_ahead(self, dst: Target, to: Lanes, lanes: int) -> None:
+        """Prefetch the result that lies a little beyond a vector of it."""
+        if lanes * size_of(self.sink) >= CACHE_LINE:
+            _prefetch(dst.arrays[0], to, self.sink, lanes, PREFETCH_BYTES // 2)
 
     def conclude(
         self, dst: Target, to: Lanes, values: Lanes, count: Lanes, exact: Lanes | None = None

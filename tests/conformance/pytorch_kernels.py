@@ -3,14 +3,15 @@
 import contextlib
 import sys
 
-from fracpool.compat.torch import _eager, _kernels
+from fracpool.compat.torch import _eager, _kernels, _places, _steps
 
 _ENTRIES = {
     getattr(_kernels, name).__code__: name
     for name in ("pool", "pool_with_indices", "spread", "scatter")
-}
+} | {getattr(_places.Placing, name).__code__: name for name in ("find", "gather")}
 # The short way skips those.
-_SHORT_WAY = _eager.pool.__code__
+_SHORT_WAY = {_eager.pool.__code__: "pool", _steps._Average.forward.__code__: "pool"}
+_SHORT_WAY[_steps._Average.backward.__code__] = "spread"
 
 
 @contextlib.contextmanager
@@ -21,8 +22,11 @@ def kernels_run():
     def note(frame, event, result):
         if event == "call" and frame.f_code in _ENTRIES:
             names.append(_ENTRIES[frame.f_code])
-        elif event == "return" and frame.f_code is _SHORT_WAY and result is not None:
-            names.append("pool_with_indices" if isinstance(result, tuple) else "pool")
+        elif event == "return" and frame.f_code is _kernels.run.__code__:
+            name = _SHORT_WAY.get(frame.f_back.f_code)
+            names.extend(
+                ["pool_with_indices" if isinstance(result, tuple) else name] if name else []
+            )
 
     sys.setprofile(note)
     try:

@@ -12,7 +12,6 @@ from ..._containers.masks import Array, is_masked
 from ..._model.operations import native
 from ..._plan.strides import undoing
 from ..._run.indices import send_to_indices
-from ..._run.planewise import planewise_max
 from ._layers import Layer, check_indices, output_shape, samples_shape
 from ._poolings import (
     checked_samples,
@@ -44,7 +43,7 @@ def _fractional_max(
             part, targets = batch[group], [result[group] for result in results]
             source = np.ascontiguousarray(part.transpose(order), dtypes[0])
             planes = planes_of(layer, part.shape, element, channels_last)
-            planewise_max(planes, samples[group], id(source), *map(id, targets))
+            planes.find(samples[group], id(source), *map(id, targets))
     results = results if is_batch else [result[0] for result in results]
     return tuple(results) if with_indices else results[0]
 

@@ -1,4 +1,4 @@
-"""The short way for a plain CPU tensor that needs no gradient: from options to a kernel."""
+"""The short way for a plain CPU tensor: from options to a kernel."""
 
 from typing import Any
 
@@ -7,10 +7,12 @@ from torch import Tensor
 
 from ..._check.values import flag, typed_cache
 from ..._run.pooling import Pooling
-from . import _kernels
-from ._layers import adaptive_layer, avg_layer, max_layer
+from ..._run.prepared import prepared
+from . import _kernels, _tensors
+from ._layers import Layer, adaptive_layer, avg_layer, max_layer
 from ._modes import is_plain_eager
 from ._poolings import divisor_of
+from ._steps import step_for
 
 _SIZES = frozenset([int, type(None)])
 _SIMPLE = _SIZES | {bool}
@@ -18,9 +20,9 @@ _FAMILIES = frozenset(["max_pool", "avg_pool", "adaptive_max_pool", "adaptive_av
 
 
 @typed_cache
-def _pooling(
+def _checked(
     family: str, rank: int, ndim: int, dtype: torch.dtype, *options: Any
-) -> Pooling | None:
+) -> tuple[Layer, Pooling] | None:
     """None where the result needs more work than the kernel's."""
     kind, with_indices = family.removesuffix("_pool"), False
     if kind.endswith("max"):
@@ -31,7 +33,7 @@ def _pooling(
         layer = (max_layer if kind == "max" else avg_layer)(rank, *options)
     if divisor_of(layer) < 0 or (kind == "avg" and dtype is torch.int64):
         return None
-    return _kernels.pooling_for((1,) * ndim, dtype, layer, with_indices)
+    return layer, _kernels.pooling_for((1,) * ndim, dtype, layer, with_indices)
 
 
 def _are_exact(options: tuple[Any, ...]) -> bool:
@@ -45,12 +47,20 @@ def _are_exact(options: tuple[Any, ...]) -> bool:
 
 def pool(family: str, rank: int, x: Tensor, options: tuple[Any, ...]) -> Any:
     """The result, or None if the call must go the long way. That also explains any error."""
-    if family not in _FAMILIES or (x.requires_grad and torch.is_grad_enabled()):
+    if family not in _FAMILIES:
         return None
     if not ((_SIMPLE.issuperset(map(type, options)) or _are_exact(options)) and is_plain_eager(x)):
         return None
     try:
-        pooling = _pooling(family, rank, x.ndim, x.dtype, *options)
+        checked = _checked(family, rank, x.ndim, x.dtype, *options)
     except (TypeError, ValueError):
         return None
-    return pooling and _kernels.run(x, pooling, rank)
+    if checked is None:
+        return None
+    layer, pooling = checked
+    if not (x.requires_grad and torch.is_grad_enabled()):
+        return _kernels.run(x, pooling, rank)
+    if pooling.reduction.indices:
+        return _tensors.pool(layer, x, True)
+    step = prepared(step_for, layer, pooling, x.dtype, x.shape, x.stride())
+    return step.apply(x, step) if step.apply else _tensors.pool(layer, x)

@@ -15,11 +15,11 @@ from torch import Tensor
 
 from ..._check.memory import check_fits
 from ..._check.values import REMEMBERED
+from ..._containers.masks import Array
 from ..._model.geometry import Boundaries, Shape
 from ..._plan.scatter import Sending
 from ..._plan.strides import Strided, dense_strides
 from ..._run.call import Call, Layouts
-from ..._run.planewise import planewise_max
 from ..._run.pooling import Pooling
 from ..._run.prepared import explaining, prepare_anew, prepared, remembered_call
 from ..._run.scatter import Sender, sharing_threads
@@ -41,24 +41,24 @@ follow_for_tensors(torch.get_num_threads)
 
 
 @functools.cache
-def _element(dtype: torch.dtype) -> str:
+def element_of(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-def _order(ndim: int, channels_last: bool) -> Shape:
+def memory_order(ndim: int, channels_last: bool) -> Shape:
     return (0, *range(2, ndim), 1) if channels_last else tuple(range(ndim))
 
 
-def _empty(like: Tensor, shape: Sequence[int], channels_last: bool, dtype: Any = None) -> Tensor:
+def empty(like: Tensor, shape: Sequence[int], channels_last: bool, dtype: Any = None) -> Tensor:
     strides, stride = [0] * len(shape), 1
-    for axis in reversed(_order(len(shape), channels_last)):
+    for axis in reversed(memory_order(len(shape), channels_last)):
         strides[axis] = stride
         size = shape[axis]
         stride *= (size or 1) if type(size) is int else torch.sym_max(size, 1)
     return like.new_empty_strided(shape, strides, dtype=dtype)
 
 
-def _readable(x: Tensor) -> Tensor:
+def readable(x: Tensor) -> Tensor:
     """The tensor, with its values in its memory."""
     if x.data_ptr() or not x.numel():
         return x.resolve_neg() if x.is_neg() else x
@@ -70,7 +70,7 @@ def _readable(x: Tensor) -> Tensor:
 def pooling_for(
     shape: Shape, x: torch.dtype, layer: Layer, with_indices: bool = False, backward: bool = False
 ) -> Pooling:
-    element = _element(x)
+    element = element_of(x)
     dtype = np.dtype("float16" if element == "bfloat16" else element)
     pooling = pooling_of(shape, layer, dtype, element, backward)
     return pooling.with_indices if with_indices else pooling
@@ -87,7 +87,7 @@ class _Call(NamedTuple):
 
 @functools.cache
 def _layouts(ndim: int, channels_last: bool) -> Layouts:
-    return Layouts(order=_order(ndim, channels_last))
+    return Layouts(order=memory_order(ndim, channels_last))
 
 
 def _prepare(
@@ -113,7 +113,7 @@ def run(
 ) -> Any:
     """The result, with its indices if `pooling` gives them. By default it has the format of `x`."""
     if not (src := x.data_ptr()) or x.is_neg():
-        x = _readable(x)
+        x = readable(x)
         src = x.data_ptr()
     key = _prepare, pooling, x.shape, x.stride(), given, rank, last
     call, strides = (None if explaining() else remembered_call(key)) or prepare_anew(key)
@@ -127,19 +127,21 @@ def run(
     return result
 
 
+def samples_of(layer: Layer, shape: Shape, draw: Tensor) -> Array:
+    # Through a copy: a tensor that NumPy has seen can no longer be resized.
+    return checked_samples(layer, shape, draw.detach().to(torch.float64, copy=True).numpy())
+
+
 def _fractional_max(
     x: Tensor, layer: Layer, samples: Tensor, with_indices: bool, last: bool
 ) -> Any:
-    element, x = _element(x.dtype), _readable(x.detach())
+    element, x = element_of(x.dtype), readable(x.detach())
     shape = output_shape(layer, x.shape, element)
-    results = [_empty(x, shape, last, dtype) for dtype in [x.dtype] + [torch.int64] * with_indices]
+    results = [empty(x, shape, last, dtype) for dtype in [x.dtype] + [torch.int64] * with_indices]
     if 0 not in shape:
-        # Through a copy: a tensor that NumPy has seen can no longer be resized.
-        numbers = checked_samples(
-            layer, x.shape, samples.detach().to(torch.float64, copy=True).numpy()
-        )
+        numbers = samples_of(layer, x.shape, samples)
         batch, *outputs = (t if t.dim() == layer.rank + 2 else t[None] for t in (x, *results))
-        order = _order(batch.dim(), last)
+        order = memory_order(batch.dim(), last)
         groups = plane_groups(batch.shape, last, batch.permute(order).is_contiguous())
         for group in groups:
             part, *targets = (t[group] if len(groups) > 1 else t for t in (batch, *outputs))
@@ -147,7 +149,7 @@ def _fractional_max(
                 part.permute(order).contiguous(),
                 planes_of(layer, part.shape, element, last),
             )
-            planewise_max(planes, numbers[group], *(-t.data_ptr() for t in (source, *targets)))
+            planes.find(numbers[group], *(-t.data_ptr() for t in (source, *targets)))
     return tuple(results) if with_indices else results[0]
 
 
@@ -191,10 +193,12 @@ def pool_with_indices(
     return _maximum(x, draw, Layer(kind, rank, tuple(numbers)), True, last)
 
 
-def _is_global(layer: Layer, sizes: Shape) -> bool:
-    """Whether an average has one window, which is the whole plane."""
+def copies_shares(layer: Layer, shape: Sequence[int], last: bool) -> bool:
+    """Whether an average's gradient is one pixel, which kernels would work out many times."""
+    if not last:
+        return False
     if layer.kind == "avg":
-        return layer.group(0) == sizes and not any(layer.group(2))
+        return layer.group(0) == tuple(shape[-layer.rank :]) and not any(layer.group(2))
     return layer.kind == "adaptive_avg" and all(count == 1 for count in layer.numbers)
 
 
@@ -213,16 +217,15 @@ def spread(
     shape: Sequence[int],
 ) -> Tensor:
     if not grad.numel():
-        return _empty(grad, shape, last).zero_()
+        return empty(grad, shape, last).zero_()
     layer = Layer(kind, rank, tuple(numbers))
     if grad.shape != _pooled_shape(layer, tuple(shape), grad.dtype):
         raise ValueError(
             f"grad has shape {tuple(grad.shape)}, which is not that of the pooled {shape}"
         )
-    if last and grad.is_floating_point() and _is_global(layer, sizes := tuple(shape[-rank:])):
-        # The kernels would work out the same shares again for every pixel.
-        shares = _readable(grad) / (divisor_of(layer) or math.prod(sizes))
-        return _empty(grad, shape, last).copy_(shares)
+    if grad.is_floating_point() and copies_shares(layer, shape, last):
+        shares = readable(grad) / (divisor_of(layer) or math.prod(shape[-rank:]))
+        return empty(grad, shape, last).copy_(shares)
     return _average(grad, draw, layer, last, tuple(shape))
 
 
@@ -236,7 +239,7 @@ def _sender(
     target: Shape,
     *strides: Shape,
 ) -> Sender:
-    order, first = _order(len(source), last), len(source) - rank - last
+    order, first = memory_order(len(source), last), len(source) - rank - last
     layouts = zip(
         (source, source, target), strides, (dtype.itemsize, 8, dtype.itemsize), strict=True
     )
@@ -244,7 +247,7 @@ def _sender(
         Strided(shape, [step * size for step in steps], size).transposed(order)
         for shape, steps, size in layouts
     )
-    job = Sending(_element(dtype), "int64", adds)
+    job = Sending(element_of(dtype), "int64", adds)
     return Sender(job, (values, indices, result), range(first, first + rank), threads)
 
 
@@ -255,10 +258,10 @@ def scatter(x: Tensor, indices: Tensor, sizes: Sequence[int], adds: bool, last: 
         raise ValueError(
             f"indices must be int64 of shape {tuple(x.shape)}, got {tuple(indices.shape)}"
         )
-    result = _empty(x, (*x.shape[: -len(sizes)], *sizes), last)
+    result = empty(x, (*x.shape[: -len(sizes)], *sizes), last)
     if not x.numel() or not result.numel():
         return result.zero_()
-    x, indices = _readable(x), _readable(indices)
+    x, indices = readable(x), readable(indices)
     sender: Sender = prepared(
         _sender, x.dtype, adds, len(sizes), last, sharing_threads(), x.shape, result.shape,
         x.stride(), indices.stride(), result.stride(),
@@ -272,18 +275,18 @@ def scatter(x: Tensor, indices: Tensor, sizes: Sequence[int], adds: bool, last: 
 
 def fake_pool(x: Tensor, _: Any, kind: str, rank: int, numbers: Any, last: bool) -> Tensor:
     layer = Layer(kind, rank, tuple(numbers))
-    return _empty(x, output_shape(layer, x.shape, _element(x.dtype)), last)
+    return empty(x, output_shape(layer, x.shape, element_of(x.dtype)), last)
 
 
 def fake_pool_with_indices(*args: Any) -> tuple[Tensor, Tensor]:
     maxima = fake_pool(*args)
-    return maxima, _empty(maxima, maxima.shape, args[-1], torch.int64)
+    return maxima, empty(maxima, maxima.shape, args[-1], torch.int64)
 
 
 def fake_spread(grad: Tensor, *args: Any) -> Tensor:
     *_, last, shape = args
-    return _empty(grad, shape, last)
+    return empty(grad, shape, last)
 
 
 def fake_scatter(x: Tensor, _: Tensor, sizes: Sequence[int], adds: bool, last: bool) -> Tensor:
-    return _empty(x, (*x.shape[: -len(sizes)], *sizes), last)
+    return empty(x, (*x.shape[: -len(sizes)], *sizes), last)

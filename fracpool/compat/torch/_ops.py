@@ -9,6 +9,8 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from . import _kernels as kernels
+from . import _places as places
+from ._layers import Layer
 from ._modes import is_watched
 
 
@@ -61,6 +63,14 @@ def _keep_winners(ctx: Any, inputs: Any, output: Any) -> None:
     ctx.save_for_backward(output[1])
 
 
+def _keep_places(ctx: Any, inputs: Any, output: Any) -> None:
+    """For a gather too, which is given them."""
+    x, draw, *ctx.layer = inputs[:6]
+    ctx.shape = x.shape
+    ctx.set_materialize_grads(False)
+    ctx.save_for_backward(draw, inputs[6] if len(inputs) > 6 else output[1])
+
+
 def _keep_indices(ctx: Any, inputs: Any, output: Any) -> None:
     ctx.rank = len(inputs[2])
     ctx.save_for_backward(inputs[1])
@@ -87,12 +97,44 @@ def _winners_gradient(ctx: Any, grad: Tensor | None, _: Any) -> Any:
     return grad, *[None] * 5
 
 
-def _scatter_gradient(ctx: Any, grad: Tensor) -> Any:
-    (indices,) = ctx.saved_tensors
+def _places_gradient(ctx: Any, grad: Tensor | None, _: Any) -> Any:
+    draw, found = ctx.saved_tensors
+    return None if grad is None else gather(grad, draw, *ctx.layer, found, ctx.shape), *[None] * 5
+
+
+def _at_indices(x: Tensor, indices: Tensor, rank: int) -> Tensor:
     # Not `flatten`, which the vectorized Hessian cannot batch.
-    planes = grad.reshape(*grad.shape[: -ctx.rank], math.prod(grad.shape[-ctx.rank :]))
-    taken = planes.gather(-1, indices.flatten(-ctx.rank).clamp(min=0))
-    return taken.view(indices.shape).masked_fill(indices < 0, 0), *[None] * 4
+    planes = x.reshape(*x.shape[:-rank], math.prod(x.shape[-rank:]))
+    taken = planes.gather(-1, indices.flatten(-rank).clamp(min=0))
+    return taken.view(indices.shape).masked_fill(indices < 0, 0)
+
+
+def _scatter_gradient(ctx: Any, grad: Tensor) -> Any:
+    return _at_indices(grad, ctx.saved_tensors[0], ctx.rank), *[None] * 4
+
+
+def _indices_of(found: Tensor, draw: Tensor | None, layer: Layer, shape: Any) -> Tensor:
+    """From the winners' places in their windows to their positions in their planes."""
+    rank, indices = layer.rank, torch.zeros_like(found, dtype=torch.int64)
+    taps = layer.group(0 if draw is None else 1)
+    for axis in range(-rank, 0):
+        indices = indices * shape[axis] + found // math.prod(taps[rank + axis + 1 :]) % taps[axis]
+        if draw is None:
+            windows = torch.arange(found.shape[axis], device="cpu").view(-1, *[1] * (-axis - 1))
+            indices = indices + (windows * layer.group(1)[axis] - layer.group(2)[axis])
+    # Among zeros, each window's first element wins.
+    corners = (
+        0 if draw is None else pool_with_indices(draw.new_zeros(shape), draw, *layer, False)[1]
+    )
+    return indices + corners
+
+
+def _gather_gradient(ctx: Any, grad: Tensor | None) -> Any:
+    if grad is not None:
+        (draw, found), (kind, rank, numbers, _) = ctx.saved_tensors, ctx.layer
+        indices = _indices_of(found, draw, Layer(kind, rank, tuple(numbers)), grad.shape)
+        grad = _at_indices(grad, indices, rank)
+    return grad, *[None] * 7
 
 
 _LAYER = "Tensor x, Tensor? draw, str kind, int rank, SymInt[] numbers, bool channels_last"
@@ -123,4 +165,20 @@ scatter = _define(
     kernels.fake_scatter,
     _keep_indices,
     _scatter_gradient,
+)
+pool_with_places = _define(
+    "_pool_with_places",
+    f"({_LAYER}) -> (Tensor, Tensor)",
+    places.pool_with_places,
+    places.fake_pool_with_places,
+    _keep_places,
+    _places_gradient,
+)
+gather = _define(
+    "_gather",
+    f"({_LAYER}, Tensor places, SymInt[] shape) -> Tensor",
+    places.gather,
+    places.fake_gather,
+    _keep_places,
+    _gather_gradient,
 )

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ..._check.values import shown
 from . import _ops as ops
+from . import _places as places
 from ._layers import Layer, are_channels_last, check_indices, output_shape, samples_shape
 from ._modes import is_dense
 
@@ -29,10 +30,14 @@ def is_channels_last(x: Tensor, rank: int) -> bool:
 
 
 def pool(layer: Layer, x: Tensor, with_indices: bool = False, draw: Tensor | None = None) -> Any:
-    args = x, draw, layer.kind, layer.rank, layer.numbers, is_channels_last(x, layer.rank)
+    last = is_channels_last(x, layer.rank)
+    args = x, draw, layer.kind, layer.rank, layer.numbers, last
     if with_indices:
         return ops.pool_with_indices(*args)
     if ops.is_tracked(x) and layer.kind.endswith("max"):
+        if places.suit(layer, x.dtype, x.shape, x.stride(), last):
+            # The backward pass reads the samples, which the caller may have changed by then.
+            return ops.pool_with_places(x, None if draw is None else draw.clone(), *args[2:])[0]
         return ops.pool_with_indices(*args)[0]
     return ops.pool(*args)
 

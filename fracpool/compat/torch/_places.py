@@ -1,0 +1,126 @@
+"""The kernels of a maximum whose autograd keeps a byte for each winner, and not an index."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..._model.geometry import Shape
+from ..._plan.strides import are_contiguous, dense_strides
+from ..._run.places import LONGEST_ROW, Grid, can_place, repays_placing
+from ..._run.planewise import PLACED
+from ..._run.prepared import prepared
+from ._kernels import element_of, empty, fake_pool, memory_order, pooling_for, readable, samples_of
+from ._layers import Layer, output_shape
+from ._poolings import planes_of
+
+
+def suit(layer: Layer, dtype: torch.dtype, shape: Shape, strides: Shape, last: bool) -> bool:
+    """`torch.compile` traces this. It is spared the sizes, which would make it compile again."""
+    row = shape[-1], shape[1] if last else 1
+    if not (_can_place(layer, dtype, shape, last) and _are_dense(shape, strides, last)):
+        return False
+    if torch.compiler.is_compiling():  # which would drop the copy of a caller's samples
+        return layer.kind == "max"
+    return repays_placing(math.prod(shape), *row)
+
+
+def _can_place(layer: Layer, dtype: torch.dtype, shape: Shape, last: bool) -> bool:
+    if layer.kind == "fractional_max":
+        fits = layer.group(1) == PLACED and shape[-2] * shape[-1] < LONGEST_ROW
+        # Sums of narrower floats would be rounded more than once where windows coincide.
+        return fits and not last and dtype in (torch.float32, torch.float64)
+    if layer.kind != "max" or max(layer.group(3)) > 1:
+        return False
+    return can_place(layer.group(0), layer.group(1), shape[-1], shape[1] if last else 1)
+
+
+def _are_dense(shape: Shape, strides: Shape, last: bool) -> bool:
+    if last:
+        shape, strides = ((run[0], *run[2:], run[1]) for run in (shape, strides))
+    return are_contiguous(shape, strides, 1)
+
+
+class Placing:
+    """Both passes, for inputs of one shape and memory format."""
+
+    nbytes = 0
+
+    def __init__(self, shape: Shape, dtype: torch.dtype, layer: Layer, last: bool) -> None:
+        self._shape, self._last, order = tuple(shape), last, memory_order(len(shape), last)
+        self._layer, self._planes, element = layer, None, element_of(dtype)
+        if not _can_place(layer, dtype, shape, last):
+            raise ValueError(f"places cannot be kept for {layer} on shape {self._shape}")
+        if layer.kind == "max":
+            geometry = pooling_for(shape, dtype, layer).rule(self._shape, None)
+            grid = Grid.of(geometry.transposed(order) if last else geometry, element)
+            assert grid  # PyTorch's windows all hold some element
+            self._passes, self._pooled = (grid.finding(True), grid.gathering()), geometry.out_shape
+        else:
+            self._planes = planes_of(layer, self._shape, element, False)
+            self._pooled = output_shape(layer, self._shape, element)
+        self._strides = dense_strides(shape, order, 1)
+        self._pooled_strides = dense_strides(self._pooled, order, 1)
+
+    def _dense(self, x: Tensor) -> Tensor:
+        x = readable(x)
+        if _are_dense(x.shape, x.stride(), self._last):
+            return x
+        return empty(x, x.shape, self._last).copy_(x.detach())
+
+    def find(self, x: Tensor, draw: Any = None) -> tuple[Tensor, Tensor]:
+        if x.stride() != self._strides or x.is_neg() or not x.data_ptr():
+            x = self._dense(x)
+        maxima = x.new_empty_strided(self._pooled, self._pooled_strides)
+        places = x.new_empty_strided(self._pooled, self._pooled_strides, dtype=torch.uint8)
+        results = -maxima.data_ptr(), -places.data_ptr()
+        if self._planes is None:
+            self._passes[0].launch(-x.data_ptr(), 0, *results)
+        elif 0 not in self._pooled:
+            samples = samples_of(self._layer, self._shape, draw)
+            self._planes.find(samples, -x.data_ptr(), *results, dtype="uint8")
+        return maxima, places
+
+    def gather(self, grad: Tensor, places: Tensor, draw: Any = None) -> Tensor:
+        if not grad.shape == places.shape == self._pooled or places.dtype is not torch.uint8:
+            raise ValueError(f"grad and its uint8 places must have shape {self._pooled}")
+        if grad.stride() != self._pooled_strides or grad.is_neg() or not grad.data_ptr():
+            grad = self._dense(grad)
+        if places.stride() != self._pooled_strides or not places.data_ptr():
+            places = self._dense(places)
+        result = grad.new_empty_strided(self._shape, self._strides)
+        handles = -grad.data_ptr(), -places.data_ptr(), -result.data_ptr()
+        if self._planes is None:
+            self._passes[1].launch(*handles, 0)
+        elif 0 in self._pooled:
+            result.zero_()
+        else:
+            self._planes.gather(samples_of(self._layer, self._shape, draw), *handles)
+        return result
+
+
+def pool_with_places(
+    x: Tensor, draw: Tensor | None, kind: str, rank: int, numbers: Any, last: bool
+) -> tuple[Tensor, Tensor]:
+    placing: Placing = prepared(Placing, x.shape, x.dtype, Layer(kind, rank, tuple(numbers)), last)
+    return placing.find(x, draw)
+
+
+def gather(
+    grad: Tensor, draw: Tensor | None, kind: str, rank: int, numbers: Any, last: bool,
+    places: Tensor, shape: Any,
+) -> Tensor:  # fmt: skip
+    layer = Layer(kind, rank, tuple(numbers))
+    placing: Placing = prepared(Placing, tuple(shape), grad.dtype, layer, last)
+    return placing.gather(grad, places, draw)
+
+
+def fake_pool_with_places(*args: Any) -> tuple[Tensor, Tensor]:
+    maxima = fake_pool(*args)
+    return maxima, empty(maxima, maxima.shape, args[-1], torch.uint8)
+
+
+def fake_gather(grad: Tensor, *args: Any) -> Tensor:
+    *_, last, _, shape = args
+    return empty(grad, shape, last)

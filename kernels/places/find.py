@@ -1,0 +1,117 @@
+"""Find the maxima and their places.
+
+A tap in the padding stands for the nearest real one of its window: to meet a tap twice changes
+no contest. Only along one channel's row is the padding masked instead.
+"""
+
+import math
+
+from ..reduce.contest import Best, Contest
+from ..reduce.reducer import bare_arrays
+from ..runtime.jit import kernel
+from ..runtime.records import Call
+from ..target import covering
+from ..vector import Body, Lanes, clip, counting, maximum, opaque, select, vector_of, word
+from ..vector.records import read
+from .grid import (
+    Axis,
+    Pace,
+    Row,
+    Tap,
+    elements_in,
+    over_channels,
+    read_grid,
+    rows_of,
+    steps_of,
+)
+
+
+def _taps(outer: list[Tap], axis: Axis, pace: Pace, window: Lanes) -> list[Tap]:
+    begin = window * pace.stride - axis.before
+    indices = [clip(begin + tap, 0, axis.size - 1) for tap in range(pace.taps)]
+    return [tap.within(axis.size, at, pace.taps, at - begin) for tap in outer for at in indices]
+
+
+def _lines(row: Row, axes: list[Axis], paces: tuple[Pace, ...]) -> list[Tap]:
+    lines = [Tap(row.plane, word(0))]
+    for axis, pace, window in zip(axes, paces, row.indices, strict=False):
+        lines = _taps(lines, axis, pace, window)
+    return lines
+
+
+def _fresh_lines(paces: tuple[Pace, ...]) -> int:
+    """How many of a window's last lines the window above it did not read."""
+    return math.prod(min(pace) for pace in paces[:-1])
+
+
+@kernel
+def find_rows(c: Contest, paces: tuple[Pace, ...], margin: int, is_short: bool) -> Body:
+    """For one channel: lanes run along a row, and constant shuffles part the taps.
+
+    The taps within `margin` of a window's ends may lie outside the row. A short row is one step.
+    """
+    r, (taps, stride), fresh = c.r, paces[-1], _fresh_lines(paces)
+    wide = r.with_lanes(covering(stride) * r.lanes)
+
+    def along(loads: list[Lanes], begins: Lanes, width: Lanes) -> Best:
+        """The contest within a line. `loads` lie a stride apart."""
+        best: Best = ()
+        for tap in range(taps):
+            values = loads[tap // stride].take(range(tap % stride, r.lanes * stride, stride))
+            if not margin <= tap < taps - margin:
+                values = select((begins + tap).bits() < width, values, -math.inf)
+            first = maximum(-begins, 0) if margin else word(0)
+            best = c.enter(best, (values,), word(tap) if tap else first)
+        return best
+
+    def walk(address: Lanes, call: Lanes, lo: Lanes, hi: Lanes, _worker: Lanes) -> None:
+        grid, axes = read_grid(address, len(paces))
+        *leading, w = axes
+        inputs = elements_in(grid, [axis.size for axis in axes])
+        src, dst = bare_arrays(read(Call, call), inputs, hi * w.outputs)
+        for row in rows_of([axis.outputs for axis in leading], lo, hi):
+            lines = _lines(row, axes, paces)
+            for window in steps_of(w.outputs, r.lanes, is_short):
+                start = window * stride - w.before
+                begins = vector_of(range(0, r.lanes * stride, stride), "int32") + start
+                best: Best = ()
+                for number, line in enumerate(lines):
+                    at = opaque(line.number * w.size + start)
+                    if number >= len(lines) - fresh:
+                        wide.read_ahead(src, at, fresh)
+                    loads = [wide.read(src, at + tap)[0] for tap in range(0, taps, stride)]
+                    values, columns = along(loads, begins, w.size)
+                    best = c.enter(best, (values,), columns + line.place * taps)
+                c.write(dst, row.number * w.outputs + window, best)
+
+    return walk
+
+
+@kernel
+def find_channels(c: Contest, paces: tuple[Pace, ...]) -> Body:
+    """Lanes run along a pixel's channels, which fill them."""
+    r, fresh = c.r, _fresh_lines(paces)
+    columns, fresh_columns = paces[-1].taps, min(paces[-1])
+
+    def walk(address: Lanes, call: Lanes, lo: Lanes, hi: Lanes, _worker: Lanes) -> None:
+        grid, axes = read_grid(address, len(paces))
+        *leading, w = axes
+        src, dst = bare_arrays(read(Call, call))
+        for row in rows_of([axis.outputs for axis in leading], lo, hi):
+            lines = _lines(row, axes, paces)
+            sources = [r.moved(src, line.number * w.size * grid.channels) for line in lines]
+            for pixel in counting(0, w.outputs):
+                taps = _taps([Tap(word(0), word(0))], w, paces[-1], pixel)
+                for at in over_channels(grid, r.lanes):
+                    offsets = [opaque(tap.number * grid.channels + at) for tap in taps]
+                    best: Best = ()
+                    for number, (line, source) in enumerate(zip(lines, sources, strict=True)):
+                        of_line: Best = ()
+                        for column, (tap, offset) in enumerate(zip(taps, offsets, strict=True)):
+                            if number >= len(lines) - fresh and column >= columns - fresh_columns:
+                                r.read_ahead(source, offset, fresh)
+                            of_line = c.enter(of_line, r.read(source, offset), tap.place)
+                        best = c.enter(best, of_line[:1], of_line[1] + line.place * columns)
+                    c.write(dst, (row.number * w.outputs + pixel) * grid.channels + at, best)
+
+    return walk

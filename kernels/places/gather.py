@@ -1,0 +1,154 @@
+"""Give each input the gradients of the windows that it won, and write it once.
+
+Windows are added in row-major order, so the sums have the very bits that a scatter gives.
+"""
+
+from collections.abc import Iterable
+
+from ..reduce.elements import decode, decoded, encode, lanes_of, size_of, stored
+from ..runtime.jit import kernel
+from ..runtime.records import Call
+from ..target import PREFETCH_BYTES, covering
+from ..vector import (
+    Body,
+    Lanes,
+    ceil_div,
+    constant,
+    counting,
+    joined,
+    load,
+    opaque,
+    prefetch,
+    select,
+    store,
+    vector_of,
+    word,
+)
+from ..vector.records import read
+from .grid import (
+    Axis,
+    Pace,
+    Row,
+    Tap,
+    elements_in,
+    over_channels,
+    read_grid,
+    rows_of,
+    steps_of,
+)
+
+# As the place along any axis, it puts that in the whole window beyond a byte.
+NOWHERE = 1 << 8
+
+
+def _windows(outer: list[Tap], axis: Axis, pace: Pace, index: Lanes) -> list[Tap]:
+    """As many as can hold an input, and its place in each."""
+    padded, (taps, stride), found = index + axis.before, pace, []
+    last = padded >> (stride.bit_length() - 1) if stride == covering(stride) else padded // stride
+    for back in reversed(range(-(-taps // stride))):
+        window, place = last - back, padded - (last - back) * stride
+        holds = window.bits() < axis.outputs
+        if (back + 1) * stride > taps:
+            holds &= place < taps
+        found.append((select(holds, window, 0), select(holds, place, NOWHERE)))
+    return [tap.within(axis.outputs, at, pace.taps, place) for tap in outer for at, place in found]
+
+
+def _lines(row: Row, axes: list[Axis], paces: tuple[Pace, ...]) -> list[Tap]:
+    lines = [Tap(row.plane, word(0))]
+    for axis, pace, index in zip(axes, paces, row.indices, strict=False):
+        lines = _windows(lines, axis, pace, index)
+    return lines
+
+
+class Arrays:
+    """The gradients and places of the windows, and the result."""
+
+    def __init__(self, dtype: str, call: Call) -> None:
+        self._dtype, self._lanes, self._call = dtype, lanes_of(dtype), call
+
+    def windows(self, at: Lanes, end: Lanes | None = None) -> tuple[Lanes, Lanes]:
+        grad = load(self._call.src, at, stored(self._dtype), self._lanes, end)
+        places = load(self._call.src2, at, "uint8", self._lanes, end)
+        return decode(grad, self._dtype), places.to(f"i{size_of(decoded(self._dtype))}")
+
+    def read_ahead(self, at: Lanes) -> None:
+        prefetch(self._call.src + at * size_of(self._dtype) + PREFETCH_BYTES)
+        prefetch(self._call.src2 + at + PREFETCH_BYTES // 4)
+
+    def total(self, claims: Iterable[tuple[Lanes, Lanes]]) -> Lanes:
+        """That of some gradients, each in the lanes of its mask."""
+        shares = (select(has_won, grad, 0) for has_won, grad in claims)
+        return sum(shares, constant(0, decoded(self._dtype), self._lanes))
+
+    def write(self, at: Lanes, sums: Lanes, end: Lanes | None = None) -> None:
+        prefetch(self._call.dst + at * size_of(self._dtype) + PREFETCH_BYTES)
+        store(self._call.dst, at, encode(sums, self._dtype), end)
+
+
+@kernel
+def gather_rows(dtype: str, paces: tuple[Pace, ...], before: int, is_short: bool) -> Body:
+    """For one channel. Inputs a stride apart share a vector, and shuffles then interleave those."""
+    (taps, stride), lanes = paces[-1], lanes_of(dtype)
+    # For each of a stride's inputs: the later windows that hold it, and as which tap.
+    holders = [
+        [((at - tap) // stride, tap) for tap in reversed(range(at % stride, taps, stride))]
+        for at in range(before, before + stride)
+    ]
+    shifts = sorted({shift for holder in holders for shift, _ in holder})
+
+    def interleaved(phases: list[Lanes]) -> list[Lanes]:
+        phases = phases + phases[-1:] * (covering(stride) - stride)
+        while len(phases) > 1:
+            phases = [*map(joined, phases[::2], phases[1::2])]
+        order = [at % stride * lanes + at // stride for at in range(stride * lanes)]
+        return [phases[0].take(order[at : at + lanes]) for at in range(0, len(order), lanes)]
+
+    def walk(address: Lanes, call: Lanes, lo: Lanes, hi: Lanes, _worker: Lanes) -> None:
+        (grid, axes), arrays = read_grid(address, len(paces)), Arrays(dtype, read(Call, call))
+        *leading, w = axes
+        src_end = elements_in(grid, [axis.outputs for axis in axes])
+        dst_end = hi * w.size
+        for row in rows_of([axis.size for axis in leading], lo, hi):
+            lines = _lines(row, axes, paces)
+            for window in steps_of(ceil_div(w.size, stride), lanes, is_short):
+                numbers = vector_of(range(lanes), "int32") + window
+                phases: list[list[tuple[Lanes, Lanes]]] = [[] for _ in holders]
+                for line in lines:
+                    at = opaque(line.number * w.outputs + window)
+                    if line is lines[-1]:
+                        arrays.read_ahead(at)
+                    windows = {shift: arrays.windows(at + shift, src_end) for shift in shifts}
+                    for claims, holder in zip(phases, holders, strict=True):
+                        for shift, tap in holder:
+                            grad, places = windows[shift]
+                            exists = (numbers + shift).bits() < w.outputs
+                            claims.append((exists & (places - line.place * taps == tap), grad))
+                to = row.number * w.size + window * stride
+                for part, sums in enumerate(interleaved([*map(arrays.total, phases)])):
+                    arrays.write(to + part * lanes, sums, dst_end)
+
+    return walk
+
+
+@kernel
+def gather_channels(dtype: str, paces: tuple[Pace, ...]) -> Body:
+    """Lanes run along a pixel's channels, which fill them."""
+
+    def walk(address: Lanes, call: Lanes, lo: Lanes, hi: Lanes, _worker: Lanes) -> None:
+        (grid, axes), arrays = read_grid(address, len(paces)), Arrays(dtype, read(Call, call))
+        *leading, w = axes
+        for row in rows_of([axis.size for axis in leading], lo, hi):
+            lines = _lines(row, axes, paces)
+            for pixel in counting(0, w.size):
+                holders = _windows(lines, w, paces[-1], pixel)
+                for at in over_channels(grid, lanes_of(dtype)):
+                    claims = []
+                    for window in holders:
+                        grad, places = arrays.windows(window.number * grid.channels + at)
+                        claims.append((places == window.place, grad))
+                    arrays.read_ahead(holders[-1].number * grid.channels + at)
+                    to = (row.number * w.size + pixel) * grid.channels + at
+                    arrays.write(to, arrays.total(claims))
+
+    return walk

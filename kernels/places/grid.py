@@ -1,0 +1,79 @@
+"""The contiguous arrays that places are kept for, and the walk over them."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ..shape.records import Header
+from ..vector import Lanes, ceil_div, counting, maximum, minimum, opaque, word
+from ..vector.records import bytes_in, read
+
+
+class Pace(NamedTuple):
+    """What a kernel is compiled to expect of the windows along an axis."""
+
+    taps: int
+    stride: int
+
+
+class Axis(NamedTuple):
+    size: Lanes
+    outputs: Lanes
+    before: Lanes
+
+
+class Grid(NamedTuple):
+    """Arrays are (planes, *axes, channels), and a task is a row of the result.
+
+    An `Axis` for each of the axes follows it.
+    """
+
+    header: Header
+    planes: Lanes
+    channels: Lanes
+
+
+def read_grid(address: Lanes, rank: int) -> tuple[Grid, list[Axis]]:
+    return read(Grid, address), [read(Axis, address + bytes_in(Grid), i) for i in range(rank)]
+
+
+class Tap(NamedTuple):
+    """Something that is read, as far as the axes up to some one tell."""
+
+    number: Lanes  # row-major over the planes and those axes
+    place: Lanes
+
+    def within(self, size: Lanes, index: Lanes, taps: int, place: Lanes) -> "Tap":
+        """Take one more axis in."""
+        return Tap(self.number * size + index, self.place * taps + place)
+
+
+class Row(NamedTuple):
+    number: Lanes
+    plane: Lanes
+    indices: list[Lanes]  # along the leading axes
+
+
+def rows_of(sizes: Sequence[Lanes], lo: Lanes, hi: Lanes) -> Iterator[Row]:
+    """Rows [lo, hi), given the sizes of the leading axes."""
+    if not sizes:
+        yield from (Row(number, number, []) for number in counting(lo, hi))
+        return
+    for outer in rows_of(sizes[:-1], lo // sizes[-1], ceil_div(hi, sizes[-1])):
+        first = outer.number * sizes[-1]
+        for index in counting(maximum(lo - first, 0), minimum(hi - first, sizes[-1])):
+            yield Row(opaque(first + index), outer.plane, [*outer.indices, index])
+
+
+def steps_of(length: Lanes, step: int, is_single: bool) -> Iterator[Lanes]:
+    """Where the steps along a row start. A loop would cost a short row more than its one step."""
+    return iter([word(0)]) if is_single else map(opaque, counting(0, length, step))
+
+
+def elements_in(grid: Grid, sizes: Sequence[Lanes]) -> Lanes:
+    return math.prod(sizes, start=grid.planes)
+
+
+def over_channels(grid: Grid, lanes: int) -> Iterator[Lanes]:
+    """Where a pixel's vectors start. The last steps back, so that none leaves the pixel."""
+    return (minimum(at, grid.channels - lanes) for at in counting(0, grid.channels, lanes))
