@@ -19,6 +19,10 @@ LONG_REGISTERS = 26
 TOGETHER = 4
 
 
+def _together(stage: Stage, r: Reducer) -> int:
+    return max(r.lanes if stage.own.longest <= r.lanes and r.members == 1 else 0, TOGETHER)
+
+
 class Horizontal(Family):
     name, lanes_along = "horizontal", "window"
 
@@ -37,7 +41,7 @@ class Horizontal(Family):
     def code(self, stage: Stage, r: Reducer) -> Code:
         one_register = r.lanes * size_of(r.accumulator) == VECTOR_BYTES
         shares = stage.first and stage.own.whole and one_register
-        return horizontal(r, min(TOGETHER, r.lanes) if shares else 1)
+        return horizontal(r, min(_together(stage, r), r.lanes) if shares else 1)
 
     def lanes(self, stage: Stage, dtype: str) -> int:
         lanes = super().lanes(stage, dtype)
@@ -55,4 +59,4 @@ class Horizontal(Family):
         return True
 
     def cutting(self, stage: Stage, r: Reducer, usual: Cutting) -> Cutting:
-        return usual._replace(row_multiple=TOGETHER)
+        return usual._replace(row_multiple=_together(stage, r))

@@ -23,6 +23,8 @@ class Thin(Family):
         return fits and most_taps(job.leading) <= MOST_LINES and not job.r.operation.backward
 
     def suits(self, job: Job) -> bool:
+        if job.last.whole and job.channels == 1 and not job.leading:  # one result to a row
+            return False
         return len(job.leading) <= 1 and not (job.has_tiny_planes and job.leading)
 
     def code(self, stage: Stage, r: Reducer) -> Code:
