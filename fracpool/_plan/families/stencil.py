@@ -6,7 +6,6 @@ from ...kernels.reduce.reducer import Reducer
 from ...kernels.rows.stencil import Reach, stencil
 from ...kernels.runtime.jit import Code
 from ...kernels.switches import switches
-from ...kernels.target import VECTOR_BYTES
 from ..job import Job, Stage
 from ..outline import MANY_PLANES, Bounds
 from .family import Cutting, Family
@@ -35,16 +34,18 @@ class Stencil(Family):
             or isinstance(job.r.operation, Count)
         ):
             return False
-        # The bound on a plane and its output is less than four times the plane.
-        fills_a_vector = job.outline.plane * size_of(job.r.source) >= 4 * VECTOR_BYTES
         are_short = all(b.centre is not None and b.longest <= MOST_TAPS for b in job.axes)
-        return are_short and fills_a_vector and job.outline.row <= LONGEST_ROW
+        return are_short and job.outline.plane >= 8 and 0 < job.outline.row <= LONGEST_ROW
 
     def suits(self, job: Job) -> bool:
         return True
 
     def code(self, stage: Stage, r: Reducer) -> Code:
         return stencil(r, _reach(stage.a[0]), _reach(stage.own), stage.run)
+
+    def lanes(self, stage: Stage, dtype: str) -> int:
+        """A plane fills them: the bound on it and its output is less than four times as much."""
+        return min(super().lanes(stage, dtype), stage.job.outline.plane // 4)
 
     def reorders(self, stage: Stage) -> bool:
         return False
