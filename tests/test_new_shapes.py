@@ -1,11 +1,13 @@
 """Calls that never repeat: they give what any call does, with few kernels and little memory."""
 
 import itertools
+import os
 import tracemalloc
 
 import numpy as np
 import pytest
 import reference
+from guarded import guarded
 from test_kernels import (
     check_maximum,
     check_mean,
@@ -16,6 +18,11 @@ from test_kernels import (
 )
 
 import fracpool as fp
+from fracpool._plan.choice import Choice
+from fracpool._plan.template import Resized
+from fracpool._run import templates
+from fracpool._run.call import prepare
+from fracpool._run.pooling import Pooling
 from fracpool._run.prepared import CACHE_BYTES, Reports, reports
 from fracpool.kernels.switches import switched
 
@@ -97,6 +104,97 @@ def test_earlier_sizes_do_not_change_the_rounding(earlier, shape, ksize, rng):
         expected = fp.avg_pool(x, ksize, 1, axis=axis)
     fp.avg_pool(np.ones(earlier, "float32"), ksize, 1, axis=axis)
     np.testing.assert_array_equal(fp.avg_pool(x, ksize, 1, axis=axis), expected)
+
+
+def laid_out(rng, shape):
+    """Strides in bytes: those of a contiguous or transposed array, or of a view."""
+    form = rng.choice(["plain", "plain", "transposed", "crop", "flip", "stepped"])
+    axis = rng.integers(len(shape))
+    whole = np.add(shape, rng.choice([0, 1, 3, 1500], len(shape)) * (form == "crop"))
+    strides = 4 * np.cumprod([1, *whole[:0:-1]])[::-1]
+    if form == "transposed":
+        strides = np.roll(4 * np.cumprod([1, *np.roll(shape, 1)[:0:-1]])[::-1], -1)
+    strides[axis] *= -1 if form == "flip" else 1
+    strides[: axis + 1] *= 2 if form == "stepped" else 1
+    return tuple(strides.tolist())
+
+
+def fresh_call(pooling, shape, given, strides):
+    return prepare(pooling.rule(shape, given), pooling.reduction, strides)
+
+
+def facts(call):
+    problem = call.problem.like.problem if isinstance(call.problem, Resized) else call.problem
+    access = problem.access and (problem.access.reading, problem.access.is_staged)
+    result = np.empty(call.memory_shape, "u1").transpose(call.undo or range(len(call.shape)))
+    r, (axes, *outline) = problem.choice.job.r, problem.choice.job.outline
+    layout = call.shape, result.shape, result.squeeze().strides, call.is_routine
+    return *layout, *map(vars, axes), *outline, r, access
+
+
+KINDS = {
+    "halving": lambda x, counts: fp.avg_pool(x, 2, axis=(1, 2)),
+    "same": lambda x, counts: fp.max_pool(x, 3, 2, "SAME", axis=(1, 2)),
+    "rows": lambda x, counts: fp.avg_pool(x, (1, 4), (1, 3), (0, 1), axis=(1, 2)),
+    "gradient": lambda x, counts: fp.avg_pool_grad(
+        (len(x), *np.multiply(x.shape[1:3], 2), x.shape[3]), x, 2
+    ),
+    "adaptive": lambda x, counts: fp.adaptive_avg_pool(x, counts),
+    "adaptive gradient": lambda x, counts: fp.adaptive_avg_pool_grad(
+        (len(x), *counts, x.shape[3]), x
+    ),
+    "area": lambda x, counts: fp.area_pool(x, counts[::-1], axis=(2, 1)),
+    "global": lambda x, counts: fp.adaptive_max_pool(x, 1),
+    "cells": lambda x, counts: fp.fractional_max_pool(
+        x, output_size=np.minimum(counts, x.shape[1:3])
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_template_chooses_as_the_planner_does(kind, rng, monkeypatch):
+    """Nothing is run, and no kernel compiled: only the choices and the shapes are compared."""
+    served = []
+
+    def compare(pooling, x, out=None, given=None, boundaries=()):
+        strides = laid_out(rng, x.shape)
+        planned.clear()
+        call = templates.prepare_call(pooling, x.shape, given, strides)
+        if not planned:
+            served.append(x.shape)
+            assert facts(call) == facts(fresh_call(pooling, x.shape, given, strides)), (
+                x.shape,
+                strides,
+            )
+        return x
+
+    planned = []
+    monkeypatch.setattr(templates, "prepare", lambda *a: planned.append(a) or prepare(*a))
+    monkeypatch.setattr(Choice, "recipe", property(Choice.draft))
+    monkeypatch.setattr(Pooling, "run", compare)
+    with switched():
+        for _ in range(int(os.environ.get("FRACPOOL_FUZZ", 600))):
+            sizes = (rng.choice([6, 24, 90, 400]) * rng.uniform(0.3, 1, 2)).astype(int) + 2
+            shape = rng.choice([1, 1, 2, 9]), *sizes, rng.choice([1, 1, 3, 16])
+            counts = np.maximum(sizes // rng.choice([0.5, 1, 1.4, 2, 2, 7, 999]), 1).astype(int)
+            KINDS[kind](np.broadcast_to(np.float32(0), shape), counts)
+    assert len(served) > 30
+
+
+@pytest.mark.parametrize("cut", [np.s_[:], np.s_[1:-2, 3:], np.s_[::-1, :, ::-1]])
+def test_a_run_of_sizes_under_windows_that_follow_the_size(cut, rng):
+    for _ in range(8):
+        x = guarded(integers(rng, (*rng.integers(50, 64, 2), 2)), True)[cut]
+        sizes, counts, layout = x.shape[:2], rng.integers(22, 25, 2), {"data_format": "HWC"}
+        axes = dict(enumerate(map(reference.adaptive_axis, sizes, counts)))
+        y = fp.adaptive_avg_pool(x, counts, **layout)
+        np.testing.assert_array_equal(y, reference.mean(x, axes).astype("float32"))
+        back = fp.adaptive_avg_pool_grad(x.shape, y, **layout)
+        np.testing.assert_allclose(back, reference.mean_grad(x.shape, y, axes), atol=1e-5)
+        y, *cells = fp.fractional_max_pool(x, 1.4, seed=3, **layout)
+        axes = dict(enumerate(map(reference.fractional_axis, sizes, cells, [False] * 2)))
+        np.testing.assert_array_equal(y, reference.extreme(x, axes))
+        np.testing.assert_array_equal(fp.adaptive_max_pool(x, 1, **layout)[0, 0], x.max((0, 1)))
 
 
 def variants_of(calls):

@@ -1,5 +1,6 @@
 """The boundaries of fractional pooling: drawn from seeds, or checked when they are given."""
 
+import functools
 import os
 import struct
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ from ..kernels.shape.sequences import cell_lengths, fill_sequence
 from .arrays import as_plain
 from .layout import Layout
 from .memory import check_fits
-from .values import entries, integer, is_sequence, real, shown
+from .values import REMEMBERED, entries, integer, is_sequence, real, shown
 
 # For each spatial axis: its cells, and the least and the most gap between their boundaries.
 Gaps = tuple[tuple[int, int, int], ...]
@@ -41,6 +42,7 @@ def ratios_of(pooling_ratio: Any) -> float | tuple[float, ...]:
     )
 
 
+@functools.lru_cache(maxsize=REMEMBERED)
 def spatial_ratios(layout: Layout, given: float | tuple[float, ...]) -> tuple[float, ...]:
     """One for each spatial axis, from a result of `ratios_of`."""
     name, ratios = "pooling_ratio", layout.per_axis("pooling_ratio", given, 1.0)

@@ -16,7 +16,7 @@ from .values import choice, entries, flag, integer, integers, is_sequence, membe
 
 _PADDING_NAMES = ("VALID", "SAME", "SAME_LOWER")
 # Longer adaptive windows of one length gain nothing from being known as evenly spaced.
-_EVEN_TAPS = 8
+EVEN_TAPS = 8
 
 
 class _Pads(NamedTuple):
@@ -164,7 +164,7 @@ def adaptive_geometry(shape: Shape, out_shape: Shape, spatial: Shape) -> Geometr
     for axis in spatial:
         size, outputs = shape[axis], out_shape[axis]
         taps = ceil_div(size, outputs)
-        if outputs in (1, size) or (are_even and taps <= _EVEN_TAPS):
+        if outputs in (1, size) or (are_even and taps <= EVEN_TAPS):
             windows[axis] = Regular(size, outputs, taps, taps)
         elif size * outputs < 2**62:
             shared = math.gcd(size, outputs)  # keeps the weights of an area small

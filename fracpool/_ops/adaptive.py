@@ -20,6 +20,7 @@ from .._check.values import flag, integers, remembered, shape_of
 from .._check.windows import adaptive_geometry
 from .._containers.xarray import is_named, pool_by_name
 from .._model.geometry import Geometry, Shape
+from .._plan.template import Resizing
 from .._run.pooling import Pooling
 from .._run.present import spread_over_present
 
@@ -43,7 +44,15 @@ def _pooling(
     def backward(grad_shape: Shape, shape: Shape) -> Geometry:
         return adaptive_geometry(shape, layout.resized_to(shape, grad_shape), layout.spatial)
 
-    return Pooling(backward if r.operation.backward else forward, r)
+    def stated(shape: Shape, given: Any) -> Shape:
+        if r.operation.backward:
+            return (*given, *[shape[axis] for axis in spatial])
+        return (*shape, *given) if type(given) is tuple else shape + (given,) * len(spatial)
+
+    spatial = layout.spatial
+    return Pooling(
+        backward if r.operation.backward else forward, r, Resizing(None, stated, spatial)
+    )
 
 
 def _forward(

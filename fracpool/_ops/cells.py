@@ -23,6 +23,7 @@ from .._check.values import flag, integers, remembered
 from .._check.windows import check_gradient
 from .._model.geometry import Boundaries, Geometry, Shape
 from .._model.windows import Ints
+from .._plan.template import Resizing
 from .._run.pooling import Pooling
 from .._run.prepared import prepared
 
@@ -57,7 +58,12 @@ def cell_pooling(
         CellRule(layout_of(shape, data_format, axis), flag("overlapping", overlapping)),
         describe(*options),
     )
-    return Pooling(rule.backward if r.operation.backward else rule, r), rule
+    if r.operation.backward:
+        resizing = Resizing(None, lambda _, given: sum(given[1], given[0]), rule.spatial)
+        return Pooling(rule.backward, r, resizing), rule
+    return Pooling(
+        rule, r, Resizing(None, lambda shape, gaps: sum(gaps, shape), rule.spatial)
+    ), rule
 
 
 class _Grid(NamedTuple):

@@ -7,6 +7,7 @@ from .._check.reduction import Describe
 from .._check.values import remembered, signed_zeros, typed_cache
 from .._check.windows import RegularRule, hashable_window, transposed_rule
 from .._model.geometry import Shape
+from .._plan.template import Resizing
 from .._run.pooling import Pooling
 from .._run.rims import BoundedPooling
 
@@ -26,8 +27,10 @@ def _checked(shape: Shape, describe: Describe, *arguments: Any) -> Pooling:
     """The arguments are a `Window`, and then those of `describe`."""
     rule, r = RegularRule(shape, *arguments[:9]), describe(*arguments[9:])
     if any(rule.boundary):
-        return BoundedPooling(rule, r, rule, rule.boundary)
-    return Pooling(partial(transposed_rule, rule) if r.operation.backward else rule, r, rule)
+        return BoundedPooling(rule, r, Resizing(rule), rule.boundary)
+    return Pooling(
+        partial(transposed_rule, rule) if r.operation.backward else rule, r, Resizing(rule)
+    )
 
 
 _checked_before = typed_cache(lambda rank, *options: _checked((1,) * rank, *options))

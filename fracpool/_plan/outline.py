@@ -29,9 +29,9 @@ THIN_ROW, TALL_ROWS = 16, 1 << 9
 LISTED_WINDOWS = 1 << 16
 # Lengths that follow from the sizes are rounded up to one of these. They lie where some family
 # changes its width, or a sum its dtype.
-_LENGTHS = (*range(10), 16, 64, 112, 200, 768, 1 << 12, 1 << 14, 1 << 23, 1 << 31, 1 << 63)
+LENGTHS = (*range(10), 16, 64, 112, 200, 768, 1 << 12, 1 << 14, 1 << 23, 1 << 31, 1 << 63)
 # On images, they are only short or long.
-_SHORT, _LONG = 4, 1 << 23
+SHORT, LONG = 4, 1 << 23
 # A shorter axis may equal its window by chance, which should not change the kernel.
 _WHOLE_AXIS = 64
 
@@ -110,7 +110,7 @@ class Outline(NamedTuple):
 
 
 def _length(count: int) -> int:
-    return _LENGTHS[bisect.bisect_left(_LENGTHS, count)]
+    return LENGTHS[bisect.bisect_left(LENGTHS, count)]
 
 
 @functools.lru_cache(maxsize=1 << 10)
@@ -150,7 +150,7 @@ def _sized(w: Windows, is_image: bool, longest_of_all: int) -> Bounds:
         shortest, spacing, longest, depth = w.size, w.size, w.size, 1
     whole, rough = type(w) is Regular, is_image and type(w) is not Cells
     if rough:
-        longest = _SHORT if longest_of_all <= _SHORT else max(_length(longest), _LONG)
+        longest = SHORT if longest_of_all <= SHORT else max(_length(longest), LONG)
         shortest, spacing = 1, longest
     shortest, longest, spacing = min(shortest, 8), _length(longest), _length(spacing)
     return _bounds(
@@ -187,8 +187,8 @@ def outline_of(folded: Folded) -> Outline:
             bounds = _sized(w, is_image, max([w.longest for w in pooled]) if is_image else 0)
         axes.append(bounds)
         taps *= bounds.longest
-    if taps > _LONG and any(bounds.rough for bounds in axes):
-        taps = max(_length(math.prod([w.longest for w in pooled])), _LONG)
+    if taps > LONG and any(bounds.rough for bounds in axes):
+        taps = max(_length(math.prod([w.longest for w in pooled])), LONG)
 
     plane, row, seamless = (inputs + outputs) * channels, 0, False
     if planes >= MANY_PLANES and plane <= SMALL_PLANE and inputs:

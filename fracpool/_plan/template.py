@@ -1,66 +1,126 @@
-"""Make a template of a call, from which compiled code shapes others that have its outline."""
+"""Make a template of a call, by which compiled code folds and shapes others of its options."""
 
-import math
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .._model.geometry import Geometry, Shape
-from .._model.windows import Regular
+from .._check.windows import EVEN_TAPS
+from .._model.geometry import Boundaries, Geometry, Shape
+from .._model.windows import Cells, Regular, Windows
 from ..kernels.reduce.elements import size_of
 from ..kernels.runtime.launch import invoke
-from ..kernels.shape.resize import Template as Record
-from ..kernels.shape.resize import schedule_offset
+from ..kernels.shape import resize
+from ..kernels.shape.signature import GENERAL_WORDS, Limits
+from ..kernels.shape.windows import ADAPTIVE, CELLS, REGULAR
 from ..kernels.switches import switches
 from ..kernels.vector.records import ordered
-from .outline import (
-    LISTED_WINDOWS,
-    MANY_PLANES,
-    SMALL_ELEMENTS,
-    SMALL_PLANE,
-    SMALL_TAPS,
-    THIN_ROW,
-    regular_bounds,
-)
+from . import outline
+from .access import GATHERED_BYTES, GATHERED_SHARE, Reading
+from .arithmetic import may_wrap
+from .choice import Choice
 from .plan import Plan
-from .problem import SHAPER, Problem, axis_record
-from .strides import address_of, packed
-
-# The windows of a shape. Along each axis they must repeat with their stride.
-PeriodicRule = Callable[[Shape], Geometry]
+from .problem import PIECE_ENTRIES, SHAPER, Problem, axis_record
+from .strides import address_of, packed, undoing
 
 # Each stride costs a table with as many entries.
 LONGEST_STRIDE = 64
 # The first guess at a plan's size, and at what each element of each axis adds.
-_LEAST_BYTES, _INDEX_BYTES = 4 << 10, 80
+_LEAST_BYTES, _INDEX_BYTES = 5 << 10, 80
 _BYTE = np.dtype(np.uint8)
+_LENGTHS = packed([*outline.LENGTHS[:-1], 2**63 - 1])
+_read_header: Callable[[Any], Shape] = struct.Struct(f"{resize.SCHEDULE + 8}x3q").unpack_from
 
 
-@dataclass(slots=True)
+class Resizing(NamedTuple):
+    """How a rule's windows follow from a call. It has either the first field or the others."""
+
+    # The forward windows of a shape. Along each axis they must repeat with their stride.
+    periodic: Callable[[Shape], Geometry] | None = None
+    # From a call's shape and what it gives, to its input's shape and then, for each spatial axis,
+    # the count of adaptive windows, or that of cells with their least and their most gap.
+    stated: Callable[[Shape, Any], Shape] | None = None
+    spatial: Shape = ()
+
+
+class Precedent(NamedTuple):
+    """What the planner decided for a signature."""
+
+    choice: Choice
+    views: int  # the address of their record, or 0
+    problem: Problem  # which keeps that alive
+    nbytes: int = 0
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Precedent":
+        return cls(
+            problem.choice, address_of(problem.access.record) if problem.access else 0, problem
+        )
+
+
+class Folding(NamedTuple):
+    """How the axes of a call, in the order of memory, went into those that the kernels see."""
+
+    order: Shape
+    slots: Shape
+    outer: int
+    pooled: range
+
+
+@dataclass(slots=True, eq=False)
 class Template:
-    problem: Problem  # whose choice serves them all
+    folding: Folding
+    undo: Shape
+    has_cells: bool
     record: int
     tables: list[bytes]  # that record, and what it points into
-    function: int
+    functions: tuple[int, ...]
     pack: Callable[..., bytes]
     unpack: Callable[..., Shape]
 
-    def resized(
-        self, source: Shape, strides: Shape, shape: Shape
-    ) -> tuple[Plan, Shape, Shape] | None:
-        """The plan, the result's shape, and that in the order of memory, if the call is alike."""
-        size, rank = _LEAST_BYTES + _INDEX_BYTES * min(sum(shape), 1 << 12), len(shape)
-        memory, sizes = np.empty(size, _BYTE), self.pack(*source, *strides, *shape)
-        if address := invoke()(self.function, self.record, id(sizes), id(memory), size, 0):
-            words = self.unpack(memory)
-            return (
-                Plan(address, words[-3], words[-2], words[-1], memory),
-                words[:rank],
-                words[rank:-3],
-            )
-        return None
+    def measured(self, words: Shape, scale: int = 1) -> NDArray[np.uint8] | None:
+        """Memory for a plan, if the template serves the call. `unpack` gives what it starts with.
+
+        That is the result's shape, the same in the order of memory, and the signature.
+        """
+        inputs = sum(words[2 * len(self.folding.order) :])
+        memory = np.empty(scale * (_LEAST_BYTES + _INDEX_BYTES * min(inputs, 1 << 12)), _BYTE)
+        try:
+            sizes = self.pack(*words)
+        except struct.error:  # too few or too many, which the rule will explain
+            return None
+        return (
+            memory
+            if invoke()(self.functions[1], self.record, id(sizes), id(memory), 0, 0)
+            else None
+        )
+
+    def shaped(
+        self, memory: NDArray[np.uint8], like: Precedent, cells: Boundaries = ()
+    ) -> Plan | None:
+        """None if it does not fit."""
+        recipe, reshape = like.choice.recipe, self.functions[2]
+        address = invoke()(reshape, recipe, like.views, id(cells), id(memory), len(memory))
+        tasks, work, scratch_bytes = _read_header(memory)
+        return Plan(address, tasks, work, scratch_bytes, memory) if address else None
+
+
+@dataclass(slots=True, eq=False)
+class Resized:
+    """In place of a `Problem`, for cells."""
+
+    template: Template
+    words: Shape
+    like: Precedent
+    choice: Choice
+
+    def shaped(self, cells: Boundaries, scale: int = 1) -> Plan:
+        memory = self.template.measured(self.words, scale)
+        assert memory is not None
+        return self.template.shaped(memory, self.like, cells) or self.shaped(cells, 4 * scale)
 
 
 def _least_size(w: Regular) -> int:
@@ -68,85 +128,140 @@ def _least_size(w: Regular) -> int:
     return w.extent + 2 * w.stride
 
 
-def _remainders(rule: PeriodicRule, shape: Shape, axis: int, w: Regular) -> bytes:
-    words, bounds = [], regular_bounds(w)
+def _remainders(rule: Callable[[Shape], Geometry], shape: Shape, axis: int, w: Regular) -> bytes:
+    words, numbers = list[int](), dict[outline.Bounds, int]()
     for remainder in range(w.stride):
         size = w.size + w.stride + (remainder - w.size) % w.stride
         try:
             other = rule((*shape[:axis], size, *shape[axis + 1 :])).windows[axis]
         except ValueError:  # a facade refuses such a size
             other = None
-        if type(other) is Regular and regular_bounds(other) is bounds:
-            words += [1, other.outputs - size // w.stride, other.before, other.counted_room - size]
+        if type(other) is Regular and (other[2:5], other.counted_taps) == (w[2:5], w.counted_taps):
+            bounds = numbers.setdefault(outline.regular_bounds(other), len(numbers) + 1)
+            words += (
+                bounds,
+                other.outputs - size // w.stride,
+                other.before,
+                other.counted_room - size,
+            )
         else:
             words += [0] * 4
     return packed(words)
 
 
-def template_of(
-    problem: Problem, geometry: Geometry, order: Shape, rule: PeriodicRule, most_elements: int
-) -> Template | None:
+def _is_idle(w: Windows | None, problem: Problem) -> bool:
+    """Whether an axis is left alone at any size, and not only because it is short."""
+    return w is None or (
+        type(w) is Regular and w.taps * w.stride == 1 and not problem.choice.job.r.indices
+    )
+
+
+def folding_of(
+    problem: Problem, geometry: Geometry, order: Shape, resizing: Resizing
+) -> Folding | None:
     """`order` is that of the axes in memory. None for a call that is not like most others."""
-    job, (_, pooled, channels, axes) = problem.choice.job, problem.folded
-    first, outline, windows = axes[1], job.outline, [w for w in pooled if type(w) is Regular]
+    (outer, pooled, _, axes), access = problem.folded, problem.access
+    if access and (access.is_staged or access.reading is Reading.FETCHED):
+        return None
+    windows = [geometry.windows[axis] for axis in order]
+    kept = [
+        at
+        for at, w in enumerate(windows)
+        if not (_is_idle(w, problem) if resizing.periodic else w is None)
+    ]
     if (
-        problem.access
-        or outline.plane
-        or outline.long_axis
-        or outline.wide_positions
-        or outline.thin_row
+        not kept
+        or kept != [*range(kept[0], kept[-1] + 1)]
+        or max(len(order), len(axes)) > resize.MOST_AXES
     ):
         return None
-    if first < 0 or axes[1:-1] != [*range(first, first + len(windows))]:
+    is_merged = len(pooled) == 1 and not resizing.periodic
+    if axes[len(outer) : -1] != (kept[-1:] if is_merged else kept):
         return None
-    for axis in (*order[:first], *order[first + len(windows) :]):
-        # An axis may have been folded away only because it is short.
-        idle = geometry.windows[axis]
-        if idle and (type(idle) is not Regular or job.r.indices or idle.taps * idle.stride > 1):
-            return None
-    for w, axis in zip(windows, order[first:], strict=False):
-        if w != geometry.windows[axis] or w.size < _least_size(w) or w.stride > LONGEST_STRIDE:
-            return None
-        if w.outputs == 1 or w.dilation > 1:
-            return None
-    small = SMALL_ELEMENTS // switches.shrink
-    least, most = (
-        (0, min(small, SMALL_TAPS // job.outline.taps))
-        if outline.small
-        else (small + 1, most_elements)
-    )
-    if not least <= max(map(math.prod, geometry[:2])) <= most:
-        return None
+    slots = [
+        min(sum(last < at for last in axes[: len(outer)]), len(outer) - 1) for at in range(kept[0])
+    ]
+    slots += [len(outer) + (0 if is_merged else index) for index in range(len(kept))]
+    slots += [len(axes) - 1] * (len(order) - len(slots))
+    return Folding(order, tuple(slots), len(outer), range(kept[0], kept[-1] + 1))
 
-    tables, records = [packed(order)], b""
-    for index, w in enumerate(windows):
-        tables.append(_remainders(rule, geometry.shape, order[first + index], w))
-        most_outputs = LISTED_WINDOWS // switches.shrink if w is windows[-1] else most
-        # Thin rows have a kernel of their own, which rounds differently.
-        thin = THIN_ROW // channels if w is windows[-1] and not outline.small else 0
-        least_size = max(_least_size(w), thin + 1)
-        records += axis_record(w) + packed([least_size, most_outputs, address_of(tables[-1])])
+
+def _limits(most_elements: int) -> list[int]:
+    shrink = switches.shrink
+    return ordered(
+        Limits,
+        most_elements=most_elements,
+        most_lines=PIECE_ENTRIES // shrink,
+        listed_windows=outline.LISTED_WINDOWS // shrink,
+        small_elements=outline.SMALL_ELEMENTS // shrink,
+        small_taps=outline.SMALL_TAPS,
+        many_planes=outline.MANY_PLANES,
+        small_plane=outline.SMALL_PLANE,
+        exact_row=outline.EXACT_ROW,
+        thin_row=outline.THIN_ROW,
+        tall_rows=outline.TALL_ROWS,
+        lengths=address_of(_LENGTHS),
+        short=outline.SHORT,
+        long=outline.LONG,
+        gathered_parts=round(1 / GATHERED_SHARE) * shrink,
+        least_gathered=GATHERED_BYTES[0] // shrink,
+        most_gathered=GATHERED_BYTES[1] // shrink,
+    )
+
+
+def template_of(
+    problem: Problem, geometry: Geometry, folding: Folding, resizing: Resizing, most_elements: int
+) -> Template | None:
+    r, (order, slots, outer, pooled), rank = problem.choice.job.r, folding, len(geometry.shape)
+    if not resizing.periodic and r.dtype.kind in "biu" and may_wrap(r, most_elements):
+        return None
+    tables, records, kind = [packed(order), packed(slots)], b"", REGULAR
+    for axis in order[pooled.start : pooled.stop]:
+        w = geometry.windows[axis]
+        assert w
+        if not resizing.periodic:
+            kind, each = (CELLS, 3) if type(w) is Cells else (ADAPTIVE, 1)
+            words = [2, 0, 3 * rank + each * resizing.spatial.index(axis)]
+        elif (
+            type(w) is Regular
+            and w.dilation == 1
+            and w.stride <= LONGEST_STRIDE
+            and w.size >= _least_size(w)
+        ):
+            tables.append(_remainders(resizing.periodic, geometry.shape, axis, w))
+            words = [_least_size(w), address_of(tables[-1]), 0]
+        else:
+            return None
+        records += axis_record(w) + packed(words)
+    folded = len(problem.folded.axes)
     record = ordered(
-        Record,
-        recipe=problem.choice.recipe,
-        rank=len(order),
+        resize.Template,
+        rank=rank,
         order=address_of(tables[0]),
-        first_pooled=first,
-        pooled=len(windows),
+        slots=address_of(tables[1]),
+        outer=outer,
+        folded=folded,
+        kind=kind,
+        first_pooled=pooled.start,
+        pooled=len(pooled),
         axes=address_of(records),
-        element_bytes=size_of(job.r.source),
-        backward=job.r.operation.backward,
-        channels=channels,
-        least_elements=least,
-        most_elements=most,
-        many_planes=MANY_PLANES,
-        small_plane=SMALL_PLANE,
+        element_bytes=size_of(r.source),
+        backward=r.operation.backward,
+        even_taps=EVEN_TAPS,
+        limits=_limits(most_elements),
     )
     tables += [records, packed(record)]
-    rank = len(order)
-    to_header = schedule_offset(rank) - 16 * rank + 8
-    pack, unpack = (
-        struct.Struct(f"{3 * rank}q").pack,
-        struct.Struct(f"{2 * rank}q{to_header}x3q").unpack_from,
+    stated = {REGULAR: 0, ADAPTIVE: 1, CELLS: 3}[kind] * len(resizing.spatial)
+    shape = f"{rank}q{8 * (resize.MOST_AXES - rank)}x"
+    pack = struct.Struct(f"{3 * rank + stated}q").pack
+    unpack = struct.Struct(f"{shape}{shape}{folded + GENERAL_WORDS}q").unpack_from
+    return Template(
+        folding,
+        undoing(order),
+        kind == CELLS,
+        address_of(tables[-1]),
+        tables,
+        SHAPER.addresses,
+        pack,
+        unpack,
     )
-    return Template(problem, address_of(tables[-1]), tables, SHAPER.addresses[1], pack, unpack)

@@ -24,6 +24,7 @@ from .._plan.strides import (
     memory_orders,
     undoing,
 )
+from .._plan.template import Resized
 from ..kernels.reduce.elements import size_of
 from ..kernels.switches import switches
 from .passes import Blockwise, blockwise_way
@@ -41,7 +42,7 @@ class _Shaped(NamedTuple):
         return (len(self.plan.memory) if self.plan else 0) + sum(map(len, self.cells))
 
 
-def _shaped(problem: Problem, cells: Boundaries) -> _Shaped:
+def _shaped(problem: Problem | Resized, cells: Boundaries) -> _Shaped:
     plan = problem.shaped(cells)
     return make(_Shaped, (plan and launcher(plan), plan, cells))
 
@@ -56,7 +57,9 @@ class Call:
     dtype: np.dtype[Any]
     has_indices: bool
     is_routine: bool  # the kernels can do it, and the result is sure to fit in memory
-    problem: Problem | None = None  # or None if the result is empty, may wrap, or needs an `out`
+    problem: Problem | Resized | None = (
+        None  # None if the result is empty, may wrap, or needs `out`
+    )
     launch: Launch | None = None  # or None if it must be shaped when it runs
     plan: Plan | None = None  # kept alive for `launch`
     nbytes: int = 0
@@ -79,7 +82,8 @@ class Call:
             problem.choice.link(alarm)
 
 
-def _launch_in_pieces(problem: Problem, cells: Boundaries, *handles: int) -> int:
+def _launch_in_pieces(problem: Problem | Resized, cells: Boundaries, *handles: int) -> int:
+    assert isinstance(problem, Problem)  # the other always fits
     for piece in problem.pieces():
         plan = problem.shaped_piece(cells, piece)
         if alarm := launcher(plan)(*handles):
@@ -87,7 +91,8 @@ def _launch_in_pieces(problem: Problem, cells: Boundaries, *handles: int) -> int
     return 0
 
 
-def _report(problem: Problem, cells: Boundaries) -> Report:
+def _report(problem: Problem | Resized, cells: Boundaries) -> Report:
+    assert isinstance(problem, Problem)  # `explain` takes no templates
     choice, access, notes, pieces = problem.choice, problem.access, [], 1
     plan = problem.shaped(cells, problem.record(recipe=choice.draft()))
     if plan is None:

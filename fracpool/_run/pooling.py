@@ -16,7 +16,7 @@ from .._containers.masks import Array, is_masked, split_mask
 from .._model.boundary import Boundary
 from .._model.geometry import Boundaries, Geometry, Shape
 from .._model.operations import Reduction
-from .._plan.template import PeriodicRule
+from .._plan.template import Resizing
 from .call import Call, Layouts
 from .exact import reduce_exactly
 from .prepared import explaining, prepare_anew, prepared, remembered_call
@@ -42,7 +42,7 @@ def _is_ready(out: Any, x: Array, call: Call) -> bool:
 class Pooling:
     rule: Rule
     reduction: Reduction
-    periodic_rule: PeriodicRule | None = None  # the forward windows, if they are evenly spaced
+    resizing: Resizing | None = None  # without which no call is shaped from a template
 
     @functools.cached_property
     def with_indices(self) -> "Pooling":

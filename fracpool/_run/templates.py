@@ -1,13 +1,14 @@
-"""Prepare a call from the template of an earlier one, which is several times as quick."""
+"""Prepare a call from the template of an earlier one, which is many times as quick."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._check.windows import check_sayable
-from .._model.geometry import Shape
+from .._model.geometry import Geometry, Shape
+from .._plan.problem import Problem
 from .._plan.strides import undoing
-from .._plan.template import Template, template_of
+from .._plan.template import Precedent, Resized, Resizing, Template, folding_of, template_of
 from .call import Call, Layouts, prepare, routine_elements
 from .passes import may_take_two_passes
 from .prepared import explaining, remember, remembered_call
@@ -16,50 +17,77 @@ from .threads import launcher
 if TYPE_CHECKING:
     from .pooling import Pooling
 
-# For one set of options. Each costs a call that is like none of them a microsecond.
-MOST_TEMPLATES = 6
+# For one set of options. Each costs a call that is like none of them two microseconds.
+MOST_TEMPLATES = 4
 
 
 class _Templates(NamedTuple):
-    templates: tuple[tuple[Template, Shape], ...] = ()  # each with the `undo` of its calls
+    templates: tuple[Template, ...] = ()
     nbytes: int = 0
 
 
 _NO_TEMPLATES = _Templates()
 
 
+def _resized(template: Template, words: Shape, pooling: Pooling) -> Call | None:
+    memory = template.measured(words)
+    if memory is None:
+        return None
+    measures, rank, r = template.unpack(memory), len(template.folding.order), pooling.reduction
+    like: Precedent | None = remembered_call((template, measures[2 * rank :]))
+    if like is None:
+        return None
+    call = Call(
+        measures[:rank], measures[rank : 2 * rank], template.undo, r.dtype, bool(r.indices), True
+    )
+    if template.has_cells:
+        call.problem = Resized(template, words, like, like.choice)
+    elif plan := template.shaped(memory, like):
+        call.problem, call.launch, call.plan, call.nbytes = (
+            like.problem,
+            launcher(plan),
+            plan,
+            len(memory),
+        )
+    return call if call.problem else None
+
+
+def _learn(
+    key: Any, known: _Templates, words: Shape, problem: Problem, geometry: Geometry, order: Shape,
+    resizing: Resizing,
+) -> None:  # fmt: skip
+    """Let later calls with this one's signature have its kernels."""
+    folding = folding_of(problem, geometry, order, resizing)
+    template = next((old for old in known.templates if old.folding == folding), None)
+    if folding and not template and len(known.templates) < MOST_TEMPLATES:
+        template = template_of(problem, geometry, folding, resizing, routine_elements())
+        if template:
+            remember(key, _Templates((*known.templates, template)))
+    if template and (memory := template.measured(words)) is not None:
+        remember((template, template.unpack(memory)[2 * len(order) :]), Precedent.of(problem))
+
+
 def prepare_call(
     pooling: Pooling, shape: Shape, given: Any, strides: Shape, layouts: Layouts | None = None
 ) -> Call:
-    r, key = pooling.reduction, (pooling, layouts)
+    resizing, key, words = pooling.resizing, (pooling, layouts), shape
     known: _Templates = _NO_TEMPLATES if explaining() else remembered_call(key, _NO_TEMPLATES)
-    for template, undo in known.templates:
-        if resized := template.resized(shape, strides, given or shape):
-            plan, out_shape, memory_shape = resized
-            size, problem = len(plan.memory), template.problem
-            return Call(
-                out_shape,
-                memory_shape,
-                undo,
-                r.dtype,
-                bool(r.indices),
-                True,
-                problem,
-                launcher(plan),
-                plan,
-                size,
-            )
+    if resizing:
+        words = (
+            shape + strides + (resizing.stated(shape, given) if resizing.stated else given or shape)
+        )
+    for template in known.templates:
+        if resized := _resized(template, words, pooling):
+            return resized
 
-    geometry = pooling.rule(shape, given)
+    geometry, r = pooling.rule(shape, given), pooling.reduction
     if r.least == 1:  # otherwise it is checked on every call, with that call's cells
         check_sayable(geometry, r)
     call = prepare(geometry, r, strides, layouts)
-    rule, has_room = pooling.periodic_rule, len(known.templates) < MOST_TEMPLATES
     is_plain = not layouts or not (layouts.mask_strides or layouts.out_strides)
     # A template would keep larger arrays to one pass, which is slower and rounds differently.
-    is_plain = is_plain and not may_take_two_passes(geometry)
-    if rule and has_room and is_plain and call.problem and call.launch:
+    is_plain = is_plain and call.is_routine and not may_take_two_passes(geometry)
+    if resizing and is_plain and isinstance(call.problem, Problem) and not explaining():
         order = undoing(call.undo) or tuple(range(len(shape)))
-        if new := template_of(call.problem, geometry, order, rule, routine_elements()):
-            remember(key, _Templates((*known.templates, (new, call.undo))))
+        _learn(key, known, words, call.problem, geometry, order, resizing)
     return call

@@ -25,7 +25,7 @@ from .arena import Arena, leave_if_full, listed_strips, take
 from .axes import Axes, read_axes
 from .lines import Lines, is_uneven, listed_axes, row_divisors, scale_divisors, single_axis
 from .records import Header, Problem, Recipe, Schedule, Scratch, Shaping, Site, Views
-from .resize import resize
+from .resize import SCHEDULE, measure, measured_problem
 from .strips import MARGIN, Strips, cut_strips
 from .tiles import Tiles, cut_tiles, lay_out_gathered
 from .windows import REGULAR, Adaptive, Regular, pace_of, step_of
@@ -239,18 +239,17 @@ def _shape(problem_address: Lanes, cells: Lanes, address: Lanes, end: Lanes) -> 
 
 
 @kernel
-def shaper() -> tuple[Body, Body]:
-    """In both, `memory` is a handle, and `size` its bytes."""
+def shaper() -> tuple[Body, Body, Body]:
+    """In each, `memory` is a handle, and `size` its bytes."""
 
     def shape(problem: Lanes, cells: Lanes, memory: Lanes, size: Lanes) -> Lanes:
         """`problem` is the `id` of a bytes object, and `cells` that of a tuple of them."""
         start = address_of(memory)
         return _shape(problem + BYTES_HEADER, cells + TUPLE_HEADER, start, start + size)
 
-    def reshape(template: Lanes, sizes: Lanes, memory: Lanes, size: Lanes) -> Lanes:
+    def reshape(recipe: Lanes, views: Lanes, cells: Lanes, memory: Lanes, size: Lanes) -> Lanes:
         start = address_of(memory)
-        return resize(
-            template, sizes, start, lambda problem, at: _shape(problem, 0, at, start + size)
-        )
+        problem = measured_problem(start, recipe, views)
+        return _shape(problem, cells + TUPLE_HEADER, start + SCHEDULE, start + size)
 
-    return shape, reshape
+    return shape, measure, reshape

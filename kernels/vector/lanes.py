@@ -91,6 +91,9 @@ class Lanes:
     def trailing_zeros(self) -> Lanes:
         return self._math("cttz", constant(False, bool))
 
+    def leading_zeros(self) -> Lanes:
+        return self._math("ctlz", constant(False, bool))
+
     def sqrt(self) -> Lanes:
         return self._math("sqrt")
 

@@ -14,6 +14,7 @@ from ..._check.windows import RegularRule
 from ..._containers.masks import Array
 from ..._model.geometry import Geometry, Shape
 from ..._model.windows import Regular
+from ..._plan.template import Resizing
 from ..._run.pooling import Pooling
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
@@ -114,7 +115,7 @@ def window_pooling(
             )
         return Geometry.of(shape, [None, None, *map(Regular, sizes, outputs)])
 
-    return Pooling(rule, r, native)
+    return Pooling(rule, r, Resizing(native))
 
 
 def _whole_planes(shape: Shape, _: None) -> Geometry:
@@ -123,4 +124,6 @@ def _whole_planes(shape: Shape, _: None) -> Geometry:
 
 @remembered
 def global_pooling(shape: Shape, describe: Describe, *options: Any) -> Pooling:
-    return Pooling(_whole_planes, describe(*options))
+    spatial = tuple(range(2, len(shape)))
+    resizing = Resizing(None, lambda shape, _: shape + (1,) * len(spatial), spatial)
+    return Pooling(_whole_planes, describe(*options), resizing)

@@ -11,6 +11,7 @@ from ..._check.values import entries, integers, is_sequence, remembered, shown
 from ..._check.windows import RegularRule
 from ..._model.geometry import Geometry, Shape
 from ..._model.windows import Regular, ceil_div
+from ..._plan.template import Resizing
 from ..._run.pooling import Pooling
 from ._tensors import check_dtype
 
@@ -180,4 +181,4 @@ def window_pooling(
         raise ValueError(
             f"ksize must be 1 on the channels except in 1-D and 2-D max_pool, got {ksize}"
         )
-    return Pooling(lambda shape, given: rule(given or shape), describe(dtype), rule)
+    return Pooling(lambda shape, given: rule(given or shape), describe(dtype), Resizing(rule))

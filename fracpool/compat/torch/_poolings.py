@@ -20,6 +20,7 @@ from ..._containers.masks import Array
 from ..._model.geometry import Boundaries, Geometry, Shape
 from ..._model.operations import Reduction
 from ..._model.windows import Regular
+from ..._plan.template import Resizing
 from ..._run.planewise import Planes
 from ..._run.pooling import Pooling, Rule
 from ..._run.slabs import SLAB_ELEMENTS
@@ -103,8 +104,11 @@ def pooling_of(
             output_shape(layer, shape, element)  # in PyTorch's terms, if it can
             raise
 
-    periodic = forward if isinstance(forward, RegularRule) else None
-    return Pooling(rule, _reduction(layer, dtype, element, backward), periodic)
+    resizing = Resizing(forward) if isinstance(forward, RegularRule) else None
+    if layer.kind.startswith("adaptive"):
+        spatial = tuple(range(len(shape) - layer.rank, len(shape)))
+        resizing = Resizing(None, lambda shape, inputs: (inputs or shape) + layer.numbers, spatial)
+    return Pooling(rule, _reduction(layer, dtype, element, backward), resizing)
 
 
 def _gaps(layer: Layer, shape: Shape) -> Gaps:
