@@ -1,5 +1,7 @@
 """The max gradient by way of one-byte places, with its arrays against inaccessible pages."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import reference
@@ -41,7 +43,7 @@ def awkward(rng, shape, dtype):
     return x
 
 
-@pytest.mark.parametrize(("channels", "lanes"), [(1, "rows"), (19, "channels")])
+@pytest.mark.parametrize(("channels", "lanes"), [(1, "rows"), (67, "channels")])
 @pytest.mark.parametrize("case", CASES)
 def test_gradient(case, channels, lanes, rng):
     dtype, *axes = CASES[case]
@@ -54,6 +56,25 @@ def test_gradient(case, channels, lanes, rng):
             assert is_gathered(lanes, *arrays, **options, out=out)
             fp.max_pool_grad(*arrays, **options, out=out)
         np.testing.assert_array_equal(out, reference.max_grad(x, grad, listed))
+
+
+@pytest.mark.parametrize("overlapping", [False, True])
+@pytest.mark.parametrize("rows", [(0, 1, 3, 4, 6, 7), (1, 3, 4, 5)], ids=["whole", "inner"])
+def test_gradient_of_cells(rows, overlapping, rng):
+    x, cells = awkward(rng, (2, 7, 13, 19), "float32"), (rows, (0, 2, 3, 5, 7, 8, 10, 11, 13))
+    listed = {
+        i + 1: reference.fractional_axis(x.shape[i + 1], cells[i], overlapping) for i in (0, 1)
+    }
+    grad = rng.integers(1, 99, reference.winners(x, listed).shape).astype(x.dtype)
+    for end in (False, True):
+        arrays, out = (
+            (guarded(x, end), guarded(grad, end), *cells),
+            guarded(np.full_like(x, 77), end),
+        )
+        call = partial(fp.fractional_max_pool_grad, *arrays, overlapping=overlapping, out=out)
+        with switched(shrink=16):
+            assert "gather_channels" in str(fp.explain(call))
+            np.testing.assert_array_equal(call(), reference.max_grad(x, grad, listed))
 
 
 @pytest.mark.parametrize(("order", "lanes"), [((0, 1, 2, 3), "channels"), ((0, 3, 1, 2), "rows")])

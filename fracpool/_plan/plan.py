@@ -18,7 +18,7 @@ class Plan:
     tasks: int
     work: int  # roughly the bytes that pass through the kernels
     scratch_bytes: int  # per worker
-    memory: NDArray[Any]  # where the record lies
+    memory: NDArray[Any] | bytes  # where the record lies
 
 
 def plan_in(memory: NDArray[Any], address: int) -> Plan:

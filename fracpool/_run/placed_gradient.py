@@ -10,12 +10,12 @@ from .._check.out import check_out
 from .._check.reduction import dtype_name
 from .._check.windows import check_gradient
 from .._containers.masks import Array
-from .._model.geometry import Shape
+from .._model.geometry import Boundaries, Shape
 from .._model.operations import native
 from .._plan.strides import Strided, are_contiguous, memory_orders, undoing
 from ..kernels.reduce.elements import is_float
 from .call import routine_elements
-from .places import Grid, Pass, repays_placing
+from .places import Passes, cell_table, passes_for
 from .pooling import Rule
 from .prepared import prepared
 
@@ -24,9 +24,10 @@ MOST_PLACES = 32 << 20
 
 
 class _Call(NamedTuple):
-    passes: tuple[Pass, ...] = ()  # none if the call must go another way
+    passes: Passes | None = None  # or None if the call must go another way
     memory_shape: Shape = ()
     undo: Shape = ()
+    sizes: Shape = ()  # of the pooled axes
     nbytes: int = 0
 
 
@@ -37,13 +38,14 @@ def _element(dtype: np.dtype[Any]) -> str:
 
 
 def _prepare(
-    rule: Rule, dtype: np.dtype[Any], shape: Shape, strides: Shape, pooled: Shape,
+    rule: Rule, given: Any, dtype: np.dtype[Any], shape: Shape, strides: Shape, pooled: Shape,
     grad_strides: Shape, out_strides: Shape | None,
 ) -> _Call:  # fmt: skip
     element, size, elements = _element(dtype), dtype.itemsize, math.prod(shape)
     if not element or math.prod(pooled) > MOST_PLACES or elements > routine_elements():
         return _Call()
-    geometry, undo = rule(shape, None), tuple[int, ...]()
+    geometry = rule(shape, given)
+    undo: Shape = ()
     check_gradient(geometry, pooled)
     if not are_contiguous(shape, strides, size):
         order, axes = memory_orders(Strided(shape, strides, size))[1], geometry.pooled_axes
@@ -56,32 +58,33 @@ def _prepare(
         geometry, undo = geometry.transposed(order), undoing(order)
         if not are_contiguous(geometry.shape, strides, size):
             return _Call()
-    grid, (shape, pooled, _) = Grid.of(geometry, element), geometry
-    if not (
-        grid
-        and grid.is_placeable
-        and repays_placing(elements, grid.windows[-1].size, grid.channels)
-        and are_contiguous(pooled, grad_strides, size)
-        and (out_strides is None or are_contiguous(shape, out_strides, size))
-    ):
+    shape, pooled, _ = geometry
+    if not are_contiguous(pooled, grad_strides, size):
         return _Call()
-    return _Call((grid.finding(False), grid.gathering()), shape, undo)
+    if out_strides and not are_contiguous(shape, out_strides, size):
+        return _Call()
+    sizes = tuple([w.size for w in geometry.windows if w])
+    return _Call(passes_for(geometry, element, False, True), shape, undo, sizes)
 
 
-def gathered_gradient(x: Array, grad: Array, rule: Rule, out: Any) -> Array | None:
+def gathered_gradient(
+    x: Array, grad: Array, rule: Rule, out: Any, given: Any, boundaries: Boundaries
+) -> Array | None:
     """Or None. `x` and `grad` are plain arrays of one dtype."""
     if not (
         out is None or (type(out) is np.ndarray and out.dtype == x.dtype and out.shape == x.shape)
     ):
         return None
     layouts = x.shape, x.strides, grad.shape, grad.strides, None if out is None else out.strides
-    passes, shape, undo, _ = prepared(_prepare, rule, x.dtype, *layouts)
+    passes, shape, undo, sizes, _ = prepared(_prepare, rule, given, x.dtype, *layouts)
     if not passes:
         return None
     if out is not None:
         check_out(out, x.shape, x.dtype, x=x, grad=grad)
     result = np.empty(shape, native(x.dtype)) if out is None else out
     places = np.empty(grad.size, np.uint8)
-    passes[0].launch(id(x), 0, 0, id(places))
-    passes[1].launch(id(grad), id(places), id(result), 0)
+    table = cell_table(boundaries, sizes) if boundaries else None
+    cells = 0 if table is None else id(table)
+    passes.find(id(x), cells, 0, id(places))
+    passes.gather(id(grad), id(places), id(result), cells)
     return result.transpose(undo) if undo and out is None else result

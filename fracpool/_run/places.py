@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._model.geometry import Geometry
-from .._model.windows import Regular, ceil_div, make
+from .._check.values import REMEMBERED
+from .._model.geometry import Boundaries, Geometry
+from .._model.windows import Cells, Ints, Regular
 from .._plan.outline import MANY_PLANES, SMALL_ELEMENTS
 from .._plan.plan import Plan
-from .._plan.strides import address_of
+from .._plan.strides import address_of, packed
 from ..kernels.places.find import find_channels, find_rows
 from ..kernels.places.gather import gather_channels, gather_rows
 from ..kernels.places.grid import Pace
@@ -26,6 +27,8 @@ from .threads import launcher, workers_for
 
 # Unrolled code meets each tap, and a gather meets an input once for each window that may hold it.
 MOST_TAPS, MOST_HOLDERS = 32, 9
+# Every cell costs as much as the largest, and few channels do not repay a pixel's setting up.
+FEW_TAPS, MANY_CHANNELS = 9, 64
 # Along a row each of a stride's inputs takes a register, and lanes count elements in 32 bits.
 LONGEST_STRIDE, LONGEST_ROW = 4, 1 << 30
 # So many fill the widest vector.
@@ -33,11 +36,17 @@ LEAST_CHANNELS = 16
 # Below these, a scatter is as quick: it does not go by rows.
 SHORTEST_ROW, FEWEST_ROWS = 8, 4
 
+_pack_header = struct.Struct("4q").pack
+
 
 def can_place(taps: Sequence[int], strides: Sequence[int], width: int, channels: int) -> bool:
     """Whether the kernels take these undilated windows. `torch.compile` traces this."""
-    holders = [(count + step - 1) // step for count, step in zip(taps, strides, strict=True)]
-    if math.prod(taps) > MOST_TAPS or math.prod(holders) > MOST_HOLDERS:
+    # Cells have a stride of 0, and an input lies in at most two.
+    holders = [
+        (count - 1) // step + 1 if step else 2 for count, step in zip(taps, strides, strict=True)
+    ]
+    most_taps = MOST_TAPS if strides[-1] and not 1 < channels < MANY_CHANNELS else FEW_TAPS
+    if math.prod(taps) > most_taps or math.prod(holders) > MOST_HOLDERS:
         return False
     if channels == 1:
         return strides[-1] <= LONGEST_STRIDE and width < LONGEST_ROW
@@ -51,9 +60,31 @@ def repays_placing(elements: int, width: int, channels: int) -> bool:
     return is_large and row >= SHORTEST_ROW and elements >= FEWEST_ROWS * row
 
 
-class Pass(NamedTuple):
-    launch: Launch
-    plan: Plan | None  # kept alive for `launch`
+class Passes(NamedTuple):
+    find: Launch  # takes the input, any `cell_table`, the maxima and the places
+    gather: Launch  # takes the maxima's gradient, the places, the input's gradient, that table
+    records: tuple[bytes, ...]  # kept alive for those
+
+
+@functools.lru_cache(maxsize=REMEMBERED)
+def _codes(
+    element: str, gives_values: bool, windows: tuple[Any, ...], row: tuple[Any, ...]
+) -> tuple[Code, Code]:
+    """`row` is empty for several channels."""
+    contest = Contest.for_maxima(element, "uint8")._replace(gives_values=gives_values)
+    paces = tuple(map(Pace._make, windows))
+    if row:
+        return find_rows(contest, paces, *row[:2]), gather_rows(element, paces, *row[2:])
+    return find_channels(contest, paces), gather_channels(element, paces)
+
+
+def cell_table(boundaries: Boundaries, sizes: Sequence[int]) -> Ints:
+    """What `kernels.places.grid.Axis.cells` points into."""
+    parts: list[Ints] = []
+    for given, size in zip(boundaries, sizes, strict=True):
+        cells = np.frombuffer(given, np.int64)
+        parts += cells, cells.searchsorted(np.arange(size), "right")
+    return np.concatenate(parts, dtype=np.int64)
 
 
 def _report(code: Code, tasks: int, work: int, *_: int) -> int:
@@ -61,75 +92,51 @@ def _report(code: Code, tasks: int, work: int, *_: int) -> int:
     return 0
 
 
-@functools.cache
-def _finder(element: str, gives_values: bool, paces: Any, *row: Any) -> Code:
-    contest = Contest.for_maxima(element, "uint8")._replace(gives_values=gives_values)
-    return (find_rows if row else find_channels)(contest, tuple(map(Pace._make, paces)), *row)
+def _launch(code: Code, rows: int, work: int, grid: bytes) -> tuple[Launch, bytes]:
+    if not rows:
+        return lambda *_: 0, grid
+    if explaining():
+        return partial(_report, code, rows, work), grid
+    record = _pack_header(code.address, rows, work, 0) + grid
+    return launcher(Plan(address_of(record), rows, work, 0, record)), record
 
 
-@functools.cache
-def _gatherer(element: str, paces: Any, *row: Any) -> Code:
-    return (gather_rows if row else gather_channels)(element, tuple(map(Pace._make, paces)), *row)
-
-
-class Grid(NamedTuple):
-    """A contiguous array of `element` as (planes, *axes, channels)."""
-
-    element: str
-    planes: int
-    windows: tuple[Regular, ...]
-    channels: int
-
-    @classmethod
-    def of(cls, geometry: Geometry, element: str) -> "Grid | None":
-        """None unless the windows are evenly spaced, undilated, and all hold some element."""
-        (shape, _, windows), pooled = geometry, geometry.pooled_axes
-        first, stop = pooled[0], pooled[-1] + 1
-        for w in windows[first:stop]:
-            if type(w) is not Regular or w.dilation > 1 or w.before >= w.taps:
+def passes_for(
+    geometry: Geometry, element: str, gives_values: bool, must_repay: bool = False
+) -> Passes | None:
+    """For a contiguous array, if its windows all hold some element and the kernels take them."""
+    (shape, _, windows), pooled = geometry, geometry.pooled_axes
+    planes, channels = math.prod(shape[: pooled[0]]), math.prod(shape[pooled[-1] + 1 :])
+    inputs, outputs, words, paces, table = planes, planes, [planes, channels], [], 0
+    for w in windows[pooled[0] : pooled[-1] + 1]:
+        if type(w) is Regular:
+            size, count, extent, stride, dilation, before, _, _ = w
+            after = (count - 1) * stride + extent - before - size
+            if dilation > 1 or before >= extent or after >= extent:
                 return None
-            if (w.outputs - 1) * w.stride - w.before >= w.size:
-                return None
-        planes, channels = math.prod(shape[:first]), math.prod(shape[stop:])
-        return make(cls, (element, planes, windows[first:stop], channels))
-
-    @property
-    def is_placeable(self) -> bool:
-        sizes, _, taps, strides, *_ = zip(*self.windows, strict=True)
-        return can_place(taps, strides, sizes[-1], self.channels)
-
-    def _is_short(self, windows: int) -> bool:
-        """Only in a batch: the size of an image must not choose the variant."""
-        return windows <= lanes_of(self.element) and self.planes >= MANY_PLANES
-
-    def _pass(self, code: Code, rows: int) -> Pass:
-        element, planes, windows, channels = self
-        inputs = outputs = planes * channels
-        words = [planes, channels]
-        for w in windows:
-            inputs, outputs = inputs * w.size, outputs * w.outputs
-            words += w.size, w.outputs, w.before
-        work = (inputs + 2 * outputs) * size_of(element)
-        if not rows:
-            return Pass(lambda *_: 0, None)
-        if explaining():
-            return Pass(partial(_report, code, rows, work), None)
-        record = struct.pack(f"{4 + len(words)}q", code.address, rows, work, 0, *words)
-        plan = Plan(address_of(record), rows, work, 0, np.frombuffer(record))
-        return make(Pass, (launcher(plan), plan))
-
-    def finding(self, gives_values: bool) -> Pass:
-        """Its launch takes the input, 0, the maxima and the places."""
-        element, planes, (*leading, w), channels = self
-        variant = element, gives_values, tuple([axis[2:4] for axis in self.windows])
-        margin = max((w.outputs - 1) * w.stride + w.taps - w.before - w.size, w.before)
-        row = (margin, self._is_short(w.outputs)) if channels == 1 else ()
-        rows = planes * math.prod([axis.outputs for axis in leading])
-        return self._pass(_finder(*variant, *row), rows)
-
-    def gathering(self) -> Pass:
-        """Its launch takes the maxima's gradient, the places, the input's gradient and 0."""
-        element, planes, (*leading, w), channels = self
-        row = (w.before, self._is_short(ceil_div(w.size, w.stride))) if channels == 1 else ()
-        code = _gatherer(element, tuple([axis[2:4] for axis in self.windows]), *row)
-        return self._pass(code, planes * math.prod([axis.size for axis in leading]))
+            paces.append((extent, stride, False))
+        elif type(w) is Cells and channels > 1 and w.slot == len(paces):
+            size, count, before = w.size, w.outputs, 0
+            paces.append((max(w.most_gap, w.least_gap + 1) + w.overlapping, 0, w.overlapping))
+        else:
+            return None
+        rows, inputs, outputs = (outputs, inputs), inputs * size, outputs * count
+        words += size, count, before, table
+        table += 8 * (count + 1 + size)
+    taps, strides, _ = zip(*paces, strict=True)
+    if not can_place(taps, strides, size, channels):
+        return None
+    if must_repay and not repays_placing(inputs * channels, size, channels):
+        return None
+    # A row may be one step only in a batch: the size of an image must not choose the variant.
+    step = lanes_of(element) if planes >= MANY_PLANES else 0
+    row: tuple[Any, ...] = ()
+    if channels == 1:
+        row = max(before, after), count <= step, before, size <= step * stride
+    codes = _codes(element, gives_values, tuple(paces), row)
+    work, grid = (inputs + 2 * outputs) * channels * size_of(element), packed(words)
+    (find, finding), (gather, gathering) = (
+        _launch(codes[0], rows[0], work, grid),
+        _launch(codes[1], rows[1], work, grid),
+    )
+    return Passes(find, gather, (finding, gathering))

@@ -88,4 +88,4 @@ class Planes(NamedTuple):
         for axis in zip(sizes, outputs, taps, strict=True):
             words += axis
         record = packed(words)
-        launcher(Plan(address_of(record), *header, np.frombuffer(record)))(*handles)
+        launcher(Plan(address_of(record), *header, record))(*handles)

@@ -136,8 +136,8 @@ def send_to_winners(
     skips = skip_nan is not False or nodata is not None
     skipping = _maximum((), x.dtype, skip_nan, nodata) if skips else None
     grad = as_gradient(grad)
-    if given is skipping is None and type(x) is np.ndarray and grad.dtype == x.dtype:
-        result = gathered_gradient(x, grad, rule, out)
+    if skipping is None and type(x) is np.ndarray and grad.dtype == x.dtype:
+        result = gathered_gradient(x, grad, rule, out, given, boundaries)
         if result is not None:
             return result
     if grad.dtype.kind in "iu":

@@ -11,7 +11,19 @@ from ..reduce.reducer import bare_arrays
 from ..runtime.jit import kernel
 from ..runtime.records import Call
 from ..target import covering
-from ..vector import Body, Lanes, clip, counting, maximum, opaque, select, vector_of, word
+from ..vector import (
+    Body,
+    Lanes,
+    clip,
+    counting,
+    load,
+    maximum,
+    minimum,
+    opaque,
+    select,
+    vector_of,
+    word,
+)
 from ..vector.records import read
 from .grid import (
     Axis,
@@ -27,8 +39,11 @@ from .grid import (
 
 
 def _taps(outer: list[Tap], axis: Axis, pace: Pace, window: Lanes) -> list[Tap]:
-    begin = window * pace.stride - axis.before
-    indices = [clip(begin + tap, 0, axis.size - 1) for tap in range(pace.taps)]
+    begin, stop = window * pace.stride - axis.before, axis.size
+    if not pace.stride:
+        begin = load(axis.cells, window)
+        stop = minimum(load(axis.cells, window + 1) + pace.overlapping, stop)
+    indices = [clip(begin + tap, 0, stop - 1) for tap in range(pace.taps)]
     return [tap.within(axis.size, at, pace.taps, at - begin) for tap in outer for at in indices]
 
 
@@ -41,7 +56,7 @@ def _lines(row: Row, axes: list[Axis], paces: tuple[Pace, ...]) -> list[Tap]:
 
 def _fresh_lines(paces: tuple[Pace, ...]) -> int:
     """How many of a window's last lines the window above it did not read."""
-    return math.prod(min(pace) for pace in paces[:-1])
+    return math.prod(pace.fresh for pace in paces[:-1])
 
 
 @kernel
@@ -50,7 +65,7 @@ def find_rows(c: Contest, paces: tuple[Pace, ...], margin: int, is_short: bool) 
 
     The taps within `margin` of a window's ends may lie outside the row. A short row is one step.
     """
-    r, (taps, stride), fresh = c.r, paces[-1], _fresh_lines(paces)
+    r, (taps, stride, _), fresh = c.r, paces[-1], _fresh_lines(paces)
     wide = r.with_lanes(covering(stride) * r.lanes)
 
     def along(loads: list[Lanes], begins: Lanes, width: Lanes) -> Best:
@@ -65,7 +80,7 @@ def find_rows(c: Contest, paces: tuple[Pace, ...], margin: int, is_short: bool) 
         return best
 
     def walk(address: Lanes, call: Lanes, lo: Lanes, hi: Lanes, _worker: Lanes) -> None:
-        grid, axes = read_grid(address, len(paces))
+        grid, axes = read_grid(address, len(paces), read(Call, call).src2)
         *leading, w = axes
         inputs = elements_in(grid, [axis.size for axis in axes])
         src, dst = bare_arrays(read(Call, call), inputs, hi * w.outputs)
@@ -91,16 +106,16 @@ def find_rows(c: Contest, paces: tuple[Pace, ...], margin: int, is_short: bool) 
 def find_channels(c: Contest, paces: tuple[Pace, ...]) -> Body:
     """Lanes run along a pixel's channels, which fill them."""
     r, fresh = c.r, _fresh_lines(paces)
-    columns, fresh_columns = paces[-1].taps, min(paces[-1])
+    columns, fresh_columns = paces[-1].taps, paces[-1].fresh
 
     def walk(address: Lanes, call: Lanes, lo: Lanes, hi: Lanes, _worker: Lanes) -> None:
-        grid, axes = read_grid(address, len(paces))
+        grid, axes = read_grid(address, len(paces), read(Call, call).src2)
         *leading, w = axes
         src, dst = bare_arrays(read(Call, call))
         for row in rows_of([axis.outputs for axis in leading], lo, hi):
             lines = _lines(row, axes, paces)
             sources = [r.moved(src, line.number * w.size * grid.channels) for line in lines]
-            for pixel in counting(0, w.outputs):
+            for pixel in map(opaque, counting(0, w.outputs)):
                 taps = _taps([Tap(word(0), word(0))], w, paces[-1], pixel)
                 for at in over_channels(grid, r.lanes):
                     offsets = [opaque(tap.number * grid.channels + at) for tap in taps]

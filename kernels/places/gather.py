@@ -3,7 +3,7 @@
 Windows are added in row-major order, so the sums have the very bits that a scatter gives.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from ..reduce.elements import decode, decoded, encode, lanes_of, size_of, stored
 from ..runtime.jit import kernel
@@ -41,16 +41,29 @@ from .grid import (
 NOWHERE = 1 << 8
 
 
-def _windows(outer: list[Tap], axis: Axis, pace: Pace, index: Lanes) -> list[Tap]:
-    """As many as can hold an input, and its place in each."""
-    padded, (taps, stride), found = index + axis.before, pace, []
+def _evenly_spaced(axis: Axis, pace: Pace, index: Lanes) -> Iterator[tuple[Lanes, Lanes, Lanes]]:
+    """The windows that may hold an input: each one's number, its place, and whether it does."""
+    padded, (taps, stride, _) = index + axis.before, pace
     last = padded >> (stride.bit_length() - 1) if stride == covering(stride) else padded // stride
     for back in reversed(range(-(-taps // stride))):
         window, place = last - back, padded - (last - back) * stride
-        holds = window.bits() < axis.outputs
-        if (back + 1) * stride > taps:
-            holds &= place < taps
-        found.append((select(holds, window, 0), select(holds, place, NOWHERE)))
+        exists = window.bits() < axis.outputs
+        yield window, place, exists & (place < taps) if (back + 1) * stride > taps else exists
+
+
+def _cells(axis: Axis, pace: Pace, index: Lanes) -> Iterator[tuple[Lanes, Lanes, Lanes]]:
+    passed = load(axis.cells, axis.outputs + 1 + index)
+    for cell in (passed - 2, passed - 1)[not pace.overlapping :]:
+        exists = cell.bits() < axis.outputs
+        begin, stop = (load(axis.cells, select(exists, cell, 0) + end) for end in (0, 1))
+        yield cell, index - begin, exists & (index < stop + pace.overlapping)
+
+
+def _windows(outer: list[Tap], axis: Axis, pace: Pace, index: Lanes) -> list[Tap]:
+    found = [
+        (select(holds, window, 0), select(holds, place, NOWHERE))
+        for window, place, holds in (_evenly_spaced if pace.stride else _cells)(axis, pace, index)
+    ]
     return [tap.within(axis.outputs, at, pace.taps, place) for tap in outer for at, place in found]
 
 
@@ -66,6 +79,12 @@ class Arrays:
 
     def __init__(self, dtype: str, call: Call) -> None:
         self._dtype, self._lanes, self._call = dtype, lanes_of(dtype), call
+
+    def moved(self, offset: Lanes) -> "Arrays":
+        """With the windows from `offset` on."""
+        call, size = self._call, size_of(self._dtype)
+        moved = call._replace(src=opaque(call.src + offset * size), src2=opaque(call.src2 + offset))
+        return Arrays(self._dtype, moved)
 
     def windows(self, at: Lanes, end: Lanes | None = None) -> tuple[Lanes, Lanes]:
         grad = load(self._call.src, at, stored(self._dtype), self._lanes, end)
@@ -89,7 +108,7 @@ class Arrays:
 @kernel
 def gather_rows(dtype: str, paces: tuple[Pace, ...], before: int, is_short: bool) -> Body:
     """For one channel. Inputs a stride apart share a vector, and shuffles then interleave those."""
-    (taps, stride), lanes = paces[-1], lanes_of(dtype)
+    (taps, stride, _), lanes = paces[-1], lanes_of(dtype)
     # For each of a stride's inputs: the later windows that hold it, and as which tap.
     holders = [
         [((at - tap) // stride, tap) for tap in reversed(range(at % stride, taps, stride))]
@@ -105,7 +124,10 @@ def gather_rows(dtype: str, paces: tuple[Pace, ...], before: int, is_short: bool
         return [phases[0].take(order[at : at + lanes]) for at in range(0, len(order), lanes)]
 
     def walk(address: Lanes, call: Lanes, lo: Lanes, hi: Lanes, _worker: Lanes) -> None:
-        (grid, axes), arrays = read_grid(address, len(paces)), Arrays(dtype, read(Call, call))
+        (grid, axes), arrays = (
+            read_grid(address, len(paces), read(Call, call).dst2),
+            Arrays(dtype, read(Call, call)),
+        )
         *leading, w = axes
         src_end = elements_in(grid, [axis.outputs for axis in axes])
         dst_end = hi * w.size
@@ -136,19 +158,26 @@ def gather_channels(dtype: str, paces: tuple[Pace, ...]) -> Body:
     """Lanes run along a pixel's channels, which fill them."""
 
     def walk(address: Lanes, call: Lanes, lo: Lanes, hi: Lanes, _worker: Lanes) -> None:
-        (grid, axes), arrays = read_grid(address, len(paces)), Arrays(dtype, read(Call, call))
+        (grid, axes), arrays = (
+            read_grid(address, len(paces), read(Call, call).dst2),
+            Arrays(dtype, read(Call, call)),
+        )
         *leading, w = axes
         for row in rows_of([axis.size for axis in leading], lo, hi):
             lines = _lines(row, axes, paces)
-            for pixel in counting(0, w.size):
-                holders = _windows(lines, w, paces[-1], pixel)
+            sources = [arrays.moved(line.number * w.outputs * grid.channels) for line in lines]
+            for pixel in map(opaque, counting(0, w.size)):
+                columns = _windows([Tap(word(0), word(0))], w, paces[-1], pixel)
+                to = opaque((row.number * w.size + pixel) * grid.channels)
                 for at in over_channels(grid, lanes_of(dtype)):
-                    claims = []
-                    for window in holders:
-                        grad, places = arrays.windows(window.number * grid.channels + at)
-                        claims.append((places == window.place, grad))
-                    arrays.read_ahead(holders[-1].number * grid.channels + at)
-                    to = (row.number * w.size + pixel) * grid.channels + at
-                    arrays.write(to, arrays.total(claims))
+                    offsets, claims = [opaque(c.number * grid.channels + at) for c in columns], []
+                    for line, source in zip(lines, sources, strict=True):
+                        for column, offset in zip(columns, offsets, strict=True):
+                            grad, places = source.windows(offset)
+                            claims.append(
+                                (places - line.place * paces[-1].taps == column.place, grad)
+                            )
+                    sources[-1].read_ahead(offsets[-1])
+                    arrays.write(to + at, arrays.total(claims))
 
     return walk

@@ -6,20 +6,28 @@ from typing import NamedTuple
 
 from ..shape.records import Header
 from ..vector import Lanes, ceil_div, counting, maximum, minimum, opaque, word
-from ..vector.records import bytes_in, read
+from ..vector.records import Address, bytes_in, read
 
 
 class Pace(NamedTuple):
     """What a kernel is compiled to expect of the windows along an axis."""
 
     taps: int
-    stride: int
+    stride: int  # or 0 for cells, which have at most so many taps
+    overlapping: bool = False
+
+    @property
+    def fresh(self) -> int:
+        """The last taps of a window that the one before it did not read."""
+        return min(self.taps, self.stride or self.taps - self.overlapping)
 
 
 class Axis(NamedTuple):
     size: Lanes
     outputs: Lanes
     before: Lanes
+    # Of cells: their boundaries, and then for each input how many of those lie at or below it.
+    cells: Address
 
 
 class Grid(NamedTuple):
@@ -33,8 +41,10 @@ class Grid(NamedTuple):
     channels: Lanes
 
 
-def read_grid(address: Lanes, rank: int) -> tuple[Grid, list[Axis]]:
-    return read(Grid, address), [read(Axis, address + bytes_in(Grid), i) for i in range(rank)]
+def read_grid(address: Lanes, rank: int, cells: Lanes) -> tuple[Grid, list[Axis]]:
+    """The record holds only offsets from `cells`, so that it serves for new ones."""
+    axes = (read(Axis, address + bytes_in(Grid), index) for index in range(rank))
+    return read(Grid, address), [axis._replace(cells=cells + axis.cells) for axis in axes]
 
 
 class Tap(NamedTuple):
@@ -76,4 +86,5 @@ def elements_in(grid: Grid, sizes: Sequence[Lanes]) -> Lanes:
 
 def over_channels(grid: Grid, lanes: int) -> Iterator[Lanes]:
     """Where a pixel's vectors start. The last steps back, so that none leaves the pixel."""
-    return (minimum(at, grid.channels - lanes) for at in counting(0, grid.channels, lanes))
+    last = grid.channels - lanes
+    return (minimum(opaque(at), last) for at in counting(0, grid.channels, lanes))

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..._model.geometry import Shape
 from ..._plan.strides import are_contiguous, dense_strides
-from ..._run.places import LONGEST_ROW, Grid, can_place, repays_placing
+from ..._run.places import LONGEST_ROW, can_place, passes_for, repays_placing
 from ..._run.planewise import PLACED
 from ..._run.prepared import prepared
 from ._kernels import element_of, empty, fake_pool, memory_order, pooling_for, readable, samples_of
@@ -54,9 +54,9 @@ class Placing:
             raise ValueError(f"places cannot be kept for {layer} on shape {self._shape}")
         if layer.kind == "max":
             geometry = pooling_for(shape, dtype, layer).rule(self._shape, None)
-            grid = Grid.of(geometry.transposed(order) if last else geometry, element)
-            assert grid  # PyTorch's windows all hold some element
-            self._passes, self._pooled = (grid.finding(True), grid.gathering()), geometry.out_shape
+            passes = passes_for(geometry.transposed(order) if last else geometry, element, True)
+            assert passes  # PyTorch's windows all hold some element
+            self._passes, self._pooled = passes, geometry.out_shape
         else:
             self._planes = planes_of(layer, self._shape, element, False)
             self._pooled = output_shape(layer, self._shape, element)
@@ -76,7 +76,7 @@ class Placing:
         places = x.new_empty_strided(self._pooled, self._pooled_strides, dtype=torch.uint8)
         results = -maxima.data_ptr(), -places.data_ptr()
         if self._planes is None:
-            self._passes[0].launch(-x.data_ptr(), 0, *results)
+            self._passes.find(-x.data_ptr(), 0, *results)
         elif 0 not in self._pooled:
             samples = samples_of(self._layer, self._shape, draw)
             self._planes.find(samples, -x.data_ptr(), *results, dtype="uint8")
@@ -92,7 +92,7 @@ class Placing:
         result = grad.new_empty_strided(self._shape, self._strides)
         handles = -grad.data_ptr(), -places.data_ptr(), -result.data_ptr()
         if self._planes is None:
-            self._passes[1].launch(*handles, 0)
+            self._passes.gather(*handles, 0)
         elif 0 in self._pooled:
             result.zero_()
         else:
