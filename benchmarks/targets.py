@@ -76,6 +76,32 @@ def tiny_calls() -> Iterator[Figure]:
     )
 
 
+def new_shapes() -> Iterator[Figure]:
+    """What the first call on a shape costs beyond the third."""
+    whole, ones = _data(170, 170), np.ones(170 * 170, np.float32)
+    shapes = list(itertools.product(range(70, 170), repeat=2))
+    kinds: dict[str, Callable[[Any, Any], Any]] = {
+        "3x3 max": lambda x, _: fp.max_pool(x, 3, 2),
+        "3x3 max of a crop": lambda x, _: fp.max_pool(whole[: len(x), : x.shape[1]], 3, 2),
+        "adaptive average": lambda x, _: fp.adaptive_avg_pool(x, 31),
+        "fractional average": lambda x, _: fp.fractional_avg_pool(x, 1.44),
+        "average's gradient": lambda x, grad: fp.avg_pool_grad(x.shape, grad, 2),
+        "maximum's gradient": lambda x, grad: fp.max_pool_grad(x, grad, 2),
+    }
+
+    def seconds(pool: Callable[[Any, Any], Any], h: int, w: int) -> list[float]:
+        arrays = (ones[: a * b].reshape(a, b) for a, b in ((h, w), (h // 2, w // 2)))
+        return timeit.repeat(functools.partial(pool, *arrays), number=1, repeat=1)
+
+    for name, pool in kinds.items():
+        batches = _rng.permutation(shapes)[: 200 * ROUNDS].reshape(ROUNDS, -1, 2).tolist()
+        times = [
+            [[seconds(pool, *shape) for shape in batch] for _ in range(3)] for batch in batches
+        ]
+        first, _, third = np.median(times, axis=(2, 3)).min(axis=0)
+        yield f"A new shape's extra cost, {name}, us", 1e6 * (first - third), 10
+
+
 def long_windows() -> Iterator[Figure]:
     shapes = {"NCHW": (1, 8, 512, 512), "NHWC": (1, 192, 192, 64)}
     for pool, (layout, shape) in itertools.product((fp.max_pool, fp.avg_pool), shapes.items()):
@@ -183,6 +209,7 @@ def main() -> int:
     for measure in (
         start_up,
         tiny_calls,
+        new_shapes,
         long_windows,
         ten_times_the_input,
         missing_data,

@@ -1,4 +1,4 @@
-"""Time the calls that programs make: new cells, new shapes, views, awkward values, small tensors.
+"""Time the calls that programs make: new cells, new shapes, views, awkward values, tensors.
 
 Each row is the baseline's time over fracpool's, beside the least that it should be.
 """
@@ -159,6 +159,27 @@ def small_tensors() -> Iterator[Row]:
         yield f"`{name}` on a {'x'.join(map(str, shape))} tensor; PyTorch", ours, theirs, 1
 
 
+def training_steps() -> Iterator[Row]:
+    import torch
+
+    def step(pool: Callable[[Any], Any], x: Any, grad: Any) -> Any:
+        return torch.autograd.grad(pool(x), x, grad)
+
+    steps: list[tuple[str, tuple[int, ...], dict[str, Any], bool, float]] = [
+        ("adaptive_avg_pool2d", (8, 512, 7, 7), {"output_size": 1}, False, 1.5),
+        ("max_pool2d", (64, 6, 28, 28), {"kernel_size": 2}, False, 6),
+        ("max_pool2d", (8, 64, 112, 112), {"kernel_size": 3, "stride": 2, "padding": 1}, True, 2.2),
+        ("fractional_max_pool2d", (32,) * 4, {"kernel_size": 2, "output_size": 22}, False, 6),
+    ]
+    for name, shape, options, last, least in steps:
+        x, modules = torch.from_numpy(data(*shape)), (fp.compat.torch, torch.nn.functional)
+        x = (x.contiguous(memory_format=torch.channels_last) if last else x).requires_grad_()
+        pools = [functools.partial(getattr(module, name), **options) for module in modules]
+        ours, theirs = (functools.partial(step, pool, x, pool(x).detach()) for pool in pools)
+        sizes = "x".join(map(str, shape)) + ", channels last" * last
+        yield f"`{name}` and its gradient on {sizes}; PyTorch", ours, theirs, least
+
+
 def report(rows: Iterable[Row], heading: bool = True, calls: int = 1) -> int:
     """Print a table, and return whether a row misses. Each timed call makes so many `calls`."""
     if heading:
@@ -175,7 +196,7 @@ def report(rows: Iterable[Row], heading: bool = True, calls: int = 1) -> int:
 
 
 def main() -> int:
-    kinds = views, values, small_tensors, new_shapes, new_cells
+    kinds = views, values, small_tensors, training_steps, new_shapes, new_cells
     return max(report(rows(), rows is views, BATCH if rows is new_shapes else 1) for rows in kinds)
 
 

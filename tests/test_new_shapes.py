@@ -214,6 +214,8 @@ IMAGE_CALLS = {
     "blur": lambda x, **layout: fp.avg_pool(x, 9, 1, "SAME", **layout),
     "blocks": lambda x, **layout: fp.max_pool(x, 16, **layout),
     "adaptive": lambda x, **layout: fp.adaptive_avg_pool(x, 7, **layout),
+    "thumbnail": lambda x, **layout: fp.adaptive_avg_pool(x, 64, **layout),
+    "enlarged": lambda x, **layout: fp.adaptive_max_pool(x, 224, **layout),
     "global": lambda x, **layout: fp.adaptive_avg_pool(x, 1, **layout),
     "fractional": lambda x, **layout: fp.fractional_max_pool(x, 1.414, seed=1, **layout),
 }
@@ -227,6 +229,16 @@ def test_the_size_of_an_image_hardly_chooses_its_kernel(pool, layout, dtype, rng
     )
     calls = (lambda s=s: pool(np.empty(s, dtype), data_format=layout) for s in shapes)
     assert 1 <= len(variants_of(calls)) <= 3
+
+
+@pytest.mark.parametrize("layout", ["NHWC", "NCHW"])
+def test_oblong_feature_maps_share_their_adaptive_kernels(layout, rng):
+    sizes = ((h, w) for h, w in rng.integers(20, 200, (200, 2)) if h != w and h % 7)
+    shapes = ((1, h, w, 32) if layout == "NHWC" else (1, 32, h, w) for h, w in sizes)
+    calls = (
+        lambda s=s: fp.adaptive_avg_pool(np.empty(s, "f4"), 7, data_format=layout) for s in shapes
+    )
+    assert len(variants_of(calls)) <= 4
 
 
 def test_windows_and_strides_share_kernels():

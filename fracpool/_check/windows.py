@@ -161,10 +161,12 @@ def adaptive_geometry(shape: Shape, out_shape: Shape, spatial: Shape) -> Geometr
     windows: list[Windows | None] = [None] * len(shape)
     # Only if all axes divide, which hardly ever happens by chance to images of any size.
     are_even = not sum([shape[axis] % out_shape[axis] for axis in spatial])
+    # An axis may also have by chance the one size that is asked of all.
+    keeps = are_even or len({out_shape[axis] for axis in spatial}) > 1
     for axis in spatial:
         size, outputs = shape[axis], out_shape[axis]
         taps = ceil_div(size, outputs)
-        if outputs in (1, size) or (are_even and taps <= EVEN_TAPS):
+        if outputs == 1 or (keeps and outputs == size) or (are_even and taps <= EVEN_TAPS):
             windows[axis] = Regular(size, outputs, taps, taps)
         elif size * outputs < 2**62:
             shared = math.gcd(size, outputs)  # keeps the weights of an area small

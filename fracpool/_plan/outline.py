@@ -169,6 +169,12 @@ def _sized(w: Windows, is_image: bool, longest_of_all: int) -> Bounds:
     )
 
 
+def _varies(pooled: list[Windows], planes: int) -> bool:
+    """Whether the next call is likely to have other sizes. A fixed feature map is mostly square."""
+    is_oblong = type(pooled[-1]) is Adaptive and pooled[-1].size != pooled[-2].size
+    return planes < MANY_PLANES or is_oblong
+
+
 def outline_of(folded: Folded) -> Outline:
     outer, pooled, channels, _ = folded
     planes, inputs, outputs, taps, axes = math.prod(outer), 1, 1, 1, []
@@ -183,7 +189,7 @@ def outline_of(folded: Folded) -> Outline:
         ):
             bounds = regular_bounds(w)
         else:
-            is_image = planes * channels < MANY_PLANES and len(pooled) > 1 and not is_small
+            is_image = len(pooled) > 1 and not is_small and _varies(pooled, planes * channels)
             bounds = _sized(w, is_image, max([w.longest for w in pooled]) if is_image else 0)
         axes.append(bounds)
         taps *= bounds.longest

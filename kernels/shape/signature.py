@@ -158,7 +158,12 @@ def sign(folded: Folded, limits: Limits, element_bytes: Lanes) -> Lanes:
     pixels = planes.get() * channels
     elements = pixels * maximum(inputs.get(), outputs.get())
     is_small = elements <= limits.small_elements
-    is_image = (pixels < limits.many_planes) & has_rows & ~is_small & (last.kind != CELLS)
+    is_oblong = (last.kind == ADAPTIVE) & (
+        last.size != read(Axis, folded.record(folded.axes - 3)).size
+    )
+    is_image = (
+        ((pixels < limits.many_planes) | is_oblong) & has_rows & ~is_small & (last.kind != CELLS)
+    )
 
     taps, rough_taps, longest_of_all = variables(1, 1, 0)
     for slot in folded.pooled():

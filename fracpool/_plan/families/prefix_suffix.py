@@ -38,7 +38,8 @@ class PrefixSuffix(AlongChannels):
         return job.last.slides
 
     def suits(self, job: Job) -> bool:
-        return job.last.longest > UNROLLED_TAPS and job.last.overlap > DIRECT_OVERLAP
+        w = job.last  # rough windows that overlap much are in truth short
+        return w.longest > UNROLLED_TAPS and w.overlap > DIRECT_OVERLAP and not w.rough
 
     def code(self, stage: Stage, r: Reducer) -> Code:
         return prefix_suffix(r, looping_a(stage))
