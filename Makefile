@@ -13,7 +13,7 @@ extras_bench = bench
 extras_conformance = test,conformance
 extras_rivals = bench,conformance,rivals
 
-.PHONY: demo test test-hosts test-targets test-arm test-oldest conformance lint bench bench-targets bench-training bench-unrepeated bench-statistics bench-cliffs bench-peers clean
+.PHONY: demo test test-sweeps test-hosts test-targets test-arm test-oldest conformance lint bench bench-targets bench-training bench-unrepeated bench-statistics bench-cliffs bench-peers clean
 .PRECIOUS: $(VENV)/%/ready
 
 # OpenVINO brings a package that reports its use over the network, and works without it.
@@ -27,7 +27,11 @@ demo: $(VENV)/demo/ready
 	$(VENV)/demo/bin/python examples/demo.py build/demo.png
 
 test: $(VENV)/test/ready
-	$(VENV)/test/bin/python $(PYTEST) -m "not hosts"
+	$(VENV)/test/bin/python $(PYTEST) -m "not (hosts or sweeps)"
+
+# Random calls of the statistics, and runs of new shapes.
+test-sweeps: $(VENV)/test/ready
+	$(VENV)/test/bin/python $(PYTEST) -m sweeps
 
 # Threads, forks, signals, float modes and the compile cache, each in a process of its own.
 test-hosts: $(VENV)/test/ready

@@ -163,7 +163,11 @@ def test_no_sample_moves_a_window_off_its_plane(rng, shape, at_end):
 @pytest.mark.parametrize("at_end", [False, True])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("outputs", [(6, 29), (1, 3), (8, 39)])
-def test_the_fractional_gather_stays_inside_its_arrays(outputs, dtype, at_end, rng):
+def test_the_fractional_gather_stays_inside_its_arrays(outputs, dtype, at_end, rng, monkeypatch):
+    def scratch(plan, workers):
+        return guarded(np.empty(workers * plan.scratch_bytes, "u1"), at_end)
+
+    monkeypatch.setattr("fracpool._run.threads._scratch", scratch)
     x, samples = rng.standard_normal((5, 9, 40)).astype(dtype), rng.random((5, 2))
     samples[-1] = 1 - np.finfo(dtype).epsneg  # at a pace of 1, two windows then start at one place
     planes, pooled = Planes(dtype, 5, (9, 40), 1, (2, 2), outputs), (5, *outputs)
@@ -171,7 +175,7 @@ def test_the_fractional_gather_stays_inside_its_arrays(outputs, dtype, at_end, r
     grad, places = (guarded(rng.integers(1, 9, pooled).astype(t), at_end) for t in (dtype, "u1"))
     result, expected = guarded(np.full_like(x, 77), at_end), np.zeros((5, 9 * 40))
     planes.find(samples, id(x), id(maxima), id(indices))
-    planes.find(samples, id(x), id(maxima), id(places), dtype="uint8")
+    planes.find(samples, id(x), id(maxima), id(places), as_places=True)
     planes.gather(samples, id(grad), id(places), id(result))
     np.add.at(expected, (np.arange(5)[:, None, None], indices), grad)
     assert_array_equal(result.reshape(5, -1), expected)

@@ -47,6 +47,7 @@ def axes_of(shape, ksize, strides=None, padding=0, ceil_mode=False):
     return axes
 
 
+@pytest.mark.sweeps
 @pytest.mark.parametrize("window", WINDOWS.values(), ids=WINDOWS)
 @pytest.mark.parametrize("memory", [(0, 1, 2, 3), (0, 3, 1, 2)], ids=["plain", "transposed"])
 def test_a_run_of_sizes_under_one_set_of_options(window, memory, rng):
@@ -151,6 +152,7 @@ KINDS = {
 }
 
 
+@pytest.mark.sweeps
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_template_chooses_as_the_planner_does(kind, rng, monkeypatch):
     """Nothing is run, and no kernel compiled: only the choices and the shapes are compared."""

@@ -108,3 +108,19 @@ def test_what_places_cannot_say_is_scattered(turn, axes, rng):
     assert not is_gathered("rows", x, grad, **options)
     expected = reference.max_grad(x, grad, listed)
     np.testing.assert_array_equal(fp.max_pool_grad(x, grad, **options), expected)
+
+
+def test_only_contiguous_gradients_and_results_are_gathered(rng):
+    x = awkward(rng, (3, 20, 70, 1), "float32")
+    options, listed = windows([(20, 2, 2, 0, 0), (70, 2, 2, 0, 0)])
+    grad = rng.integers(1, 99, (3, 10, 70, 1)).astype(x.dtype)[:, :, ::2]
+    expected, wide = reference.max_grad(x, grad, listed), np.full((3, 20, 140, 1), 77, x.dtype)
+    assert is_gathered("rows", x, grad.copy(), **options)
+    np.testing.assert_array_equal(fp.max_pool_grad(x, grad, **options), expected)
+    fp.max_pool_grad(x, grad.copy(), **options, out=wide[:, :, ::2])
+    np.testing.assert_array_equal(wide[:, :, ::2], expected)
+    assert (wide[:, :, 1::2] == 77).all()
+    frozen = np.frombuffer(x.tobytes(), x.dtype).reshape(x.shape)
+    for out, complaint in ((x, "out overlaps x"), (frozen, "out is read-only")):
+        with pytest.raises(ValueError, match=complaint):
+            fp.max_pool_grad(x, grad.copy(), **options, out=out)

@@ -209,6 +209,7 @@ def check_call(rng, name, dtype, gaps, longest):
         ("area", "f4", "stray nan"),
     ],
 )
+@pytest.mark.sweeps
 def test_random_calls(name, dtype, gaps, rng):
     for _ in range(20):
         check_call(rng, name, dtype, gaps, 12)

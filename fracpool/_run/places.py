@@ -11,7 +11,7 @@ import numpy as np
 
 from .._check.values import REMEMBERED
 from .._model.geometry import Boundaries, Geometry
-from .._model.windows import Cells, Ints, Regular
+from .._model.windows import Cells, Ints, Regular, make
 from .._plan.outline import MANY_PLANES, SMALL_ELEMENTS
 from .._plan.plan import Plan
 from .._plan.strides import address_of, packed
@@ -66,16 +66,35 @@ class Passes(NamedTuple):
     records: tuple[bytes, ...]  # kept alive for those
 
 
+class _Row(NamedTuple):
+    """What the kernels for one channel are compiled to expect of a row."""
+
+    margin: int  # the taps at either end of a window that may lie outside it
+    before: int
+    has_few_outputs: bool  # so that it is one step
+    has_few_inputs: bool
+
+
 @functools.lru_cache(maxsize=REMEMBERED)
 def _codes(
-    element: str, gives_values: bool, windows: tuple[Any, ...], row: tuple[Any, ...]
+    element: str, gives_values: bool, windows: tuple[Any, ...], row: _Row | None
 ) -> tuple[Code, Code]:
-    """`row` is empty for several channels."""
     contest = Contest.for_maxima(element, "uint8")._replace(gives_values=gives_values)
     paces = tuple(map(Pace._make, windows))
-    if row:
-        return find_rows(contest, paces, *row[:2]), gather_rows(element, paces, *row[2:])
-    return find_channels(contest, paces), gather_channels(element, paces)
+    if row is None:
+        return find_channels(contest, paces), gather_channels(element, paces)
+    finder = find_rows(contest, paces, row.margin, row.has_few_outputs)
+    return finder, gather_rows(element, paces, row.before, row.has_few_inputs)
+
+
+def _overhang(w: Regular) -> int:
+    return max(w.before, (w.outputs - 1) * w.stride + w.taps - w.before - w.size)
+
+
+def _row(w: Regular, element: str, planes: int) -> _Row:
+    # Only in a batch: the size of an image must not choose the variant.
+    step = lanes_of(element) if planes >= MANY_PLANES else 0
+    return make(_Row, (_overhang(w), w.before, w.outputs <= step, w.size <= step * w.stride))
 
 
 def cell_table(boundaries: Boundaries, sizes: Sequence[int]) -> Ints:
@@ -93,8 +112,6 @@ def _report(code: Code, tasks: int, work: int, *_: int) -> int:
 
 
 def _launch(code: Code, rows: int, work: int, grid: bytes) -> tuple[Launch, bytes]:
-    if not rows:
-        return lambda *_: 0, grid
     if explaining():
         return partial(_report, code, rows, work), grid
     record = _pack_header(code.address, rows, work, 0) + grid
@@ -109,34 +126,24 @@ def passes_for(
     planes, channels = math.prod(shape[: pooled[0]]), math.prod(shape[pooled[-1] + 1 :])
     inputs, outputs, words, paces, table = planes, planes, [planes, channels], [], 0
     for w in windows[pooled[0] : pooled[-1] + 1]:
-        if type(w) is Regular:
-            size, count, extent, stride, dilation, before, _, _ = w
-            after = (count - 1) * stride + extent - before - size
-            if dilation > 1 or before >= extent or after >= extent:
-                return None
-            paces.append((extent, stride, False))
+        if type(w) is Regular and w.dilation == 1 and _overhang(w) < w.taps:
+            paces.append((w.taps, w.stride, False))
+            words += w.size, w.outputs, w.before, 0
         elif type(w) is Cells and channels > 1 and w.slot == len(paces):
-            size, count, before = w.size, w.outputs, 0
             paces.append((max(w.most_gap, w.least_gap + 1) + w.overlapping, 0, w.overlapping))
+            words += w.size, w.outputs, 0, table
+            table += 8 * (w.outputs + 1 + w.size)
         else:
             return None
-        rows, inputs, outputs = (outputs, inputs), inputs * size, outputs * count
-        words += size, count, before, table
-        table += 8 * (count + 1 + size)
-    taps, strides, _ = zip(*paces, strict=True)
-    if not can_place(taps, strides, size, channels):
+        inputs, outputs = inputs * w.size, outputs * w.outputs
+    last, (taps, strides, _) = windows[pooled[-1]], zip(*paces, strict=True)
+    if not (last and can_place(taps, strides, last.size, channels)):
         return None
-    if must_repay and not repays_placing(inputs * channels, size, channels):
+    if must_repay and not repays_placing(inputs * channels, last.size, channels):
         return None
-    # A row may be one step only in a batch: the size of an image must not choose the variant.
-    step = lanes_of(element) if planes >= MANY_PLANES else 0
-    row: tuple[Any, ...] = ()
-    if channels == 1:
-        row = max(before, after), count <= step, before, size <= step * stride
-    codes = _codes(element, gives_values, tuple(paces), row)
+    row = _row(last, element, planes) if channels == 1 and type(last) is Regular else None
+    finder, gatherer = _codes(element, gives_values, tuple(paces), row)
     work, grid = (inputs + 2 * outputs) * channels * size_of(element), packed(words)
-    (find, finding), (gather, gathering) = (
-        _launch(codes[0], rows[0], work, grid),
-        _launch(codes[1], rows[1], work, grid),
-    )
+    find, finding = _launch(finder, outputs // last.outputs, work, grid)
+    gather, gathering = _launch(gatherer, inputs // last.size, work, grid)
     return Passes(find, gather, (finding, gathering))

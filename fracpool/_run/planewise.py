@@ -50,16 +50,18 @@ class Planes(NamedTuple):
     outputs: Shape
 
     def find(
-        self, samples: Array, src: int, maxima: int, winners: int = 0, *, dtype: str = "int64"
+        self, samples: Array, src: int, maxima: int, winners: int = 0, *, as_places: bool = False
     ) -> None:
-        """Fill the maxima and any winners: as int64 their positions, or as uint8 their places."""
+        """Fill the maxima and any winners: their int64 positions, or the places for `gather`."""
         element, _, sizes, channels, taps, outputs = self
         position = "int32" if math.prod(sizes) < 2**31 else "int64"
         square = None if channels > 1 else taps[0] if taps in UNROLLED else 0
         # Two words for each window of each axis, or a vector of words for those along W.
         lanes = lanes_of(element)
         words = (lanes + 2) * outputs[-1] if channels > 1 else 2 * (sum(outputs) + lanes)
-        code = _finder(element, position, dtype if winners else "", square)
+        assert square or not as_places
+        companion = "uint8" if as_places else "int64" if winners else ""
+        code = _finder(element, position, companion, square)
         self._run(code, 8 * words, samples, src, 0, maxima, winners)
 
     def gather(self, samples: Array, grad: int, places: int, result: int) -> None:

@@ -28,9 +28,9 @@ from ..vector.records import read
 from .grid import (
     Axis,
     Pace,
-    Row,
     Tap,
     elements_in,
+    lines_of,
     over_channels,
     read_grid,
     rows_of,
@@ -45,13 +45,6 @@ def _taps(outer: list[Tap], axis: Axis, pace: Pace, window: Lanes) -> list[Tap]:
         stop = minimum(load(axis.cells, window + 1) + pace.overlapping, stop)
     indices = [clip(begin + tap, 0, stop - 1) for tap in range(pace.taps)]
     return [tap.within(axis.size, at, pace.taps, at - begin) for tap in outer for at in indices]
-
-
-def _lines(row: Row, axes: list[Axis], paces: tuple[Pace, ...]) -> list[Tap]:
-    lines = [Tap(row.plane, word(0))]
-    for axis, pace, window in zip(axes, paces, row.indices, strict=False):
-        lines = _taps(lines, axis, pace, window)
-    return lines
 
 
 def _fresh_lines(paces: tuple[Pace, ...]) -> int:
@@ -85,7 +78,7 @@ def find_rows(c: Contest, paces: tuple[Pace, ...], margin: int, is_short: bool) 
         inputs = elements_in(grid, [axis.size for axis in axes])
         src, dst = bare_arrays(read(Call, call), inputs, hi * w.outputs)
         for row in rows_of([axis.outputs for axis in leading], lo, hi):
-            lines = _lines(row, axes, paces)
+            lines = lines_of(row, axes, paces, _taps)
             for window in steps_of(w.outputs, r.lanes, is_short):
                 start = window * stride - w.before
                 begins = vector_of(range(0, r.lanes * stride, stride), "int32") + start
@@ -113,7 +106,7 @@ def find_channels(c: Contest, paces: tuple[Pace, ...]) -> Body:
         *leading, w = axes
         src, dst = bare_arrays(read(Call, call))
         for row in rows_of([axis.outputs for axis in leading], lo, hi):
-            lines = _lines(row, axes, paces)
+            lines = lines_of(row, axes, paces, _taps)
             sources = [r.moved(src, line.number * w.size * grid.channels) for line in lines]
             for pixel in map(opaque, counting(0, w.outputs)):
                 taps = _taps([Tap(word(0), word(0))], w, paces[-1], pixel)

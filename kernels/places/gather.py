@@ -28,9 +28,9 @@ from ..vector.records import read
 from .grid import (
     Axis,
     Pace,
-    Row,
     Tap,
     elements_in,
+    lines_of,
     over_channels,
     read_grid,
     rows_of,
@@ -65,13 +65,6 @@ def _windows(outer: list[Tap], axis: Axis, pace: Pace, index: Lanes) -> list[Tap
         for window, place, holds in (_evenly_spaced if pace.stride else _cells)(axis, pace, index)
     ]
     return [tap.within(axis.outputs, at, pace.taps, place) for tap in outer for at, place in found]
-
-
-def _lines(row: Row, axes: list[Axis], paces: tuple[Pace, ...]) -> list[Tap]:
-    lines = [Tap(row.plane, word(0))]
-    for axis, pace, index in zip(axes, paces, row.indices, strict=False):
-        lines = _windows(lines, axis, pace, index)
-    return lines
 
 
 class Arrays:
@@ -124,15 +117,13 @@ def gather_rows(dtype: str, paces: tuple[Pace, ...], before: int, is_short: bool
         return [phases[0].take(order[at : at + lanes]) for at in range(0, len(order), lanes)]
 
     def walk(address: Lanes, call: Lanes, lo: Lanes, hi: Lanes, _worker: Lanes) -> None:
-        (grid, axes), arrays = (
-            read_grid(address, len(paces), read(Call, call).dst2),
-            Arrays(dtype, read(Call, call)),
-        )
+        grid, axes = read_grid(address, len(paces), read(Call, call).dst2)
+        arrays = Arrays(dtype, read(Call, call))
         *leading, w = axes
         src_end = elements_in(grid, [axis.outputs for axis in axes])
         dst_end = hi * w.size
         for row in rows_of([axis.size for axis in leading], lo, hi):
-            lines = _lines(row, axes, paces)
+            lines = lines_of(row, axes, paces, _windows)
             for window in steps_of(ceil_div(w.size, stride), lanes, is_short):
                 numbers = vector_of(range(lanes), "int32") + window
                 phases: list[list[tuple[Lanes, Lanes]]] = [[] for _ in holders]
@@ -158,13 +149,11 @@ def gather_channels(dtype: str, paces: tuple[Pace, ...]) -> Body:
     """Lanes run along a pixel's channels, which fill them."""
 
     def walk(address: Lanes, call: Lanes, lo: Lanes, hi: Lanes, _worker: Lanes) -> None:
-        (grid, axes), arrays = (
-            read_grid(address, len(paces), read(Call, call).dst2),
-            Arrays(dtype, read(Call, call)),
-        )
+        grid, axes = read_grid(address, len(paces), read(Call, call).dst2)
+        arrays = Arrays(dtype, read(Call, call))
         *leading, w = axes
         for row in rows_of([axis.size for axis in leading], lo, hi):
-            lines = _lines(row, axes, paces)
+            lines = lines_of(row, axes, paces, _windows)
             sources = [arrays.moved(line.number * w.outputs * grid.channels) for line in lines]
             for pixel in map(opaque, counting(0, w.size)):
                 columns = _windows([Tap(word(0), word(0))], w, paces[-1], pixel)

@@ -1,7 +1,7 @@
 """The contiguous arrays that places are kept for, and the walk over them."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..shape.records import Header
@@ -58,6 +58,10 @@ class Tap(NamedTuple):
         return Tap(self.number * size + index, self.place * taps + place)
 
 
+# Takes one more axis in, given an index of the result along it.
+Along = Callable[[list[Tap], Axis, Pace, Lanes], list[Tap]]
+
+
 class Row(NamedTuple):
     number: Lanes
     plane: Lanes
@@ -73,6 +77,14 @@ def rows_of(sizes: Sequence[Lanes], lo: Lanes, hi: Lanes) -> Iterator[Row]:
         first = outer.number * sizes[-1]
         for index in counting(maximum(lo - first, 0), minimum(hi - first, sizes[-1])):
             yield Row(opaque(first + index), outer.plane, [*outer.indices, index])
+
+
+def lines_of(row: Row, axes: list[Axis], paces: Sequence[Pace], along: Along) -> list[Tap]:
+    """What a row reads, as far as the leading axes tell."""
+    lines = [Tap(row.plane, word(0))]
+    for axis, pace, index in zip(axes, paces, row.indices, strict=False):
+        lines = along(lines, axis, pace, index)
+    return lines
 
 
 def steps_of(length: Lanes, step: int, is_single: bool) -> Iterator[Lanes]:

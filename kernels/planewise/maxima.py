@@ -77,10 +77,8 @@ def planewise_rows(c: Contest, square: int) -> Body:
             tables.append(tables[-1] + axis.outputs * size)
         steps = cut_steps(plan, tables[2], firsts)
         inputs, outputs = d.size * h.size * w.size, d.outputs * h.outputs * w.outputs
-        (src, dst), row = (
-            bare_arrays(call, stop * inputs, stop * outputs),
-            Variable(plane * outputs),
-        )
+        src, dst = bare_arrays(call, stop * inputs, stop * outputs)
+        row = Variable(plane * outputs)
 
         def starts(table: Lanes, axis: Axis) -> Iterable[Lanes]:
             return (load(table, i, c.position).to("int64") for i in counting(0, axis.outputs))
@@ -181,10 +179,8 @@ def planewise_channels(c: Contest) -> Body:
 
     def walk(plan_address: Lanes, call_address: Lanes, lo: Lanes, hi: Lanes, worker: Lanes) -> None:
         plan, call = read(Planewise, plan_address), read(Call, call_address)
-        parts, table = (
-            ceil_div(plan.channels, lanes),
-            call.scratch + worker * plan.header.scratch_bytes,
-        )
+        parts = ceil_div(plan.channels, lanes)
+        table = call.scratch + worker * plan.header.scratch_bytes
         for task in counting(lo, hi):
             pool_channels(plan, call, task // parts, task % parts * lanes, table)
 

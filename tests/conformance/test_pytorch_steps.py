@@ -7,6 +7,7 @@ from pytorch_kernels import kernels_run
 from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 
+import fracpool as fp
 from fracpool.compat import torch as ours
 
 
@@ -137,3 +138,31 @@ def test_windows_that_rounding_makes_one_both_send_their_gradients():
     results = [m.fractional_max_pool2d(x, 2, **options) for m in (ours, F)]
     grad = torch.randint_like(results[0], 9)
     assert_equal(*(torch.autograd.grad(y, x, grad) for y in results))
+
+
+@some_steps
+def test_the_input_and_what_is_saved_may_lie_otherwise_in_memory(name):
+    pool, x, grad = step_of(name)
+    negated = torch._neg_view(x.detach()).requires_grad_()
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: t.mT.contiguous(), lambda t: t.mT):
+        y = pool(ours, negated)
+    assert_equal(*(torch.autograd.grad(y, negated, grad) for y in (y, pool(F, negated))))
+
+
+class Stop(torch.autograd.Function):
+    forward = staticmethod(lambda ctx, x: x * 1)
+    backward = staticmethod(lambda ctx, grad: None)
+
+
+@pytest.mark.parametrize("pool", [ours.max_pool2d, ours.avg_pool2d])
+@pytest.mark.parametrize("size", [2, [2, 2]], ids=["short way", "long way"])
+def test_no_gradient_stays_none(pool, size):
+    """An optimiser would decay the weights of a gradient of zeros."""
+    x = torch.rand(4, 3, 32, 32, requires_grad=True)
+    Stop.apply(pool(x, size)).sum().backward()
+    assert x.grad is None
+
+
+def test_a_backward_pass_is_explained():
+    pool, x, _ = step_of("stem")
+    assert "gather_rows" in str(fp.explain(pool(ours, x).sum().backward))

@@ -12,7 +12,7 @@ from . import _kernels, _tensors
 from ._layers import Layer, adaptive_layer, avg_layer, max_layer
 from ._modes import is_plain_eager
 from ._poolings import divisor_of
-from ._steps import step_for
+from ._steps import settle
 
 _SIZES = frozenset([int, type(None)])
 _SIMPLE = _SIZES | {bool}
@@ -62,5 +62,5 @@ def pool(family: str, rank: int, x: Tensor, options: tuple[Any, ...]) -> Any:
         return _kernels.run(x, pooling, rank)
     if pooling.reduction.indices:
         return _tensors.pool(layer, x, True)
-    step = prepared(step_for, layer, pooling, x.dtype, x.shape, x.stride())
-    return step.apply(x, step) if step.apply else _tensors.pool(layer, x)
+    step = prepared(settle, layer, pooling, x.dtype, x.shape, x.stride()).step
+    return step.apply(x, step) if step else _tensors.pool(layer, x)

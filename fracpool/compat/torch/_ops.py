@@ -53,6 +53,7 @@ def _define(
 def _keep_layer(ctx: Any, inputs: Any, output: Any) -> None:
     x, draw, *ctx.layer = inputs[:6]
     ctx.shape = x.shape
+    ctx.set_materialize_grads(False)
     ctx.save_for_backward(draw, x if ctx.layer[0].endswith("max") else None)
 
 
@@ -68,7 +69,7 @@ def _keep_places(ctx: Any, inputs: Any, output: Any) -> None:
     x, draw, *ctx.layer = inputs[:6]
     ctx.shape = x.shape
     ctx.set_materialize_grads(False)
-    ctx.save_for_backward(draw, inputs[6] if len(inputs) > 6 else output[1])
+    ctx.save_for_backward(draw, inputs[-1] if len(inputs) > 6 else output[1])
 
 
 def _keep_indices(ctx: Any, inputs: Any, output: Any) -> None:
@@ -76,7 +77,9 @@ def _keep_indices(ctx: Any, inputs: Any, output: Any) -> None:
     ctx.save_for_backward(inputs[1])
 
 
-def _pool_gradient(ctx: Any, grad: Tensor) -> Any:
+def _pool_gradient(ctx: Any, grad: Tensor | None) -> Any:
+    if grad is None:
+        return (None,) * 6
     draw, x = ctx.saved_tensors
     if x is None:
         return spread(grad, draw, *ctx.layer, ctx.shape), *[None] * 5
@@ -86,9 +89,9 @@ def _pool_gradient(ctx: Any, grad: Tensor) -> Any:
     return scatter(grad, indices, ctx.shape[-rank:], True, last), *[None] * 5
 
 
-def _spread_gradient(ctx: Any, grad: Tensor) -> Any:
+def _spread_gradient(ctx: Any, grad: Tensor | None) -> Any:
     # An average and its gradient are linear, and each is the other's gradient.
-    return pool(grad, ctx.saved_tensors[0], *ctx.layer), *[None] * 6
+    return None if grad is None else pool(grad, ctx.saved_tensors[0], *ctx.layer), *[None] * 6
 
 
 def _winners_gradient(ctx: Any, grad: Tensor | None, _: Any) -> Any:
@@ -99,7 +102,7 @@ def _winners_gradient(ctx: Any, grad: Tensor | None, _: Any) -> Any:
 
 def _places_gradient(ctx: Any, grad: Tensor | None, _: Any) -> Any:
     draw, found = ctx.saved_tensors
-    return None if grad is None else gather(grad, draw, *ctx.layer, found, ctx.shape), *[None] * 5
+    return None if grad is None else gather(grad, draw, *ctx.layer, ctx.shape, found), *[None] * 5
 
 
 def _at_indices(x: Tensor, indices: Tensor, rank: int) -> Tensor:
@@ -176,7 +179,7 @@ pool_with_places = _define(
 )
 gather = _define(
     "_gather",
-    f"({_LAYER}, Tensor places, SymInt[] shape) -> Tensor",
+    f"({_LAYER}, SymInt[] shape, Tensor places) -> Tensor",
     places.gather,
     places.fake_gather,
     _keep_places,

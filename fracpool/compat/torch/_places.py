@@ -1,6 +1,8 @@
 """The kernels of a maximum whose autograd keeps a byte for each winner, and not an index."""
 
 import math
+from abc import ABC, abstractmethod
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,13 +13,22 @@ from ..._plan.strides import are_contiguous, dense_strides
 from ..._run.places import LONGEST_ROW, can_place, passes_for, repays_placing
 from ..._run.planewise import PLACED
 from ..._run.prepared import prepared
-from ._kernels import element_of, empty, fake_pool, memory_order, pooling_for, readable, samples_of
+from ._kernels import (
+    element_of,
+    empty,
+    fake_pool,
+    fake_spread,
+    memory_order,
+    pooling_for,
+    readable,
+    samples_of,
+)
 from ._layers import Layer, output_shape
 from ._poolings import planes_of
 
 
 def suit(layer: Layer, dtype: torch.dtype, shape: Shape, strides: Shape, last: bool) -> bool:
-    """`torch.compile` traces this. It is spared the sizes, which would make it compile again."""
+    """`torch.compile` traces this. So that it seldom compiles again, small inputs suit there."""
     row = shape[-1], shape[1] if last else 1
     if not (_can_place(layer, dtype, shape, last) and _are_dense(shape, strides, last)):
         return False
@@ -42,26 +53,22 @@ def _are_dense(shape: Shape, strides: Shape, last: bool) -> bool:
     return are_contiguous(shape, strides, 1)
 
 
-class Placing:
+class Placing(ABC):
     """Both passes, for inputs of one shape and memory format."""
 
     nbytes = 0
 
-    def __init__(self, shape: Shape, dtype: torch.dtype, layer: Layer, last: bool) -> None:
-        self._shape, self._last, order = tuple(shape), last, memory_order(len(shape), last)
-        self._layer, self._planes, element = layer, None, element_of(dtype)
-        if not _can_place(layer, dtype, shape, last):
-            raise ValueError(f"places cannot be kept for {layer} on shape {self._shape}")
-        if layer.kind == "max":
-            geometry = pooling_for(shape, dtype, layer).rule(self._shape, None)
-            passes = passes_for(geometry.transposed(order) if last else geometry, element, True)
-            assert passes  # PyTorch's windows all hold some element
-            self._passes, self._pooled = passes, geometry.out_shape
-        else:
-            self._planes = planes_of(layer, self._shape, element, False)
-            self._pooled = output_shape(layer, self._shape, element)
+    def __init__(self, shape: Shape, pooled: Shape, last: bool) -> None:
+        self._shape, self._pooled, self._last = shape, pooled, last
+        order = memory_order(len(shape), last)
         self._strides = dense_strides(shape, order, 1)
-        self._pooled_strides = dense_strides(self._pooled, order, 1)
+        self._pooled_strides = dense_strides(pooled, order, 1)
+
+    @abstractmethod
+    def _find(self, draw: Any, x: int, maxima: int, places: int) -> None: ...
+
+    @abstractmethod
+    def _gather(self, draw: Any, grad: int, places: int, result: int) -> None: ...
 
     def _dense(self, x: Tensor) -> Tensor:
         x = readable(x)
@@ -74,12 +81,8 @@ class Placing:
             x = self._dense(x)
         maxima = x.new_empty_strided(self._pooled, self._pooled_strides)
         places = x.new_empty_strided(self._pooled, self._pooled_strides, dtype=torch.uint8)
-        results = -maxima.data_ptr(), -places.data_ptr()
-        if self._planes is None:
-            self._passes.find(-x.data_ptr(), 0, *results)
-        elif 0 not in self._pooled:
-            samples = samples_of(self._layer, self._shape, draw)
-            self._planes.find(samples, -x.data_ptr(), *results, dtype="uint8")
+        if 0 not in self._pooled:
+            self._find(draw, -x.data_ptr(), -maxima.data_ptr(), -places.data_ptr())
         return maxima, places
 
     def gather(self, grad: Tensor, places: Tensor, draw: Any = None) -> Tensor:
@@ -90,29 +93,61 @@ class Placing:
         if places.stride() != self._pooled_strides or not places.data_ptr():
             places = self._dense(places)
         result = grad.new_empty_strided(self._shape, self._strides)
-        handles = -grad.data_ptr(), -places.data_ptr(), -result.data_ptr()
-        if self._planes is None:
-            self._passes.gather(*handles, 0)
-        elif 0 in self._pooled:
-            result.zero_()
-        else:
-            self._planes.gather(samples_of(self._layer, self._shape, draw), *handles)
+        if 0 in self._pooled:
+            return result.zero_()
+        self._gather(draw, -grad.data_ptr(), -places.data_ptr(), -result.data_ptr())
         return result
+
+
+class _Regular(Placing):
+    def __init__(self, shape: Shape, dtype: torch.dtype, layer: Layer, last: bool) -> None:
+        geometry = pooling_for(shape, dtype, layer).rule(shape, None)
+        super().__init__(shape, geometry.out_shape, last)
+        in_memory = geometry.transposed(memory_order(len(shape), last)) if last else geometry
+        passes = passes_for(in_memory, element_of(dtype), True)
+        assert passes  # PyTorch's windows all hold some element
+        self._passes = passes
+
+    def _find(self, draw: Any, x: int, maxima: int, places: int) -> None:
+        self._passes.find(x, 0, maxima, places)
+
+    def _gather(self, draw: Any, grad: int, places: int, result: int) -> None:
+        self._passes.gather(grad, places, result, 0)
+
+
+class _Fractional(Placing):
+    def __init__(self, shape: Shape, dtype: torch.dtype, layer: Layer, last: bool) -> None:
+        super().__init__(shape, output_shape(layer, shape, element_of(dtype)), last)
+        self._planes = planes_of(layer, shape, element_of(dtype), last)
+        self._samples = partial(samples_of, layer, shape)
+
+    def _find(self, draw: Any, x: int, maxima: int, places: int) -> None:
+        self._planes.find(self._samples(draw), x, maxima, places, as_places=True)
+
+    def _gather(self, draw: Any, grad: int, places: int, result: int) -> None:
+        self._planes.gather(self._samples(draw), grad, places, result)
+
+
+def placing_for(shape: Shape, dtype: torch.dtype, layer: Layer, last: bool) -> Placing:
+    if not _can_place(layer, dtype, shape, last):
+        raise ValueError(f"places cannot be kept for {layer} on shape {shape}")
+    return (_Regular if layer.kind == "max" else _Fractional)(shape, dtype, layer, last)
 
 
 def pool_with_places(
     x: Tensor, draw: Tensor | None, kind: str, rank: int, numbers: Any, last: bool
 ) -> tuple[Tensor, Tensor]:
-    placing: Placing = prepared(Placing, x.shape, x.dtype, Layer(kind, rank, tuple(numbers)), last)
+    layer = Layer(kind, rank, tuple(numbers))
+    placing: Placing = prepared(placing_for, tuple(x.shape), x.dtype, layer, last)
     return placing.find(x, draw)
 
 
 def gather(
-    grad: Tensor, draw: Tensor | None, kind: str, rank: int, numbers: Any, last: bool,
-    places: Tensor, shape: Any,
+    grad: Tensor, draw: Tensor | None, kind: str, rank: int, numbers: Any, last: bool, shape: Any,
+    places: Tensor,
 ) -> Tensor:  # fmt: skip
     layer = Layer(kind, rank, tuple(numbers))
-    placing: Placing = prepared(Placing, tuple(shape), grad.dtype, layer, last)
+    placing: Placing = prepared(placing_for, tuple(shape), grad.dtype, layer, last)
     return placing.gather(grad, places, draw)
 
 
@@ -121,6 +156,5 @@ def fake_pool_with_places(*args: Any) -> tuple[Tensor, Tensor]:
     return maxima, empty(maxima, maxima.shape, args[-1], torch.uint8)
 
 
-def fake_gather(grad: Tensor, *args: Any) -> Tensor:
-    *_, last, _, shape = args
-    return empty(grad, shape, last)
+def fake_gather(*args: Any) -> Tensor:
+    return fake_spread(*args[:-1])

@@ -6,6 +6,7 @@ that is watched, or itself differentiated, goes through the ops.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -13,6 +14,7 @@ from torch import Tensor
 
 from ..._model.geometry import Shape
 from ..._run.pooling import Pooling
+from ..._run.prepared import explaining
 from . import _kernels as kernels
 from . import _ops as ops
 from . import _places as places
@@ -21,39 +23,51 @@ from ._modes import is_plain_eager
 
 
 class Step(NamedTuple):
-    apply: Callable[[Tensor, "Step"], Tensor] | None = None  # or None if the ops must do it
-    arguments: tuple[Any, ...] = ()  # for the op of the backward pass: the layer, format and shape
-    forward: Any = None
-    backward: Any = None
-    nbytes: int = 0
+    apply: Callable[[Tensor, "Step"], Tensor]
+    forward: Callable[[Tensor], Any]
+    backward: Callable[..., Tensor] | None  # of the gradient and what was saved; None for the op's
+    arguments: tuple[Any, ...]  # for that op: the layer, the memory format and the input's shape
+
+
+def _keep(ctx: Any, step: Step) -> None:
+    ctx.arguments, ctx.quickly = step.arguments, step.backward
+    ctx.set_materialize_grads(False)
+
+
+def _is_quick(ctx: Any, grad: Tensor) -> bool:
+    return is_plain_eager(grad) and not (grad.requires_grad or explaining()) and bool(ctx.quickly)
 
 
 class _Maximum(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, step: Step) -> Tensor:
+    def forward(ctx: Any, x: Tensor, step: Step) -> Any:
         maxima, found = step.forward(x)
-        ctx.arguments, ctx.quickly = step.arguments, step.backward
+        _keep(ctx, step)
         ctx.save_for_backward(found)
         return maxima
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:
+    def backward(ctx: Any, grad: Tensor | None) -> Any:
+        if grad is None:
+            return None, None
         (found,) = ctx.saved_tensors
-        if is_plain_eager(grad) and not grad.requires_grad and type(found) is Tensor:
+        if _is_quick(ctx, grad):
             return ctx.quickly(grad, found), None
-        return ops.gather(grad, None, *ctx.arguments[:-1], found, ctx.arguments[-1]), None
+        return ops.gather(grad, None, *ctx.arguments, found), None
 
 
 class _Average(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, step: Step) -> Any:
-        ctx.arguments, ctx.quickly = step.arguments, step.backward
-        return kernels.run(x, *step.forward)
+        _keep(ctx, step)
+        return step.forward(x)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:
-        if is_plain_eager(grad) and not grad.requires_grad and ctx.quickly:
-            return kernels.run(grad, *ctx.quickly), None
+    def backward(ctx: Any, grad: Tensor | None) -> Any:
+        if grad is None:
+            return None, None
+        if _is_quick(ctx, grad):
+            return ctx.quickly(grad), None
         return ops.spread(grad, None, *ctx.arguments), None
 
 
@@ -62,19 +76,25 @@ _maximum = super(torch.autograd.Function, _Maximum).apply
 _average = super(torch.autograd.Function, _Average).apply
 
 
-def step_for(
+class Settled(NamedTuple):
+    step: Step | None = None  # or None if the ops must do it all
+    nbytes: int = 0
+
+
+def settle(
     layer: Layer, pooling: Pooling, dtype: torch.dtype, shape: Shape, strides: Shape
-) -> Step:
+) -> Settled:
     shape, last = tuple(shape), are_channels_last(shape, strides, layer.rank)
+    arguments, rank = (*layer, last, shape), layer.rank
     if 0 in shape:
-        return Step()
+        return Settled()
     if layer.kind.endswith("avg"):
-        backward = kernels.pooling_for(shape, dtype, layer, False, True), layer.rank, last, shape
+        spreading = kernels.pooling_for(shape, dtype, layer, False, True)
+        forward = partial(kernels.run, pooling=pooling, rank=rank)
+        backward = partial(kernels.run, pooling=spreading, rank=rank, last=last, given=shape)
         copies = kernels.copies_shares(layer, shape, last)
-        return Step(
-            _average, (*layer, last, shape), (pooling, layer.rank), () if copies else backward
-        )
+        return Settled(Step(_average, forward, None if copies else backward, arguments))
     if places.suit(layer, dtype, shape, strides, last):
-        placing = places.Placing(shape, dtype, layer, last)
-        return Step(_maximum, (*layer, last, shape), placing.find, placing.gather)
-    return Step()
+        placing = places.placing_for(shape, dtype, layer, last)
+        return Settled(Step(_maximum, placing.find, placing.gather, arguments))
+    return Settled()
