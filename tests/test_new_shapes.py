@@ -7,7 +7,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import reference
-from guarded import guarded
+from guarded import guarded_like
 from test_kernels import (
     check_maximum,
     check_mean,
@@ -107,6 +107,15 @@ def test_earlier_sizes_do_not_change_the_rounding(earlier, shape, ksize, rng):
     np.testing.assert_array_equal(fp.avg_pool(x, ksize, 1, axis=axis), expected)
 
 
+@pytest.fixture
+def planned(monkeypatch):
+    """Gains an entry for each call that Python plans, from a start with nothing remembered."""
+    calls = []
+    monkeypatch.setattr(templates, "prepare", lambda *a: calls.append(a) or prepare(*a))
+    with switched():
+        yield calls
+
+
 def laid_out(rng, shape):
     """Strides in bytes: those of a contiguous or transposed array, or of a view."""
     form = rng.choice(["plain", "plain", "transposed", "crop", "flip", "stepped"])
@@ -146,6 +155,7 @@ KINDS = {
     ),
     "area": lambda x, counts: fp.area_pool(x, counts[::-1], axis=(2, 1)),
     "global": lambda x, counts: fp.adaptive_max_pool(x, 1),
+    "indices": lambda x, counts: fp.adaptive_max_pool(x, counts, return_indices=True),
     "cells": lambda x, counts: fp.fractional_max_pool(
         x, output_size=np.minimum(counts, x.shape[1:3])
     ),
@@ -154,7 +164,7 @@ KINDS = {
 
 @pytest.mark.sweeps
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_template_chooses_as_the_planner_does(kind, rng, monkeypatch):
+def test_a_template_chooses_as_the_planner_does(kind, planned, rng, monkeypatch):
     """Nothing is run, and no kernel compiled: only the choices and the shapes are compared."""
     served = []
 
@@ -170,8 +180,6 @@ def test_a_template_chooses_as_the_planner_does(kind, rng, monkeypatch):
             )
         return x
 
-    planned = []
-    monkeypatch.setattr(templates, "prepare", lambda *a: planned.append(a) or prepare(*a))
     monkeypatch.setattr(Choice, "recipe", property(Choice.draft))
     monkeypatch.setattr(Pooling, "run", compare)
     with switched():
@@ -184,9 +192,9 @@ def test_a_template_chooses_as_the_planner_does(kind, rng, monkeypatch):
 
 
 @pytest.mark.parametrize("cut", [np.s_[:], np.s_[1:-2, 3:], np.s_[::-1, :, ::-1]])
-def test_a_run_of_sizes_under_windows_that_follow_the_size(cut, rng):
+def test_a_run_of_sizes_under_windows_that_follow_the_size(cut, planned, rng):
     for _ in range(8):
-        x = guarded(integers(rng, (*rng.integers(50, 64, 2), 2)), True)[cut]
+        x = guarded_like(integers(rng, (*rng.integers(50, 64, 2), 2))[cut], True)
         sizes, counts, layout = x.shape[:2], rng.integers(22, 25, 2), {"data_format": "HWC"}
         axes = dict(enumerate(map(reference.adaptive_axis, sizes, counts)))
         y = fp.adaptive_avg_pool(x, counts, **layout)
@@ -197,6 +205,22 @@ def test_a_run_of_sizes_under_windows_that_follow_the_size(cut, rng):
         axes = dict(enumerate(map(reference.fractional_axis, sizes, cells, [False] * 2)))
         np.testing.assert_array_equal(y, reference.extreme(x, axes))
         np.testing.assert_array_equal(fp.adaptive_max_pool(x, 1, **layout)[0, 0], x.max((0, 1)))
+    assert len(planned) <= 16  # of 32
+
+
+def test_small_averages_are_planned_once(planned):
+    for size in range(13, 23, 2):
+        fp.avg_pool(np.ones((2, 3, size, 15), "f4"), 3, 2, 1, data_format="NCHW")
+    assert len(planned) == 1
+
+
+def test_a_gradient_is_laid_out_whatever_came_before():
+    fp.adaptive_avg_pool_grad((2, 7, 7, 8), np.ones((8, 2)).T[:, None, None])
+    assert fp.adaptive_avg_pool_grad((1, 7, 7, 8), np.ones((1, 1, 1, 8))).flags.c_contiguous
+    for grad in (np.ones((2, 6)).T, np.ones((6, 1))):
+        cells = (0, 1, 3, 4, 6, 7, 9), range(0, 2 * grad.shape[1] + 1, 2)
+        result = fp.fractional_avg_pool_grad((9, 2 * grad.shape[1]), grad, *cells)
+    assert result.flags.c_contiguous
 
 
 def variants_of(calls):

@@ -28,8 +28,10 @@ from .strides import address_of, packed, undoing
 
 # Each stride costs a table with as many entries.
 LONGEST_STRIDE = 64
+# An axis of one element would be folded away.
+LEAST_STATED_SIZE = 2
 # The first guess at a plan's size, and at what each element of each axis adds.
-_LEAST_BYTES, _INDEX_BYTES = 5 << 10, 80
+_LEAST_BYTES, _INDEX_BYTES = 12 << 10, 80
 _BYTE = np.dtype(np.uint8)
 _LENGTHS = packed([*outline.LENGTHS[:-1], 2**63 - 1])
 _read_header: Callable[[Any], Shape] = struct.Struct(f"{resize.SCHEDULE + 8}x3q").unpack_from
@@ -49,16 +51,13 @@ class Resizing(NamedTuple):
 class Precedent(NamedTuple):
     """What the planner decided for a signature."""
 
-    choice: Choice
+    problem: Problem  # of the call that it was decided for
     views: int  # the address of their record, or 0
-    problem: Problem  # which keeps that alive
     nbytes: int = 0
 
     @classmethod
     def of(cls, problem: Problem) -> "Precedent":
-        return cls(
-            problem.choice, address_of(problem.access.record) if problem.access else 0, problem
-        )
+        return cls(problem, address_of(problem.access.record) if problem.access else 0)
 
 
 class Folding(NamedTuple):
@@ -77,7 +76,8 @@ class Template:
     has_cells: bool
     record: int
     tables: list[bytes]  # that record, and what it points into
-    functions: tuple[int, ...]
+    measure: int  # the addresses of the kernels
+    reshape: int
     pack: Callable[..., bytes]
     unpack: Callable[..., Shape]
 
@@ -92,18 +92,14 @@ class Template:
             sizes = self.pack(*words)
         except struct.error:  # too few or too many, which the rule will explain
             return None
-        return (
-            memory
-            if invoke()(self.functions[1], self.record, id(sizes), id(memory), 0, 0)
-            else None
-        )
+        return memory if invoke()(self.measure, self.record, id(sizes), id(memory), 0, 0) else None
 
     def shaped(
         self, memory: NDArray[np.uint8], like: Precedent, cells: Boundaries = ()
     ) -> Plan | None:
         """None if it does not fit."""
-        recipe, reshape = like.choice.recipe, self.functions[2]
-        address = invoke()(reshape, recipe, like.views, id(cells), id(memory), len(memory))
+        recipe = like.problem.choice.recipe
+        address = invoke()(self.reshape, recipe, like.views, id(cells), id(memory), len(memory))
         tasks, work, scratch_bytes = _read_header(memory)
         return Plan(address, tasks, work, scratch_bytes, memory) if address else None
 
@@ -115,7 +111,10 @@ class Resized:
     template: Template
     words: Shape
     like: Precedent
-    choice: Choice
+
+    @property
+    def choice(self) -> Choice:
+        return self.like.problem.choice
 
     def shaped(self, cells: Boundaries, scale: int = 1) -> Plan:
         memory = self.template.measured(self.words, scale)
@@ -215,13 +214,15 @@ def template_of(
     r, (order, slots, outer, pooled), rank = problem.choice.job.r, folding, len(geometry.shape)
     if not resizing.periodic and r.dtype.kind in "biu" and may_wrap(r, most_elements):
         return None
-    tables, records, kind = [packed(order), packed(slots)], b"", REGULAR
+    tables, records = [packed(order), packed(slots)], b""
+    has_cells = Cells in map(type, geometry.windows)
+    # With the words that a call states for each axis.
+    kind, each = (REGULAR, 0) if resizing.periodic else (CELLS, 3) if has_cells else (ADAPTIVE, 1)
     for axis in order[pooled.start : pooled.stop]:
         w = geometry.windows[axis]
         assert w
         if not resizing.periodic:
-            kind, each = (CELLS, 3) if type(w) is Cells else (ADAPTIVE, 1)
-            words = [2, 0, 3 * rank + each * resizing.spatial.index(axis)]
+            words = [LEAST_STATED_SIZE, 0, 3 * rank + each * resizing.spatial.index(axis)]
         elif (
             type(w) is Regular
             and w.dilation == 1
@@ -238,6 +239,7 @@ def template_of(
         resize.Template,
         rank=rank,
         order=address_of(tables[0]),
+        is_plain=not undoing(order),
         slots=address_of(tables[1]),
         outer=outer,
         folded=folded,
@@ -251,17 +253,18 @@ def template_of(
         limits=_limits(most_elements),
     )
     tables += [records, packed(record)]
-    stated = {REGULAR: 0, ADAPTIVE: 1, CELLS: 3}[kind] * len(resizing.spatial)
+    _, measure, reshape = SHAPER.addresses
     shape = f"{rank}q{8 * (resize.MOST_AXES - rank)}x"
-    pack = struct.Struct(f"{3 * rank + stated}q").pack
+    pack = struct.Struct(f"{3 * rank + each * len(resizing.spatial)}q").pack
     unpack = struct.Struct(f"{shape}{shape}{folded + GENERAL_WORDS}q").unpack_from
     return Template(
         folding,
         undoing(order),
-        kind == CELLS,
+        has_cells,
         address_of(tables[-1]),
         tables,
-        SHAPER.addresses,
+        measure,
+        reshape,
         pack,
         unpack,
     )

@@ -41,8 +41,9 @@ def _resized(template: Template, words: Shape, pooling: Pooling) -> Call | None:
         measures[:rank], measures[rank : 2 * rank], template.undo, r.dtype, bool(r.indices), True
     )
     if template.has_cells:
-        call.problem = Resized(template, words, like, like.choice)
+        call.problem = Resized(template, words, like)
     elif plan := template.shaped(memory, like):
+        # With a launch, a call needs only the choice of its problem, and not the sizes.
         call.problem, call.launch, call.plan, call.nbytes = (
             like.problem,
             launcher(plan),
@@ -58,13 +59,16 @@ def _learn(
 ) -> None:  # fmt: skip
     """Let later calls with this one's signature have its kernels."""
     folding = folding_of(problem, geometry, order, resizing)
-    template = next((old for old in known.templates if old.folding == folding), None)
-    if folding and not template and len(known.templates) < MOST_TEMPLATES:
+    old = template = next((old for old in known.templates if old.folding == folding), None)
+    if folding and not old and len(known.templates) < MOST_TEMPLATES:
         template = template_of(problem, geometry, folding, resizing, routine_elements())
-        if template:
-            remember(key, _Templates((*known.templates, template)))
-    if template and (memory := template.measured(words)) is not None:
-        remember((template, template.unpack(memory)[2 * len(order) :]), Precedent.of(problem))
+    if not template or (memory := template.measured(words)) is None:
+        return
+    if not old:
+        remember(key, _Templates((*known.templates, template)))
+    signed = template, template.unpack(memory)[2 * len(order) :]
+    if remembered_call(signed) is None:
+        remember(signed, Precedent.of(problem))
 
 
 def prepare_call(

@@ -48,6 +48,7 @@ class Template(NamedTuple):
 
     rank: Lanes
     order: Address  # of the axes in memory
+    is_plain: Lanes  # they are in the order of their numbers
     slots: Address  # the folded axis that each of those goes into
     outer: Lanes  # of the folded axes
     folded: Lanes
@@ -110,8 +111,10 @@ class _Call:
     def axis(self, number: Lanes) -> list[Lanes]:
         return [load(self._words, self._template.rank * row + number) for row in range(3)]
 
-    def pool(self, pooled: Pooled, size: Lanes, slot: Lanes) -> Lanes:
+    def pool(self, index: Lanes, size: Lanes, slot: Lanes) -> Lanes:
         """Write the windows of an axis, and count them."""
+        address = self._template.axes + index * bytes_in(Pooled)
+        pooled = read(Pooled, address)
         record, count = self._folded.record(slot), Variable(load(self._words, pooled.stated))
         require(size >= pooled.least_size)
         with when(self._template.kind == REGULAR, likely=True):
@@ -123,7 +126,7 @@ class _Call:
             write(record, w._replace(axis=Axis(w.axis.kind, size, count.get())))
             store(self._folded.signature, slot, remainder.bounds)
         with when(self._template.kind == CELLS):
-            cells = Cells(Axis(word(CELLS), size, count.get()), *pooled.windows[1:3])
+            cells = read(Cells, address)._replace(axis=Axis(word(CELLS), size, count.get()))
             write(record, Gapped(cells, *(load(self._words, pooled.stated + n) for n in (1, 2))))
         with when(self._template.kind == ADAPTIVE):
             self._adapt(record, size, count.get())
@@ -174,7 +177,7 @@ def measure(template_address: Lanes, packed: Lanes, memory: Lanes) -> Lanes:
         require((size > 0) & (size < 1 << 31))
         count, is_pooled = Variable(size), index.bits() < template.pooled
         with when(is_pooled, likely=True):
-            count.set(call.pool(read(Pooled, template.axes, index), size, slot))
+            count.set(call.pool(index, size, slot))
         with when(~is_pooled, likely=True):
             merged = read(Axis, folded.record(slot)).size * size
             write(folded.record(slot), Axis(word(REGULAR), merged, merged))
@@ -183,6 +186,9 @@ def measure(template_address: Lanes, packed: Lanes, memory: Lanes) -> Lanes:
         outputs.set(outputs.get() * count.get())
         fits = maximum(inputs.get(), outputs.get()) <= template.limits.most_elements
         require(fits & (source == select(is_backward, count.get(), size)))
+        require(
+            (source > 1) | (size == 1) | (template.is_plain != 0)
+        )  # or no stride tells its place
         with when(source > 1, likely=True):
             run, step = load(sizes, slot), load(strides, slot)
             require((abs(stride) > reach.get()) & ((run == 1) | (stride == step * run)))

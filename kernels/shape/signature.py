@@ -38,7 +38,7 @@ class Limits(NamedTuple):
     """Those of the planner, in its own words."""
 
     most_elements: Lanes
-    most_lines: Lanes  # of cells, whose tables must then fit
+    most_lines: Lanes  # with more in a plane, a call may go in blocks or pieces
     listed_windows: Lanes
     small_elements: Lanes
     small_taps: Lanes
@@ -191,7 +191,8 @@ def sign(folded: Folded, limits: Limits, element_bytes: Lanes) -> Lanes:
     tiles = (front.before == 0) & (front.taps <= front.stride)
     tiles &= (front.axis.kind == REGULAR) & (front.axis.size == front.axis.outputs * front.stride)
     require(~(are_small & has_rows & tiles) & (last.outputs <= limits.listed_windows))
-    require((last.kind != CELLS) | (inputs.get() <= limits.most_lines * last.size))
+    require(inputs.get() <= limits.most_lines * last.size)
+    require(outputs.get() <= limits.most_lines * last.outputs)
     require(~is_image | (rough_taps.get() <= limits.long))
     width = maximum(last.size, last.outputs) * channels
     is_thin = (width <= limits.thin_row) & (elements >= limits.tall_rows * width)
