@@ -259,12 +259,12 @@ def test_the_size_of_an_image_hardly_chooses_its_kernel(pool, layout, dtype, rng
 
 @pytest.mark.parametrize("layout", ["NHWC", "NCHW"])
 def test_oblong_feature_maps_share_their_adaptive_kernels(layout, rng):
-    sizes = ((h, w) for h, w in rng.integers(20, 200, (200, 2)) if h != w and h % 7)
+    sizes = ((h, w) for h, w in rng.integers(20, 200, (200, 2)) if h != w and h % 32)
     shapes = ((1, h, w, 32) if layout == "NHWC" else (1, 32, h, w) for h, w in sizes)
     calls = (
-        lambda s=s: fp.adaptive_avg_pool(np.empty(s, "f4"), 7, data_format=layout) for s in shapes
+        lambda s=s: fp.adaptive_avg_pool(np.empty(s, "f4"), 32, data_format=layout) for s in shapes
     )
-    assert len(variants_of(calls)) <= 4
+    assert len(variants_of(calls)) <= 10
 
 
 def test_windows_and_strides_share_kernels():

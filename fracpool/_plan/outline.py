@@ -138,7 +138,10 @@ def regular_bounds(w: Regular) -> Bounds:
 
 
 def _sized(w: Windows, is_image: bool, longest_of_all: int) -> Bounds:
-    """For windows whose lengths follow from the size of their axis."""
+    """For windows whose lengths follow from the size of their axis.
+
+    If `longest_of_all` is given, the axes share a class, so that there are few variants.
+    """
     if type(w) is Cells:
         shortest, depth = w.least_gap, 1 + w.overlapping
         spacing = max(w.most_gap, shortest + 1)  # or sizes that divide would make a class
@@ -152,6 +155,8 @@ def _sized(w: Windows, is_image: bool, longest_of_all: int) -> Bounds:
     if rough:
         longest = SHORT if longest_of_all <= SHORT else max(_length(longest), LONG)
         shortest, spacing = 1, longest
+    elif longest_of_all and type(w) is Adaptive:
+        shortest, spacing, longest = 1, *[max(longest_of_all, SHORT)] * 2
     shortest, longest, spacing = min(shortest, 8), _length(longest), _length(spacing)
     return _bounds(
         shortest,
@@ -169,12 +174,6 @@ def _sized(w: Windows, is_image: bool, longest_of_all: int) -> Bounds:
     )
 
 
-def _varies(pooled: list[Windows], planes: int) -> bool:
-    """Whether the next call is likely to have other sizes. A fixed feature map is mostly square."""
-    is_oblong = type(pooled[-1]) is Adaptive and pooled[-1].size != pooled[-2].size
-    return planes < MANY_PLANES or is_oblong
-
-
 def outline_of(folded: Folded) -> Outline:
     outer, pooled, channels, _ = folded
     planes, inputs, outputs, taps, axes = math.prod(outer), 1, 1, 1, []
@@ -189,8 +188,14 @@ def outline_of(folded: Folded) -> Outline:
         ):
             bounds = regular_bounds(w)
         else:
-            is_image = len(pooled) > 1 and not is_small and _varies(pooled, planes * channels)
-            bounds = _sized(w, is_image, max([w.longest for w in pooled]) if is_image else 0)
+            varies = len(pooled) > 1 and not is_small
+            is_image = varies and planes * channels < MANY_PLANES
+            # A feature map of a fixed size is mostly square.
+            is_oblong = (
+                varies and type(pooled[-1]) is Adaptive and pooled[-1].size != pooled[-2].size
+            )
+            shared = max([w.longest for w in pooled]) if is_image or is_oblong else 0
+            bounds = _sized(w, is_image, shared)
         axes.append(bounds)
         taps *= bounds.longest
     if taps > LONG and any(bounds.rough for bounds in axes):

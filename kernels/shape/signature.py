@@ -161,9 +161,7 @@ def sign(folded: Folded, limits: Limits, element_bytes: Lanes) -> Lanes:
     is_oblong = (last.kind == ADAPTIVE) & (
         last.size != read(Axis, folded.record(folded.axes - 3)).size
     )
-    is_image = (
-        ((pixels < limits.many_planes) | is_oblong) & has_rows & ~is_small & (last.kind != CELLS)
-    )
+    is_image = (pixels < limits.many_planes) & has_rows & ~is_small & (last.kind != CELLS)
 
     taps, rough_taps, longest_of_all = variables(1, 1, 0)
     for slot in folded.pooled():
@@ -200,6 +198,7 @@ def sign(folded: Folded, limits: Limits, element_bytes: Lanes) -> Lanes:
     general = _digits(
         is_small & (pixels * outputs.get() * taps.get() <= limits.small_taps),
         select(is_image, word(1) + (longest_of_all.get() <= limits.short), 0),
+        is_oblong & has_rows & ~is_small,
         select(is_thin, _doublings(width) + 1, 0),
         select(are_small, _doublings(plane), 0),
         select(are_small, row_class, 0),
