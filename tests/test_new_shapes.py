@@ -264,7 +264,8 @@ def test_oblong_feature_maps_share_their_adaptive_kernels(layout, rng):
     calls = (
         lambda s=s: fp.adaptive_avg_pool(np.empty(s, "f4"), 32, data_format=layout) for s in shapes
     )
-    assert len(variants_of(calls)) <= 10
+    # The longest window has 4 to 8 taps: five classes and one for tiny planes, of two stages each.
+    assert len(variants_of(calls)) <= 2 * 6
 
 
 def test_windows_and_strides_share_kernels():
