@@ -94,10 +94,10 @@ def test_training_gives_the_same_weights(memory_format, every_size):
     with patch():
         weights, kernels = train(copy.deepcopy(start))
     torch.testing.assert_close(weights, expected)
-    assert kernels == (["pool_with_indices", "pool"] * 2 + ["spread", "scatter"] * 2) * 5
+    assert kernels == (["find", "pool"] * 2 + ["spread", "gather"] * 2) * 5
     weights, kernels = train(replace_pools(copy.deepcopy(start)))
     torch.testing.assert_close(weights, expected)
-    assert kernels == ["pool_with_indices", "pool", "spread", "scatter"] * 5
+    assert kernels == ["find", "pool", "spread", "gather"] * 5
 
 
 def answer(name, x, options, seed, differentiate):

@@ -23,12 +23,13 @@ from ._kernels import (
     readable,
     samples_of,
 )
-from ._layers import Layer, output_shape
+from ._layers import Layer, check_rank, output_shape
 from ._poolings import planes_of
 
 
 def suit(layer: Layer, dtype: torch.dtype, shape: Shape, strides: Shape, last: bool) -> bool:
     """`torch.compile` traces this. So that it seldom compiles again, small inputs suit there."""
+    check_rank(layer.rank, shape)
     row = shape[-1], shape[1] if last else 1
     if not (_can_place(layer, dtype, shape, last) and _are_dense(shape, strides, last)):
         return False

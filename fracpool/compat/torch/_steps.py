@@ -71,9 +71,16 @@ class _Average(torch.autograd.Function):
         return ops.spread(grad, None, *ctx.arguments), None
 
 
-# Less the Python around `apply`, which is for the transforms that never take the short way.
-_maximum = super(torch.autograd.Function, _Maximum).apply
-_average = super(torch.autograd.Function, _Average).apply
+def _applied(name: str, function: Any) -> Any:
+    """Under the name that profilers show, and less the Python around `apply`.
+
+    That is for the transforms, which never take the short way.
+    """
+    named: Any = type(f"fracpool::{name}", (function,), {})
+    return super(torch.autograd.Function, named).apply
+
+
+_maximum, _average = _applied("_pool_with_places", _Maximum), _applied("pool", _Average)
 
 
 class Settled(NamedTuple):
