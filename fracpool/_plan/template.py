@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +32,7 @@ LONGEST_STRIDE = 64
 # An axis of one element would be folded away.
 LEAST_STATED_SIZE = 2
 # The first guess at a plan's size, and at what each element of each axis adds.
-_LEAST_BYTES, _INDEX_BYTES = 12 << 10, 80
+_LEAST_BYTES, _INDEX_BYTES, _MOST_INDICES = 12 << 10, 80, 1 << 12
 _BYTE = np.dtype(np.uint8)
 _LENGTHS = packed([*outline.LENGTHS[:-1], 2**63 - 1])
 _read_header: Callable[[Any], Shape] = struct.Struct(f"{resize.SCHEDULE + 8}x3q").unpack_from
@@ -72,12 +73,12 @@ class Folding(NamedTuple):
 @dataclass(slots=True, eq=False)
 class Template:
     folding: Folding
+    rank: int
     undo: Shape
     has_cells: bool
-    record: int
-    tables: list[bytes]  # that record, and what it points into
-    measure: int  # the addresses of the kernels
-    reshape: int
+    tables: list[bytes]  # its record, and what that points into
+    measure: Callable[..., int]  # the kernels, as `invoke` with their first words bound
+    reshape: Callable[..., int]
     pack: Callable[..., bytes]
     unpack: Callable[..., Shape]
 
@@ -86,20 +87,21 @@ class Template:
 
         That is the result's shape, the same in the order of memory, and the signature.
         """
-        inputs = sum(words[2 * len(self.folding.order) :])
-        memory = np.empty(scale * (_LEAST_BYTES + _INDEX_BYTES * min(inputs, 1 << 12)), _BYTE)
+        inputs = sum(words[2 * self.rank :])
+        size = _LEAST_BYTES + _INDEX_BYTES * (inputs if inputs < _MOST_INDICES else _MOST_INDICES)
+        memory = np.empty(scale * size, _BYTE)
         try:
             sizes = self.pack(*words)
         except struct.error:  # too few or too many, which the rule will explain
             return None
-        return memory if invoke()(self.measure, self.record, id(sizes), id(memory), 0, 0) else None
+        return memory if self.measure(id(sizes), id(memory), 0, 0) else None
 
     def shaped(
         self, memory: NDArray[np.uint8], like: Precedent, cells: Boundaries = ()
     ) -> Plan | None:
         """None if it does not fit."""
         recipe = like.problem.choice.recipe
-        address = invoke()(self.reshape, recipe, like.views, id(cells), id(memory), len(memory))
+        address = self.reshape(recipe, like.views, id(cells), id(memory), len(memory))
         tasks, work, scratch_bytes = _read_header(memory)
         return Plan(address, tasks, work, scratch_bytes, memory) if address else None
 
@@ -257,14 +259,5 @@ def template_of(
     shape = f"{rank}q{8 * (resize.MOST_AXES - rank)}x"
     pack = struct.Struct(f"{3 * rank + each * len(resizing.spatial)}q").pack
     unpack = struct.Struct(f"{shape}{shape}{folded + GENERAL_WORDS}q").unpack_from
-    return Template(
-        folding,
-        undoing(order),
-        has_cells,
-        address_of(tables[-1]),
-        tables,
-        measure,
-        reshape,
-        pack,
-        unpack,
-    )
+    kernels = partial(invoke(), measure, address_of(tables[-1])), partial(invoke(), reshape)
+    return Template(folding, rank, undoing(order), has_cells, tables, *kernels, pack, unpack)

@@ -33,24 +33,23 @@ def _resized(template: Template, words: Shape, pooling: Pooling) -> Call | None:
     memory = template.measured(words)
     if memory is None:
         return None
-    measures, rank, r = template.unpack(memory), len(template.folding.order), pooling.reduction
+    measures, rank, r = template.unpack(memory), template.rank, pooling.reduction
     like: Precedent | None = remembered_call((template, measures[2 * rank :]))
     if like is None:
         return None
-    call = Call(
-        measures[:rank], measures[rank : 2 * rank], template.undo, r.dtype, bool(r.indices), True
-    )
+    shape, in_memory, undo = measures[:rank], measures[rank : 2 * rank], template.undo
     if template.has_cells:
-        call.problem = Resized(template, words, like)
-    elif plan := template.shaped(memory, like):
-        # With a launch, a call needs only the choice of its problem, and not the sizes.
-        call.problem, call.launch, call.plan, call.nbytes = (
-            like.problem,
-            launcher(plan),
-            plan,
-            len(memory),
+        return Call(
+            shape, in_memory, undo, r.dtype, r.indices != "", True, Resized(template, words, like)
         )
-    return call if call.problem else None
+    plan = template.shaped(memory, like)
+    if plan is None:
+        return None
+    # With a launch, a call needs only the choice of its problem, and not the sizes.
+    return Call(
+        shape, in_memory, undo, r.dtype, r.indices != "", True, like.problem, launcher(plan), plan,
+        len(memory),
+    )  # fmt: skip
 
 
 def _learn(
