@@ -168,6 +168,11 @@ class Cells(NamedTuple):
         return self.most_gap + self.overlapping
 
     @property
+    def spacing(self) -> int:
+        """A bound on the gaps, by which sizes that divide get no kernels of their own."""
+        return max(self.most_gap, self.least_gap + 1)
+
+    @property
     def extent(self) -> int:
         return self.longest
 

@@ -7,14 +7,13 @@ import struct
 
 from .._model.operations import Mean, Norm, Quantile, Reduction, Variance
 from ..kernels.indices.signs import signs
-from ..kernels.reduce.elements import decoded, size_of
+from ..kernels.reduce.elements import decoded, lanes_of, size_of
 from ..kernels.reduce.reducer import Reducer
 from ..kernels.runtime.jit import Code
 from ..kernels.runtime.records import Operands
 from ..kernels.runtime.status import SAW_OVERFLOW
 from ..kernels.shape.records import FAST, SIGNS, Recipe, Tables
 from ..kernels.switches import on_change, switches
-from ..kernels.target import VECTOR_BYTES
 from ..kernels.vector.records import ordered
 from ..kernels.walk import walker
 from .arithmetic import Arithmetic
@@ -90,7 +89,7 @@ class Choice:
             r, first, stage = self.job.r, self._reducers[0], self.route[0].stage
             dtype = decoded(r.source)
             reader = first._replace(
-                accumulator=dtype, sink=r.sink, lanes=VECTOR_BYTES // size_of(dtype), last=True
+                accumulator=dtype, sink=r.sink, lanes=lanes_of(dtype), last=True
             )
             self._links[2 * SIGNS] = signs(reader, looping_a(stage)).address
 

@@ -143,8 +143,7 @@ def _sized(w: Windows, is_image: bool, longest_of_all: int) -> Bounds:
     If `longest_of_all` is given, the axes share a class, so that there are few variants.
     """
     if type(w) is Cells:
-        shortest, depth = w.least_gap, 1 + w.overlapping
-        spacing = max(w.most_gap, shortest + 1)  # or sizes that divide would make a class
+        shortest, spacing, depth = w.least_gap, w.spacing, 1 + w.overlapping
         longest = spacing + w.overlapping
     elif type(w) is Adaptive:
         shortest = spacing = ceil_div(w.whole_size, w.whole_outputs)

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._check.values import REMEMBERED
 from .._model.geometry import Boundaries, Geometry
-from .._model.windows import Cells, Ints, Regular, make
+from .._model.windows import Cells, Ints, Regular, ceil_div, make
 from .._plan.outline import MANY_PLANES, SMALL_ELEMENTS
 from .._plan.plan import Plan
 from .._plan.strides import address_of, packed
@@ -43,7 +43,7 @@ def can_place(taps: Sequence[int], strides: Sequence[int], width: int, channels:
     """Whether the kernels take these undilated windows. `torch.compile` traces this."""
     # Cells have a stride of 0, and an input lies in at most two.
     holders = [
-        (count - 1) // step + 1 if step else 2 for count, step in zip(taps, strides, strict=True)
+        ceil_div(count, step) if step else 2 for count, step in zip(taps, strides, strict=True)
     ]
     most_taps = MOST_TAPS if strides[-1] and not 1 < channels < MANY_CHANNELS else FEW_TAPS
     if math.prod(taps) > most_taps or math.prod(holders) > MOST_HOLDERS:
@@ -130,7 +130,7 @@ def passes_for(
             paces.append((w.taps, w.stride, False))
             words += w.size, w.outputs, w.before, 0
         elif type(w) is Cells and channels > 1 and w.slot == len(paces):
-            paces.append((max(w.most_gap, w.least_gap + 1) + w.overlapping, 0, w.overlapping))
+            paces.append((w.spacing + w.overlapping, 0, w.overlapping))
             words += w.size, w.outputs, 0, table
             table += 8 * (w.outputs + 1 + w.size)
         else:

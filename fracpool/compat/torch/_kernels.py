@@ -278,9 +278,9 @@ def fake_pool(x: Tensor, _: Any, kind: str, rank: int, numbers: Any, last: bool)
     return empty(x, output_shape(layer, x.shape, element_of(x.dtype)), last)
 
 
-def fake_pool_with_indices(*args: Any) -> tuple[Tensor, Tensor]:
+def fake_pool_with_winners(dtype: torch.dtype, *args: Any) -> tuple[Tensor, Tensor]:
     maxima = fake_pool(*args)
-    return maxima, empty(maxima, maxima.shape, args[-1], torch.int64)
+    return maxima, empty(maxima, maxima.shape, args[-1], dtype)
 
 
 def fake_spread(grad: Tensor, *args: Any) -> Tensor:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -149,7 +150,7 @@ pool_with_indices = _define(
     "pool_with_indices",
     f"({_LAYER}) -> (Tensor, Tensor)",
     kernels.pool_with_indices,
-    kernels.fake_pool_with_indices,
+    partial(kernels.fake_pool_with_winners, torch.int64),
     _keep_winners,
     _winners_gradient,
 )
@@ -173,7 +174,7 @@ pool_with_places = _define(
     "_pool_with_places",
     f"({_LAYER}) -> (Tensor, Tensor)",
     places.pool_with_places,
-    places.fake_pool_with_places,
+    partial(kernels.fake_pool_with_winners, torch.uint8),
     _keep_places,
     _places_gradient,
 )

@@ -16,7 +16,6 @@ from ..._run.prepared import prepared
 from ._kernels import (
     element_of,
     empty,
-    fake_pool,
     fake_spread,
     memory_order,
     pooling_for,
@@ -150,11 +149,6 @@ def gather(
     layer = Layer(kind, rank, tuple(numbers))
     placing: Placing = prepared(placing_for, tuple(shape), grad.dtype, layer, last)
     return placing.gather(grad, places, draw)
-
-
-def fake_pool_with_places(*args: Any) -> tuple[Tensor, Tensor]:
-    maxima = fake_pool(*args)
-    return maxima, empty(maxima, maxima.shape, args[-1], torch.uint8)
 
 
 def fake_gather(*args: Any) -> Tensor:
