@@ -101,7 +101,16 @@ CASES = {
     "lopsided planes": Case("stencil", "NHWC", (9, 4, 8, 3), (9, 2), (1, 1), ((2, 6), (0, 1))),
     "padded stride": Case("deinterleave", "NCHW", (1, 3, 9, 301), (3, 3), (2, 2), 1),
     "stacked planes": Case("deinterleave", "NCHW", (3, 9, 13, 11), (3, 3), (2, 2), 1),
-    "stacked cells": Cells("permute", "NCHW", (2, 9, 9, 13), (6, 9)),
+    "stacked cells": Cells("permute", "NCHW", (1, 9, 57, 59), (40, 41)),
+    "cells abreast": Cells("abreast", "NCHW", (5, 7, 9, 13), (6, 9)),
+    "a few results abreast": Cells("abreast", "NHWC", (171, 5, 3, 2), (2, 1)),
+    "dilated abreast": Case(
+        "abreast", "NCHW", (3, 7, 11, 13), (5, 5), (1, 2), ((9, 4), (2, 11)), 2
+    ),
+    "sharing abreast": Case("abreast", "NHWC", (19, 13, 10, 2), (9, 11), (1, 2), ((4, 5), (6, 5))),
+    "sharing only padding": Case(
+        "abreast", "NCHW", (1, 17, 6, 21), (7, 8), (1, 1), ((9, 2), (3, 12))
+    ),
     "one window per row": Case("deinterleave", "NCHW", (3, 5, 9, 4), (3, 3), (2, 2)),
     "one line, one window": Case("deinterleave", "NCHW", (3, 5, 9, 4), (1, 3), (2, 2)),
     "rows at stride 1": Case("deinterleave", "HW", (5, 171), (3, 3), (1, 1), 1),
@@ -151,6 +160,7 @@ ONE_PER_KERNEL = [
     "small planes",
     "whole images",
     "stacked planes",
+    "sharing abreast",
 ]
 
 
@@ -284,6 +294,7 @@ FORCED = {
     "permute": CASES["channel tail"],
     "horizontal": CASES["far apart"],
     "stencil": CASES["small planes"],
+    "abreast": CASES["stacked planes"],
     "broadcast": Case("", "NHWC", (5, 7, 9, 3), (7, 9), (1, 1)),
     "argmax_direct": CASES["far apart"],
     "argmax_permute": CASES["channel tail"],
@@ -347,6 +358,8 @@ def test_last_nan_wins_the_index_and_the_gradient(case, rng):
         "small planes",
         "padded stride",
         "stacked planes",
+        "cells abreast",
+        "sharing abreast",
         "thin rows",
         "whole images",
         "halved planes",
@@ -463,7 +476,7 @@ def test_bytes(case, rng):
     np.testing.assert_array_equal(rounded, np.rint(reference.mean(x, axes)))
 
 
-@each(["far apart", "cells"])
+@each(["far apart", "cells", "cells abreast"])
 def test_bytes_in_the_lanes_of_a_permute(case, rng):
     x = rng.integers(0, 256, case.shape).astype("uint8")
     check_maximum(case, x)

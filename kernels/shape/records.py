@@ -27,7 +27,7 @@ class Tiling(NamedTuple):
     tile: Lanes
     strip: Lanes  # the longest, or 0 for whole rows
     least_strip: Lanes  # in windows, or in channels if there is no W
-    row_multiple: Lanes  # of the rows in a tile
+    row_multiple: Lanes  # of the rows in a tile, or of its planes if it has whole ones
     least_planes: Lanes  # if not 0, a tile is at least so many whole planes
 
 

@@ -1,5 +1,6 @@
 """The kernel families. A job goes to the first that suits it."""
 
+from .abreast import Abreast
 from .accumulate import Accumulate
 from .area import AreaLines, AreaRow
 from .argmax import ArgmaxDirect, ArgmaxHorizontal, ArgmaxPermute
@@ -30,6 +31,7 @@ FAMILIES: list[Family] = [
     AreaLines(),
     AreaRow(),
     Broadcast(),
+    Abreast(),
     Stencil(),
     Stretch(),
     Thin(),
