@@ -7,7 +7,7 @@ Blocks of those are alike, and share a plan.
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,9 +17,9 @@ from .._model.operations import Max, Mean, Reduction, Sum
 from .._model.windows import Regular
 from ..kernels.reduce.elements import is_float
 from ..kernels.switches import switches
-from .prepared import explaining, report
+from .prepared import CALL_BYTES, explaining, prepared, report
 from .scarce import Pool
-from .slabs import halved, memory_order, part_of
+from .slabs import Slab, halved, memory_order, part_of
 
 # If an element of a leading axis lies in so many windows, a second pass is the cheaper.
 LEAST_OVERLAP = 8
@@ -98,12 +98,23 @@ def _is_tall(geometry: Geometry, r: Reduction) -> bool:
     return are_plain and is_short and rows > 4 * BLOCK_ROWS and not r.operation.backward
 
 
+class _Blocks(NamedTuple):
+    slabs: list[Slab]
+    nbytes: int
+
+
+def _blocks(geometry: Geometry) -> _Blocks:
+    most = 3 * BLOCK_ROWS * math.prod(geometry.shape[geometry.pooled_axes[-1] :])
+    boxes = halved(geometry, list(map(range, geometry.out_shape)), most)
+    slabs = [part_of(geometry, box) for box in boxes]
+    return _Blocks(slabs, len(slabs) * CALL_BYTES)
+
+
 def _pool_blocks(x: Array, geometry: Geometry, r: Reduction, pool: Pool, result: Array) -> None:
     report("there are very many short rows, which are pooled a block at a time")
-    most = 3 * BLOCK_ROWS * math.prod(geometry.shape[geometry.pooled_axes[-1] :])
-    for box in halved(geometry, list(map(range, geometry.out_shape)), most):
-        source, target, part = part_of(geometry, box)
-        pool(x[source], part, r._replace(is_block=True), result[target])
+    r = r._replace(is_block=True)
+    for source, target, part in prepared(_blocks, geometry).slabs:
+        pool(x[source], part, r, result[target])
 
 
 # Fills a result, given the array, its geometry, the reduction and the way to pool a block.

@@ -4,18 +4,18 @@ An operation is part of its kernel's variant, so it holds only what changes the 
 Its numbers come at run time, as `Operands`.
 """
 
-import functools
 import math
-import operator
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from ..runtime.records import Operands
-from ..vector import Lanes, constant, maximum, minimum, power, select, word
+from ..vector import Lanes, constant, maximum, minimum, power, select, whole_power, whole_root, word
 
 # The running result of some taps. Any number of members, all of one dtype.
 State = tuple[Lanes, ...]
+# Not above it, since signed integers are the quicker to compare.
+FIRST_PLACE = 2**31 - 1
 
 
 class Operation(ABC):
@@ -76,7 +76,7 @@ class Extreme(Operation):
 class Winner(Extreme):
     """An extreme and its place in the array, so that the order in which taps meet is free.
 
-    The place is an offset with its bits inverted: the earlier of two is larger, and 0 is none.
+    The place counts down from `FIRST_PLACE`: the earlier of two is larger, and 0 is none.
     """
 
     gives_values: bool = True
@@ -89,7 +89,8 @@ class Winner(Extreme):
 
     def combine(self, earlier: State, later: State) -> State:
         (old, old_place), (new, new_place) = earlier, later
-        is_first = new_place.bits() > old_place.bits()
+        signed = f"i{new_place.dtype.itemsize}"
+        is_first = new_place.view(signed) > old_place.view(signed)
         wins = self.beats(new, old) | ((new == old) & is_first)
         if self.keeps_nan:  # the last one wins
             wins |= new.isnan() & ~(old.isnan() & is_first)
@@ -97,10 +98,10 @@ class Winner(Extreme):
 
     def positions(self, state: State, operands: Operands) -> Lanes:
         """Flat over the pooled axes, or -1. They are floats, which vectors can divide."""
-        offset = (~state[1].bits()).to("int32").to("float64")
+        offset = (state[1].bits() ^ FIRST_PLACE).to("int32").to("float64")
         pixel = ((offset + 0.5) * (constant(1, "float64") / operands.channels)).floor()
         plane = ((pixel + 0.5) * (constant(1, "float64") / operands.pixels)).floor()
-        return select(offset >= 0, pixel - plane * operands.pixels, -1)
+        return select(offset < FIRST_PLACE, pixel - plane * operands.pixels, -1)
 
 
 @dataclass(frozen=True)
@@ -141,12 +142,12 @@ class Norm(Operation):
     def lift(self, taps: Lanes, operands: Operands) -> State:
         if self.p is None:
             return (power(abs(taps), operands.exponent),)
-        return (functools.reduce(operator.mul, [abs(taps) if self.p % 2 else taps] * self.p),)
+        return (whole_power(abs(taps) if self.p % 2 else taps, self.p),)
 
     def finish(self, state: State, divisor: Lanes, operands: Operands) -> Lanes:
         if self.p in (1, 2):
             return state[0] if self.p == 1 else state[0].sqrt()
-        return power(state[0], operands.root)
+        return whole_root(state[0], self.p) if self.p else power(state[0], operands.root)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from ..vector import (
 )
 from ..views.copy import fetched
 from .elements import decode, decoded, encode, is_float, limits, size_of, stored
-from .operations import Count, Operation, State, Winner
+from .operations import FIRST_PLACE, Count, Operation, State, Winner
 
 BRIEF_TAPS = 16
 
@@ -186,7 +186,7 @@ class Reducer(NamedTuple):
         assert src.start is not None
         offset = at + ((src.arrays[0] - src.start) >> (size_of(self.source).bit_length() - 1))
         lanes = vector_of(range(self.lanes), f"u{size_of(self.accumulator)}")
-        return (~(lanes + offset)).view(self.accumulator)
+        return ((lanes + offset) ^ FIRST_PLACE).view(self.accumulator)
 
     def _load(self, src: Source, array: int, at: Lanes, dtype: str) -> Lanes:
         if src.views is None:

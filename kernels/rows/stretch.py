@@ -20,7 +20,6 @@ from ..vector import (
     Lanes,
     Variable,
     ceil_div,
-    constant,
     counting,
     minimum,
     select,
@@ -30,6 +29,13 @@ from ..vector import (
     word,
 )
 from ..vector.records import read, update
+
+
+def _divided(windows: Lanes, size: Lanes, outputs: Lanes) -> tuple[Lanes, Lanes]:
+    """The whole pixels under so many windows, and the rest, in 1 / `outputs` of a pixel."""
+    places = windows.to("float64") * size
+    whole = ((places + 0.5) / outputs).floor()
+    return encode(whole, "int32"), encode(places - whole * outputs, "int32")
 
 
 @kernel
@@ -49,19 +55,18 @@ def stretch(r: Reducer, channels: int) -> tuple[Body, Body]:
         together = minimum(outputs * (r.lanes // channels - 1) // size + 1, r.lanes // channels)
         longest, step = ceil_div(size, outputs) + 1, together * size
         whole, part = step // outputs, step % outputs
-        reciprocal, place = constant(1, "float64") / outputs, (first + job.strip.first) * size
+        place = (first + job.strip.first) * size
 
-        def below(places: Lanes) -> Lanes:
-            """Places count in 1 / `outputs` of a pixel."""
-            return encode((places + 0.5) * reciprocal - 0.5, "int32")
-
+        # Where each lane's window starts and stops, if that of lane 0 starts with a pixel.
+        starts, start_rests = _divided(pixels, size, outputs)
+        stops, stop_rests = _divided(pixels + 1, size, outputs)
         for plane, a, row in Slices(Axis(), job):
             pixel, rest = Variable(place // outputs), Variable(place % outputs)
             for at in counting(0, job.strip.dst_length, together * channels):
-                places = pixels.to("float64") * size + rest.get()
-                starts = below(places)
-                counts = below(places + (size + outputs - 1)) - starts
-                positions = (starts * channels + channel) & (r.lanes - 1)
+                room = outputs - rest.get()
+                begins = starts + (start_rests >= room)
+                counts = stops + (stop_rests > -rest.get()) + (stop_rests > room) - begins
+                positions = (begins * channels + channel) & (r.lanes - 1)
                 source = plane + (pixel.get() - origin - job.strip.origin) * channels
                 r.read_ahead(job.src, source)
                 store(divisors, 0, counts.to(r.operation.quotient))

@@ -57,13 +57,17 @@ def _bundle(r: Reducer, job: Job, pitch: Lanes) -> _Bundle:
 
 
 @kernel
-def thin(r: Reducer, a_axis: Axis) -> Body:
+def thin(r: Reducer, a_axis: Axis, unrolled: int) -> Body:
+    """`unrolled` is the most taps along a row, or 0 to loop over them."""
+
     def along(job: Job, bundle: _Bundle, taps: State) -> State:
         def tap(step: Lanes) -> State:
             positions = bundle.positions + step
             moved = (member.permute(positions & (r.lanes - 1)) for member in taps)
             return r.only(positions < bundle.stops, tuple(moved))
 
+        if unrolled:
+            return r.merge(tap(job.stage.w_step * index) for index in range(unrolled))
         return r.fold(0, bundle.longest, job.stage.w_step, tap)
 
     def fold(job: Job, bundle: _Bundle, origin: Lanes, a: Window, zeros: ZeroWatch) -> State:

@@ -34,7 +34,7 @@ from .lanes import (
 )
 from .machine import add_shared, call, float_status, load_shared, set_float_status, set_shared_bits
 from .memory import load, prefetch, stack_words, store
-from .power import power
+from .power import power, whole_power, whole_root
 from .tracing import Body, define, routine, traced
 
 __all__ = [
@@ -72,5 +72,7 @@ __all__ = [
     "variables",
     "vector_of",
     "when",
+    "whole_power",
+    "whole_root",
     "word",
 ]

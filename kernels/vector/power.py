@@ -1,6 +1,8 @@
 """Powers of float64 vectors. LLVM would call the C library for each lane."""
 
+import functools
 import math
+import operator
 
 from .lanes import Lanes, clip, constant, select
 
@@ -51,3 +53,27 @@ def power(x: Lanes, exponent: Lanes) -> Lanes:
     second = steps - (first - _PUSH) + _PUSH
     result = _polynomial(fraction, _EXPONENTIAL) * _two_to(first) * _two_to(second)
     return select(is_ordinary, result, x)
+
+
+def whole_power(x: Lanes, times: int) -> Lanes:
+    return functools.reduce(operator.mul, [x] * times)
+
+
+def whole_root(x: Lanes, p: int) -> Lanes:
+    """As ``power(x, 1 / p)`` for a `p` of 3 to 8, in a quarter of the steps.
+
+    Newton's method finds the reciprocal, which takes no division, and then mends the root once.
+    """
+    is_ordinary, is_tiny = (x > 0) & (x < math.inf), x < 2.0**-1000
+    scaled = select(is_ordinary, x, 1) * select(is_tiny, constant(2.0 ** (20 * p), x.dtype), 1)
+    # A float's bits are nearly its logarithm, so this is within 4%.
+    start = int((1 + 1 / p) * (_BIAS - 0.045) * 2**_FRACTION_BITS)
+    inverse = (constant(start, "uint64") - (scaled.bits() >> 32) * (2**32 // p)).view("float64")
+    error = 0.04
+    while error > 1e-9 / p:
+        inverse *= whole_power(inverse, p) * scaled * (-1 / p) + (1 + 1 / p)
+        error *= error * (p + 1) / 2
+    slope = whole_power(inverse, p - 1)
+    root = scaled * slope
+    root += (scaled - whole_power(root, p)) * slope * (1 / p)
+    return select(is_ordinary, root * select(is_tiny, constant(2.0**-20, x.dtype), 1), x)
