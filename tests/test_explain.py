@@ -14,7 +14,7 @@ X = np.zeros((4, 64, 64, 32), np.float32)
 
 def test_it_tells_kernels_tiles_threads_scratch_and_copies():
     facts = facts_of(fp.max_pool, np.zeros((4, 32, 32, 128), np.float32), 5, 1)  # wide on any CPU
-    assert facts["kernels"] == "direct -> direct" and facts["copies"] == "none"
+    assert facts["kernels"] == "quartet -> direct" and facts["copies"] == "none"
     assert int(facts["tiles"]) >= int(facts["threads"]) >= 1
     assert "0 bytes" not in facts["scratch"][:7] and "bytes per thread" in facts["scratch"]
     assert "copied a tile at a time" in facts_of(fp.max_pool, X[..., ::-1], 2)["copies"]

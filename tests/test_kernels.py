@@ -76,9 +76,15 @@ CASES = {
     "channel tail": Case("direct", "NHWC", (2, 9, 12, WIDE), (3, 3), (2, 2), 1),
     "dilated and empty": Case("direct", "NHWC", (1, 6, 7, WIDE), (3, 3), (2, 2), 5, 2),
     "volume of pixels": Case("direct", "NDHWC", (2, 4, 5, 6, WIDE), (2, 2, 2), (2, 2, 2)),
-    "overlapping pixels": Case("direct direct", "NHWC", (2, 8, 13, WIDE), (5, 5), (1, 1), 2),
+    "overlapping pixels": Case("quartet direct", "NHWC", (2, 8, 13, WIDE), (5, 5), (1, 1), 2),
+    "strided pixels": Case("direct direct", "NHWC", (2, 19, 23, WIDE), (8, 9), (3, 4), 2),
+    "quartets": Case(
+        "quartet quartet", "NHWC", (2, 10, 5, WIDE), (9, 6), (1, 1), ((11, 4), (3, 9))
+    ),
+    "a signal in quartets": Case("quartet", "NWC", (3, 45, WIDE), (7,), (1,), ((2, 3),)),
+    "eights": Case("deinterleave", "HW", (27, 301), (8, 8), (8, 8), 1),
     "long windows": Case(
-        "prefix_suffix prefix_suffix", "NHWC", (1, 21, 20, WIDE), (9, 11), (1, 1), 4
+        "prefix_suffix prefix_suffix", "NHWC", (1, 21, 20, WIDE), (10, 11), (1, 1), 4
     ),
     "long in a volume": Case(
         "prefix_suffix shift", "NCDHW", (1, 2, 4, 33, 19), (2, 11, 3), (1, 1, 1), 1
@@ -96,7 +102,7 @@ CASES = {
         "accumulate", "NHWC", (3, 19, 13, 4 * LANES), (19, 13), (1, 1)
     ),
     "whole pictures": Case("accumulate direct", "NHWC", (3, 19, 11, 3), (19, 11), (1, 1)),
-    "short rows": Case("direct shift", "NCHW", (3, 9, 3, 15), (3, 5), (1, 1), ((1, 1), (1, 1))),
+    "short rows": Case("quartet shift", "NCHW", (3, 9, 3, 15), (3, 5), (1, 1), ((1, 1), (1, 1))),
     "small planes": Case("stencil", "NCHW", (3, 5, 9, 11), (3, 5), (1, 1), ((1, 1), (2, 2))),
     "lopsided planes": Case("stencil", "NHWC", (9, 4, 8, 3), (9, 2), (1, 1), ((2, 6), (0, 1))),
     "padded stride": Case("deinterleave", "NCHW", (1, 3, 9, 301), (3, 3), (2, 2), 1),
@@ -135,7 +141,7 @@ CASES = {
         "prefix_suffix prefix_suffix",
         "NHWC",
         (1, 29, 47, WIDE),
-        (9, 13),
+        (10, 13),
         (1, 2),
         ((20, 3), (4, 40)),
         3,
@@ -161,6 +167,7 @@ ONE_PER_KERNEL = [
     "whole images",
     "stacked planes",
     "sharing abreast",
+    "quartets",
 ]
 
 
@@ -293,6 +300,7 @@ FORCED = {
     "scan": Case("", "NCW", (2, 2, 90), (17,), (1,)),
     "permute": CASES["channel tail"],
     "horizontal": CASES["far apart"],
+    "quartet": Case("", "HWC", (9, 47, 2), (3, 3), (1, 1), 1),
     "stencil": CASES["small planes"],
     "abreast": CASES["stacked planes"],
     "broadcast": Case("", "NHWC", (5, 7, 9, 3), (7, 9), (1, 1)),
@@ -360,6 +368,7 @@ def test_last_nan_wins_the_index_and_the_gradient(case, rng):
         "stacked planes",
         "cells abreast",
         "sharing abreast",
+        "quartets",
         "thin rows",
         "whole images",
         "halved planes",
@@ -421,7 +430,7 @@ def test_very_many_short_rows_are_pooled_in_blocks(rng):
         np.testing.assert_array_equal(fp.sum_pool(x, (3, 2), 1, 1), rows[:, :-1] + rows[:, 1:])
 
 
-@pytest.mark.parametrize("p", [0.3, 1.5, 3, 17.25])
+@pytest.mark.parametrize("p", [0.3, 1.5, 3, 4, 7, 8, 17.25])
 def test_powers_over_the_whole_range(p, rng):
     x = np.ldexp(1 + rng.random(6000), rng.integers(-1074, 1022, 3000).repeat(2))
     x[:2000], x[-6:] = rng.random(2000), [0, 0, np.inf, 1, np.nan, 1]
@@ -433,6 +442,12 @@ def test_powers_over_the_whole_range(p, rng):
         )
     np.testing.assert_allclose(fp.lp_pool(x, p, 2), expected, 2e-13, 5e-324)
     np.testing.assert_allclose(fp.lp_pool(x[:2000], p, 2), expected[:1000], 3e-15)
+
+
+@pytest.mark.parametrize("p", range(3, 9))
+def test_whole_roots_of_whole_powers_are_exact(p):
+    x = np.arange(1, 90) * 2.0 ** np.array([[0], [-1070 // p + 1], [1020 // p - 7]])
+    np.testing.assert_array_equal(fp.lp_pool(x, p, 1), x)
 
 
 @each(["padded stride", "overlapping pixels", "long rows"])

@@ -35,6 +35,8 @@ STRIP_SHARING = 4
 MOST_REREADS = 4
 # Where it does not stop, a tap counts as so many bytes of work, or the second in a power or a rank.
 TAP_BYTES, POWER_BYTES = 1 / 4, 8
+# Kernels that shuffle nothing get through a byte in this share of the others' time.
+UNSHUFFLED_SHARE = 1 / 2
 # Ctrl-C waits for a tile, so one has at most about this much work.
 MOST_TILE_BYTES = 16 << 20
 # The choices that are remembered, of about 10 kB each.
@@ -173,6 +175,8 @@ class Choice:
             for code, settings in zip(self.codes, self._settings, strict=True)
         ]
         rereads = min(max(sum(bounds.overlap for bounds in job.axes) / 2, 1), MOST_REREADS)
+        writes_pixels = self.route[-1].family.lanes_along == "channels"
+        share = UNSHUFFLED_SHARE if job.kind == "states" and writes_pixels else 1
         fixed, uneven = (1, ()) if arithmetic.weighted else arithmetic.divisors
         recipe = ordered(
             Recipe,
@@ -184,7 +188,7 @@ class Choice:
             a_axes=len(job.axes) - self.has_b - self.has_w,
             has_b=self.has_b,
             has_w=self.has_w,
-            writes_pixels=self.route[-1].family.lanes_along == "channels",
+            writes_pixels=writes_pixels,
             reads_padding=self.route[0].family.reads_padding,
             tiling=self._cutting(),
             tables=self._tables(),
@@ -198,8 +202,8 @@ class Choice:
             source_bytes=size_of(r.source),
             carried_bytes=size_of(arithmetic.carried),
             result_bytes=size_of(r.sink),
-            source_cost=_bits(max(size_of(r.source) * rereads, self._tap_cost())),
-            result_cost=_bits(size_of(r.sink) + (size_of(r.indices) if r.indices else 0)),
+            source_cost=_bits(max(size_of(r.source) * rereads * share, self._tap_cost())),
+            result_cost=_bits(size_of(r.sink) * share + (size_of(r.indices) if r.indices else 0)),
             watched=arithmetic.watched,
             orders=arithmetic.has_ordered_form,
             stays_careful=not arithmetic.watched & SAW_OVERFLOW,

@@ -12,6 +12,7 @@ from .horizontal import Horizontal
 from .order import Histogram, OrderChannels, OrderRow, OrderTransposed, RankSearch, Tally
 from .permute import Permute
 from .prefix_suffix import PrefixSuffix
+from .quartet import Quartet
 from .scan import Scan
 from .shift import Shift
 from .stencil import Stencil
@@ -40,6 +41,7 @@ FAMILIES: list[Family] = [
     Shift(),
     Horizontal(),
     Permute(),
+    Quartet(),
     PrefixSuffix(),
     Accumulate(),
     Direct(),

@@ -13,7 +13,7 @@ from .family import Cutting
 from .variants import UNROLLED_TAPS, looping_a
 
 # `direct` reads an element once per long window; past this many, the fixed cost here is lower.
-DIRECT_OVERLAP = 3
+DIRECT_OVERLAP = 2
 # The part of each row that is carried through all the windows at a time.
 SLOT_BYTES = 4 << 10
 # With fewer suffixes than this to keep, that part grows to match: longer streams prefetch better.

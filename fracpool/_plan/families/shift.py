@@ -6,8 +6,10 @@ from ...kernels.runtime.jit import Code
 from ..fold import WIDE_REGISTERS
 from ..job import Job, Stage
 from .family import Family
-from .variants import LONGEST_STRIDE, UNROLLED_TAPS, strided_row_lanes
+from .variants import LONGEST_STRIDE, strided_row_lanes
 
+# Windows up to this long gain nothing from levels.
+UNLEVELLED_TAPS = 7
 # The terms that get unrolled code: each holds a register.
 UNROLLED_TERMS = 10
 # An extreme may meet a term twice, so it shares a variant with windows that have a few more.
@@ -19,7 +21,7 @@ LEVELLED_TAPS = 64
 def _terms(stage: Stage) -> list[tuple[int, int]]:
     """Cut a window into the fewest entries of the levels, longest first: (level, first tap)."""
     level, taps, may_overlap = 0, stage.own.longest, stage.job.selects
-    while taps > UNROLLED_TAPS and 2 * RADIX ** (level + 1) <= taps:
+    while taps > UNLEVELLED_TAPS and 2 * RADIX ** (level + 1) <= taps:
         level += 1
     terms, done = [], 0
     while done < taps:
@@ -49,7 +51,7 @@ class Shift(Family):
 
     def works_alone(self, job: Job) -> bool:
         """It finds padding, levels and weights only in scratch."""
-        return not (job.leading or job.last.padded) and job.last.longest <= UNROLLED_TAPS
+        return not (job.leading or job.last.padded) and job.last.longest <= UNLEVELLED_TAPS
 
     def code(self, stage: Stage, r: Reducer) -> Code:
         stride, terms = stage.own.stride, len(_terms(stage))

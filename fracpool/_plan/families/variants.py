@@ -14,7 +14,7 @@ from ..outline import MANY_PLANES, Bounds
 from .family import Cutting
 
 # Windows up to this long get unrolled code; longer ones share kernels that loop.
-UNROLLED_TAPS = 7
+UNROLLED_TAPS = 9
 # The taps of unrolled code over two axes, which must fit in registers.
 FUSED_TAPS = 16
 # With more lines than this in flight, prefetches evict each other from the first cache.
