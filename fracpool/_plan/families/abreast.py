@@ -17,6 +17,8 @@ SHARED_VISITS = 36
 LEAST_TAPS, LEAST_VISITS, LEAST_CENTRED_VISITS = 25, 6, 50
 # The work area of larger planes outgrows the second cache, which only shared windows repay.
 LARGEST_PLANE = 1 << 12
+# Where rows of a gradient repeat, `permute` copies them, which is quicker in planes beyond this.
+LARGEST_REPEATING_PLANE = 1 << 10
 # Longer windows that hardly overlap fill the lanes themselves.
 MOST_TAPS = 8
 
@@ -34,7 +36,8 @@ class Abreast(Family):
         return len(job.axes) == 2 and job.outline.plane > 0 and is_plain
 
     def suits(self, job: Job) -> bool:
-        if not job.is_narrow or (job.outline.plane > LARGEST_PLANE and not _shares(job)):
+        largest = LARGEST_REPEATING_PLANE if job.axes[0].repeats else LARGEST_PLANE
+        if not job.is_narrow or (job.outline.plane > largest and not _shares(job)):
             return False
         if not job.last.stride:
             return job.last.longest <= MOST_TAPS and not job.last.whole
