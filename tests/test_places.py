@@ -18,6 +18,7 @@ CASES = {
     "nine holders": ("float64", (7, 3, 1, 1, 1), (33, 3, 1, 1, 1)),
     "odd strides": ("float16", (11, 2, 3, 1, 0), (50, 3, 3, 2, 1)),
     "gaps": ("float32", (139, 2, 4, 1, 1)),
+    "a stride that starts in the padding": ("float32", (6, 3, 2, 2, 0), (43, 7, 4, 5, 3)),
     "volume": ("float32", (5, 3, 2, 1, 1), (6, 2, 2, 0, 1), (17, 5, 2, 3, 4)),
 }
 
@@ -43,10 +44,7 @@ def awkward(rng, shape, dtype):
     return x
 
 
-@pytest.mark.parametrize(("channels", "lanes"), [(1, "rows"), (67, "channels")])
-@pytest.mark.parametrize("case", CASES)
-def test_gradient(case, channels, lanes, rng):
-    dtype, *axes = CASES[case]
+def check_gradient(dtype, axes, channels, lanes, rng):
     x = awkward(rng, (9, *(axis[0] for axis in axes), channels), dtype)
     options, listed = windows(axes)
     grad = rng.integers(1, 99, reference.winners(x, listed).shape).astype(dtype)
@@ -56,6 +54,17 @@ def test_gradient(case, channels, lanes, rng):
             assert is_gathered(lanes, *arrays, **options, out=out)
             fp.max_pool_grad(*arrays, **options, out=out)
         np.testing.assert_array_equal(out, reference.max_grad(x, grad, listed))
+
+
+@pytest.mark.parametrize(("channels", "lanes"), [(1, "rows"), (67, "channels")])
+@pytest.mark.parametrize("case", CASES)
+def test_gradient(case, channels, lanes, rng):
+    dtype, *axes = CASES[case]
+    check_gradient(dtype, axes, channels, lanes, rng)
+
+
+def test_pixels_at_a_long_stride_are_gathered_singly(rng):
+    check_gradient("float32", [(5, 2, 1, 0, 1), (23, 7, 5, 3, 2)], 67, "channels", rng)
 
 
 @pytest.mark.parametrize("overlapping", [False, True])

@@ -16,7 +16,7 @@ from .._plan.outline import MANY_PLANES, SMALL_ELEMENTS
 from .._plan.plan import Plan
 from .._plan.strides import address_of, packed
 from ..kernels.places.find import find_channels, find_rows
-from ..kernels.places.gather import gather_channels, gather_rows
+from ..kernels.places.gather import LONGEST_STRIDE, gather_channels, gather_rows
 from ..kernels.places.grid import Pace
 from ..kernels.reduce.contest import Contest
 from ..kernels.reduce.elements import lanes_of, size_of
@@ -29,8 +29,8 @@ from .threads import launcher, workers_for
 MOST_TAPS, MOST_HOLDERS = 32, 9
 # Every cell costs as much as the largest, and few channels do not repay a pixel's setting up.
 FEW_TAPS, MANY_CHANNELS = 9, 64
-# Along a row each of a stride's inputs takes a register, and lanes count elements in 32 bits.
-LONGEST_STRIDE, LONGEST_ROW = 4, 1 << 30
+# Along a row, lanes count elements in 32 bits.
+LONGEST_ROW = 1 << 30
 # So many fill the widest vector.
 LEAST_CHANNELS = 16
 # Below these, a scatter is as quick: it does not go by rows.

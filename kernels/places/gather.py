@@ -4,6 +4,7 @@ Windows are added in row-major order, so the sums have the very bits that a scat
 """
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from ..reduce.elements import decode, decoded, encode, lanes_of, size_of, stored
 from ..runtime.jit import kernel
@@ -22,11 +23,13 @@ from ..vector import (
     select,
     store,
     vector_of,
+    when,
     word,
 )
 from ..vector.records import read
 from .grid import (
     Axis,
+    Grid,
     Pace,
     Tap,
     elements_in,
@@ -39,6 +42,8 @@ from .grid import (
 
 # As the place along any axis, it puts that in the whole window beyond a byte.
 NOWHERE = 1 << 8
+# Each of a stride's inputs takes a register.
+LONGEST_STRIDE = 4
 
 
 def _evenly_spaced(axis: Axis, pace: Pace, index: Lanes) -> Iterator[tuple[Lanes, Lanes, Lanes]]:
@@ -146,27 +151,43 @@ def gather_rows(dtype: str, paces: tuple[Pace, ...], before: int, is_short: bool
 
 @kernel
 def gather_channels(dtype: str, paces: tuple[Pace, ...]) -> Body:
-    """Lanes run along a pixel's channels, which fill them."""
+    """Lanes run along a pixel's channels, which fill them. A stride's pixels share their loads."""
+    taps, stride, _ = paces[-1]
+    together = stride if 0 < stride <= LONGEST_STRIDE else 1
+
+    def fill_row(arrays: Arrays, grid: Grid, w: Axis, row: Lanes, lines: list[Tap]) -> None:
+        sources = [arrays.moved(line.number * w.outputs * grid.channels) for line in lines]
+        for pixel in map(opaque, counting(w.before % together * -1, w.size, together)):
+            columns = _windows([Tap(word(0), word(0))], w, paces[-1], pixel)
+            to = opaque((row * w.size + pixel) * grid.channels)
+            for at in over_channels(grid, lanes_of(dtype)):
+                offsets = [opaque(column.number * grid.channels + at) for column in columns]
+                phases: list[list[tuple[Lanes, Lanes]]] = [[] for _ in range(together)]
+                for line, source in zip(lines, sources, strict=True):
+                    for index, (column, offset) in enumerate(zip(columns, offsets, strict=True)):
+                        grad, places = source.windows(offset)
+                        places -= line.place * taps + column.place
+                        held = taps - (len(columns) - 1 - index) * stride
+                        for phase, claims in enumerate(phases[:held]):
+                            claims.append((places == phase, grad))
+                sources[-1].read_ahead(offsets[-1])
+                for phase, claims in enumerate(phases):
+                    with when((pixel + phase).bits() < w.size, likely=True):
+                        arrays.write(to + phase * grid.channels + at, arrays.total(claims))
 
     def walk(address: Lanes, call: Lanes, lo: Lanes, hi: Lanes, _worker: Lanes) -> None:
         grid, axes = read_grid(address, len(paces), read(Call, call).dst2)
-        arrays = Arrays(dtype, read(Call, call))
         *leading, w = axes
+        fill = partial(fill_row, Arrays(dtype, read(Call, call)), grid, w)
         for row in rows_of([axis.size for axis in leading], lo, hi):
             lines = lines_of(row, axes, paces, _windows)
-            sources = [arrays.moved(line.number * w.outputs * grid.channels) for line in lines]
-            for pixel in map(opaque, counting(0, w.size)):
-                columns = _windows([Tap(word(0), word(0))], w, paces[-1], pixel)
-                to = opaque((row.number * w.size + pixel) * grid.channels)
-                for at in over_channels(grid, lanes_of(dtype)):
-                    offsets, claims = [opaque(c.number * grid.channels + at) for c in columns], []
-                    for line, source in zip(lines, sources, strict=True):
-                        for column, offset in zip(columns, offsets, strict=True):
-                            grad, places = source.windows(offset)
-                            claims.append(
-                                (places - line.place * paces[-1].taps == column.place, grad)
-                            )
-                    sources[-1].read_ahead(offsets[-1])
-                    arrays.write(to + at, arrays.total(claims))
+            if len(lines) == 1:
+                fill(row.number, lines)
+                continue
+            is_held = lines[0].place < NOWHERE
+            with when(is_held, likely=None):
+                fill(row.number, lines)
+            with when(~is_held, likely=None):
+                fill(row.number, lines[1:])
 
     return walk
