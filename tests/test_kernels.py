@@ -383,6 +383,26 @@ def test_first_of_two_zeros_wins(case, others, rng):
     check_maximum(case, x)
 
 
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case("quartet shift", "HW", (31, 171), (5, 5), (1, 1), 2),
+        Case("accumulate shift", "HWC", (61, 93, 2), (10, 10), (5, 5), 3),
+        Case("prefix_suffix prefix_suffix", "HWC", (31, 29, WIDE), (12, 13), (3, 3), 5),
+    ],
+    ids=lambda case: case.route,
+)
+def test_middling_windows_carry_places_unless_in_a_view(case, rng):
+    x = integers(rng, case.shape)
+    view = np.repeat(x, 2, axis=0)[::2]
+    with switched(shrink=4):
+        assert kernels_of(case.pool, "max_pool", [x], return_indices=True) == case.route
+        assert "argmax" in kernels_of(case.pool, "max_pool", [view], return_indices=True)
+        indices = case.pool("max_pool", [view], return_indices=True)[1]
+    np.testing.assert_array_equal(indices, reference.winners(x, case.axes()))
+    check_winners(case, x, rng)
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "float64"])
 def test_long_windows_carry_their_winners_places(dtype, rng):
     case = CASES["levels"]

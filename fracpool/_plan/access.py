@@ -37,6 +37,10 @@ class Arrays(NamedTuple):
     mask: Strided | None
     dst: Strided
 
+    @property
+    def reads_view(self) -> bool:
+        return any(x.contiguous_from() for x in (self.src, self.mask) if x)
+
     def joins(self, axis: int, later: int) -> bool:
         return all(x.joins(axis, later) for x in self if x)
 
@@ -84,7 +88,7 @@ def _is_followed(src: Strided, mask: Strided | None, choice: Choice) -> bool:
 def _reading(arrays: Arrays, folded: Folded, choice: Choice, block: int) -> Reading:
     src, mask, _ = arrays
     is_followed = _is_followed(src, mask, choice)
-    if choice.job.carries_places and any(x.contiguous_from() for x in (src, mask) if x):
+    if choice.job.carries_places and arrays.reads_view:
         return Reading.FETCHED  # places are told from addresses
     if 0 in src.shape or (is_followed and not block and min(src.strides) >= 0):
         return Reading.IN_PLACE

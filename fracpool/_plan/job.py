@@ -18,7 +18,13 @@ from .outline import UNIT_BOUNDS, Bounds, Outline
 # What stands for the length of a row that is not known to be short.
 LONG_ROW = 1 << 20
 # A contest meets an element once for each window that holds it. This many cost more than states.
-CONTESTED_VISITS = 40
+CONTESTED_VISITS = 32
+# Over several axes fewer do, by the first factor if each needs a permute, and by the second if the
+# states of long windows share their taps. Neither counts for the shortest windows.
+PERMUTE_COST, SHARING_GAIN = 4, 2
+SHORTEST_TAPS, UNSHARED_TAPS = 3, 9
+# On a view it takes so many times more, since states must then be fetched a vector at a time.
+FETCH_COST = 3
 
 # Jobs of different kinds share no kernel.
 Kind = Literal["states", "indices", "order", "area"]
@@ -79,8 +85,14 @@ class Job:
     @cached_property
     def carries_places(self) -> bool:
         """Whether winners are found as states, axis by axis, and not by a contest of all taps."""
-        is_long = visits(self.outline.axes) >= CONTESTED_VISITS
-        is_long = is_long and not (self.general or self.outline.wide_positions)
+        axes = self.outline.axes  # not the job's own: its front must come to the same answer
+        cost, taps = visits(axes), axes[-1].longest
+        if self.outline.indexes_view and not self.fetches:
+            cost /= FETCH_COST
+        elif len(axes) > 1 and taps > SHORTEST_TAPS:
+            cost *= PERMUTE_COST if self._are_narrow(self.outline.channels) else 1
+            cost *= SHARING_GAIN if taps > UNSHARED_TAPS else 1
+        is_long = cost >= CONTESTED_VISITS and not (self.general or self.outline.wide_positions)
         return bool(self.r.indices) and is_long and not switches.family.startswith("argmax")
 
     @property
@@ -103,10 +115,13 @@ class Job:
         """Whether a vector of more than one register would only spill."""
         return self.carries_places or isinstance(self.r.operation, Variance)
 
+    def _are_narrow(self, channels: int) -> bool:
+        """Whether two pixels fit in the lanes of a permute, which are 32 bits or more."""
+        return 2 * channels * max(size_of(self.r.source), 4) <= VECTOR_BYTES
+
     @property
     def is_narrow(self) -> bool:
-        """Whether two pixels fit in the lanes of a permute, which are 32 bits or more."""
-        return 2 * self.channels * max(size_of(self.r.source), 4) <= VECTOR_BYTES
+        return self._are_narrow(self.channels)
 
     @cached_property
     def general(self) -> bool:

@@ -107,6 +107,8 @@ class Outline(NamedTuple):
     plane: int  # the elements of its input and output together
     row: int  # of its output
     seamless: bool  # its outermost windows tile their axis
+    # Left to `problem_of`, which knows the strides:
+    indexes_view: bool  # winners are sought in a source that is not contiguous
 
 
 def _length(count: int) -> int:
@@ -218,4 +220,5 @@ def outline_of(folded: Folded) -> Outline:
         plane if row else 0,
         row,
         seamless,
+        False,
     ))  # fmt: skip

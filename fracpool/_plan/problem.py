@@ -124,7 +124,8 @@ def problem_of(
     includes_padding = isinstance(r.operation, Mean) and r.operation.includes_padding
     outline, window_size = outline_of(folded), geometry.window_size if includes_padding else 0
     if arrays:
-        outline = outline._replace(seamless=False) if outline.seamless else outline
+        indexes_view = bool(r.indices) and arrays.reads_view
+        outline = outline._replace(seamless=False, indexes_view=indexes_view)
         choice = choose(outline, r, window_size, False)
         access = access_to(arrays, folded, choice, compiles)
         if access.reading is Reading.FETCHED:

@@ -25,8 +25,7 @@ class Quartet(AlongChannels):
         return w.stride == w.dilation == 1 and w.longest >= TOGETHER - 1 and not has_a
 
     def suits(self, job: Job) -> bool:
-        gains = job.feeds or job.last.longest >= LEAST_LAST_TAPS
-        return gains and job.last.longest <= MOST_TAPS and not job.has_large_states
+        return (job.feeds or job.last.longest >= LEAST_LAST_TAPS) and job.last.longest <= MOST_TAPS
 
     def code(self, stage: Stage, r: Reducer) -> Code:
         return quartet(r)
