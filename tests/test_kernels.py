@@ -261,6 +261,21 @@ def test_mean_gradient(case, rng):
     check_mean_gradient(case, rng)
 
 
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case("permute", "NHWC", (2, 13, 37, 13), (3, 3), (2, 2), 1),
+        Case("prefix_suffix permute", "HW", (47, 171), (21, 63), (2, 2), 9),
+        Case("abreast", "NCHW", (3, 7, 41, 37), (21, 30), (2, 2), 9),
+    ],
+    ids=lambda case: case.route,
+)
+def test_strided_gradients_keep_their_lanes_full(case, rng):
+    grad = case.pool("avg_pool", [integers(rng, case.shape)])
+    assert kernels_of(case.pool, "avg_pool_grad", [case.shape, grad]) == case.route
+    check_mean_gradient(case, rng)
+
+
 @each()
 def test_winners(case, rng):
     x = integers(rng, case.shape)
@@ -395,7 +410,7 @@ def test_first_of_two_zeros_wins(case, others, rng):
 def test_middling_windows_carry_places_unless_in_a_view(case, rng):
     x = integers(rng, case.shape)
     view = np.repeat(x, 2, axis=0)[::2]
-    with switched(shrink=4):
+    with switched(shrink=1):
         assert kernels_of(case.pool, "max_pool", [x], return_indices=True) == case.route
         assert "argmax" in kernels_of(case.pool, "max_pool", [view], return_indices=True)
         indices = case.pool("max_pool", [view], return_indices=True)[1]

@@ -21,7 +21,7 @@ LONG_ROW = 1 << 20
 CONTESTED_VISITS = 32
 # Over several axes fewer do, by the first factor if each needs a permute, and by the second if the
 # states of long windows share their taps. Neither counts for the shortest windows.
-PERMUTE_COST, SHARING_GAIN = 4, 2
+PERMUTE_COST, SHARING_GAIN = 5, 2
 SHORTEST_TAPS, UNSHARED_TAPS = 3, 9
 # On a view it takes so many times more, since states must then be fetched a vector at a time.
 FETCH_COST = 3

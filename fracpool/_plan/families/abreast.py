@@ -15,7 +15,7 @@ TILE_BYTES = 64 << 10
 SHARED_VISITS = 36
 # With fewer than these, `deinterleave` is as quick, and so is `stencil` if the windows are centred.
 LEAST_TAPS, LEAST_VISITS, LEAST_CENTRED_VISITS = 25, 6, 50
-# The work area of larger planes outgrows the second cache, which only shared windows repay.
+# The work area of larger planes outgrows the second cache, which only heavy overlap repays.
 LARGEST_PLANE = 1 << 12
 # Where rows of a gradient repeat, `permute` copies them, which is quicker in planes beyond this.
 LARGEST_REPEATING_PLANE = 1 << 10
@@ -37,10 +37,11 @@ class Abreast(Family):
 
     def suits(self, job: Job) -> bool:
         largest = LARGEST_REPEATING_PLANE if job.axes[0].repeats else LARGEST_PLANE
-        if not job.is_narrow or (job.outline.plane > largest and not _shares(job)):
+        is_heavy = _shares(job) or (job.r.operation.backward and job.taps >= SHARED_VISITS)
+        if not job.is_narrow or (job.outline.plane > largest and not is_heavy):
             return False
         if not job.last.stride:
-            return job.last.longest <= MOST_TAPS and not job.last.whole
+            return (job.last.longest <= MOST_TAPS or is_heavy) and not job.last.whole
         if 4 * job.lanes > VECTOR_BYTES:  # such elements have more lanes along a row than here
             return False
         if all(bounds.centre is not None for bounds in job.axes):

@@ -11,6 +11,8 @@ from .variants import LONGEST_STRIDE, UNROLLED_TAPS, rows_a, stack_cutting, stri
 
 # It pays a shuffle per tap, where `shift` pays a load.
 MOST_OVERLAP = 3
+# The lines of several axes are looked up for each row. With more, a first stage is quicker.
+LISTED_LINES = 6
 
 
 class Deinterleave(Family):
@@ -27,7 +29,9 @@ class Deinterleave(Family):
         # At stride 1 the shuffles pay only if they spare scratch rows, and move single elements.
         if job.last.stride == 1 and (job.channels > 1 or not job.leading):
             return False
-        return job.last.overlap <= MOST_OVERLAP and most_taps(job.leading) <= UNROLLED_TAPS
+        most_lines = UNROLLED_TAPS if len(job.leading) == 1 else LISTED_LINES
+        is_light = job.last.overlap <= MOST_OVERLAP and not job.carries_places
+        return is_light and most_taps(job.leading) <= most_lines
 
     def code(self, stage: Stage, r: Reducer) -> Code:
         w, channels, row = stage.own, stage.run, stage.job.row
