@@ -150,6 +150,7 @@ CASES = {
     "far apart": Case("permute", "NCHW", (1, 3, 7, 120), (2, 3), (2, 11), 1),
     "cells": Cells("permute", "NCHW", (2, 2, 13, 131), (9, 90)),
     "tall cells": Cells("direct permute", "HWC", (31, 47, 2), (5, 30)),
+    "slim cells": Cells("permute", "NHWC", (2, 11, 37, 13), (8, 26)),
     "wide cells": Cells("direct", "NHWC", (2, 11, 13, WIDE), (8, 9)),
     "whole planes": Case("horizontal", "NCHW", (3, 7, 7, 7), (7, 7), (1, 1)),
     "long rows": Case("accumulate horizontal", "HW", (45, 211), (19, 23), (20, 17), 9),

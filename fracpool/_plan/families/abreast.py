@@ -36,7 +36,8 @@ class Abreast(Family):
         return len(job.axes) == 2 and job.outline.plane > 0 and is_plain
 
     def suits(self, job: Job) -> bool:
-        largest = LARGEST_REPEATING_PLANE if job.axes[0].repeats else LARGEST_PLANE
+        copies_rows = job.axes[0].repeats and job.taps == job.channels == 1
+        largest = LARGEST_REPEATING_PLANE if copies_rows else LARGEST_PLANE
         is_heavy = _shares(job) or (job.r.operation.backward and job.taps >= SHARED_VISITS)
         if not job.is_narrow or (job.outline.plane > largest and not is_heavy):
             return False

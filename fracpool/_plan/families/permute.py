@@ -11,9 +11,10 @@ from .variants import FUSED_TAPS, UNROLLED_TAPS, stack_cutting, steps_axes
 
 # It pays a permute per tap.
 MOST_TAPS = 8
-# A strided gradient has no other kernel along a row, so there it takes more taps, which the
-# channels of a pixel share, and short windows of pixels that are up to so many bytes wide.
-GRADIENT_TAPS, GRADIENT_PIXEL_BYTES = 48, 64
+# A strided gradient has no other kernel along a row, so there a pixel may have so many in all.
+GRADIENT_TAPS = 48
+# `direct` sets up each uneven window anew, which pixels of up to so many bytes do not repay.
+SLIM_PIXEL_BYTES = 64
 # With more lines under a row, a first stage is quicker.
 FUSED_LINES = 4
 
@@ -23,12 +24,13 @@ class Permute(Family):
     has_general_form, has_ordered_form, permutes, merges_seamless = True, True, True, True
 
     def suits(self, job: Job) -> bool:
-        w, is_gradient = job.last, job.r.operation.backward and job.outline.axes[-1].stride > 1
+        w = job.last
         if job.is_narrow:
+            is_gradient = job.r.operation.backward and job.outline.axes[-1].stride > 1
             most = max(GRADIENT_TAPS // job.channels if is_gradient else 0, MOST_TAPS)
             return w.longest <= most or w.rough or job.general
-        is_slim = job.channels * max(size_of(job.r.source), 4) <= GRADIENT_PIXEL_BYTES
-        return is_gradient and is_slim and len(job.leading) == 1 and self.works_alone(job)
+        is_slim = job.channels * max(size_of(job.r.source), 4) <= SLIM_PIXEL_BYTES
+        return is_slim and not w.stride and len(job.leading) == 1 and self.works_alone(job)
 
     def works_alone(self, job: Job) -> bool:
         unrolls = most_taps(job.axes) <= FUSED_TAPS and job.last.longest <= UNROLLED_TAPS
