@@ -61,9 +61,10 @@ def test_scatter(planes, sources, targets, channels, index_dtype, shrink, order,
         np.testing.assert_array_equal(out, expected[:, :-1])
 
 
-def test_indices_from_pooling_let_threads_share_a_plane(rng):
+@pytest.mark.parametrize("k", [3, 13])
+def test_indices_from_pooling_let_threads_share_a_plane(k, rng):
     x = rng.standard_normal((1, 70, 23, 5), "float32")
-    grad, indices = fp.max_pool(x, 3, 1, 1, return_indices=True)
+    grad, indices = fp.max_pool(x, k, 1, k // 2, return_indices=True)
     arrays = grad, indices, np.empty_like(x)
     layouts = tuple(Strided(a.shape, a.strides, a.itemsize) for a in arrays)
     sender = Sender(Sending("float32", "int64", adds=True), layouts, range(1, 3), threads=4)

@@ -28,6 +28,8 @@ GROUPED_BYTES = 64 << 10
 FEW_PLANES = 4
 # Neighbouring bands both read these rows, and this part of their own.
 MARGIN_ROWS, MARGIN_SHARE = 2, 1 / 32
+# At stride 1 windows are longer, and a margin that is too small costs a second run on one thread.
+UNSTRIDED_MARGIN_ROWS = 8
 # In a band of fewer rows, the margins cost more than its thread gains.
 BAND_ROWS = 8
 # Offsets within a larger plane take 64 bits.
@@ -107,11 +109,12 @@ def plan_scatter(
     period = round_up(BATCH, max(together * sources, 1) if together > 1 else channels)
     forms = Forms(any(views[:2]), bool(views[2]), job.swapped_values, job.swapped_indices)
     dtype = job.dtype if job.adds else f"uint{8 * size}"
+    margin = UNSTRIDED_MARGIN_ROWS if 2 * dst_rows < 3 * rows else MARGIN_ROWS
     words = [
         *(tasks, planes * (sources * SCATTER_COST + targets * size), 0),
         *(groups * rows, rows, together * sources // rows, planes * sources),
         *(dst_rows, together * targets // dst_rows, planes * targets),
-        MARGIN_ROWS + int(groups * rows / tasks * MARGIN_SHARE),
+        margin + int(groups * rows / tasks * MARGIN_SHARE),
         GROUP * targets // max(sources, 1),
         *(targets // channels, channels, period, together, *views),
     ]
