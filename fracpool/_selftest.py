@@ -18,6 +18,7 @@ from ._ops.gradients import avg_pool_grad, max_pool_grad
 from ._ops.regular import avg_pool, max_pool, min_pool
 from ._ops.statistics import median_pool, mode_pool, var_pool
 from ._plan.families import FAMILIES
+from ._run.planewise import Planes
 from ._types import Array
 from .compat.torch import fractional_max_pool2d
 from .kernels.switches import switched
@@ -32,6 +33,7 @@ KERNELS = [
     "gather_channels",
     "planewise_rows",
     "planewise_channels",
+    "planewise_gather",
 ]
 
 
@@ -111,7 +113,8 @@ def _average_gradient(case: Case, x: Array) -> Attempt:
     return partial(case.pool, avg_pool_grad, x.shape, grad), _summed_at(places, shares, x)
 
 
-def _fractional_max(case: Case, x: Array) -> Attempt:
+def _fractional_maxima(case: Case, x: Array) -> tuple[Array, Array, Array]:
+    """A part of `x`, its samples, and its maxima."""
     # In eighths, and at a pace of exactly 1.5, no start depends on rounding.
     samples = np.random.default_rng(0).integers(8, size=(*x.shape[:2], 2)) / 8
     thirds = [(size - 2) // 3 for size in x.shape[2:]]
@@ -119,13 +122,33 @@ def _fractional_max(case: Case, x: Array) -> Attempt:
     expected = sliding_window_view(x, (2, 2), (2, 3)).max(axis=(-2, -1))  # type: ignore[call-overload]
     for axis, third in zip((2, 3), thirds, strict=True):
         sample = samples[..., 3 - axis, None]
-        starts = ((np.arange(2 * third + 1) + sample) * 1.5).astype(int) - (sample * 1.5).astype(
-            int
-        )
+        starts = ((np.arange(2 * third + 1) + sample) * 1.5).astype(int)
+        starts -= (sample * 1.5).astype(int)
         starts[..., -1] = 3 * third
         expected = np.take_along_axis(expected, np.expand_dims(starts, 5 - axis), axis)
-    call = partial(fractional_max_pool2d, x, 2, expected.shape[2:], _random_samples=samples)
-    return call, expected
+    return x, samples, expected
+
+
+def _fractional_max(case: Case, x: Array) -> Attempt:
+    x, samples, maxima = _fractional_maxima(case, x)
+    return partial(fractional_max_pool2d, x, 2, maxima.shape[2:], _random_samples=samples), maxima
+
+
+def _fractional_max_gradient(case: Case, x: Array) -> Attempt:
+    """Only autograd calls these kernels. All values differ, so a maximum tells its winner."""
+    distinct = np.random.default_rng(0).permutation(x.size).reshape(x.shape).astype(x.dtype)
+    x, samples, maxima = _fractional_maxima(case._replace(channels_last=False), distinct)
+    planes = Planes(x.dtype.name, len(x) * x.shape[1], x.shape[2:], 1, (2, 2), maxima.shape[2:])
+
+    def call() -> Array:
+        grad, places = np.empty(maxima.shape, x.dtype), np.empty(maxima.shape, np.uint8)
+        result = np.empty_like(x)
+        planes.find(samples[..., ::-1], id(x), id(grad), id(places), as_places=True)
+        planes.gather(samples[..., ::-1], id(grad), id(places), id(result))
+        return result
+
+    wins = np.bincount(maxima.astype(np.int64).ravel(), minlength=distinct.size)
+    return call, x * wins[x.astype(np.int64)]
 
 
 def _mode(taps: Array, axis: int) -> Array:
@@ -170,6 +193,7 @@ TRIALS = [
     Trial("indices", _indices, ("float32", "uint8")),
     Trial("max gradient", _max_gradient, ("float32", "float64")),
     Trial("fractional max", _fractional_max, ("float16", "float32"), has_nan=True),
+    Trial("fractional max gradient", _fractional_max_gradient, ("float32",)),
 ]
 
 

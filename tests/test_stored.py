@@ -40,3 +40,13 @@ def test_enums_keep_their_meaning(stored):
 def test_a_function_that_the_first_release_pickled(module, name):
     assert pickle.loads(f"cfracpool.{module}\n{name}\n.".encode()) is getattr(fp, name)
     assert b"fracpool._" not in pickle.dumps(getattr(fp, name))
+
+
+@pytest.mark.parametrize("name", [name for name in dir(fp.compat.tf.raw_ops) if name[0] != "_"])
+def test_a_raw_op_that_the_first_release_pickled(name):
+    module = "_tf_fractional" if name.startswith("Fractional") else "_tf_raw_ops"
+    op = getattr(fp.compat.tf.raw_ops, name)
+    assert pickle.loads(f"cfracpool.compat.{module}\n{name}\n.".encode()) is op
+    for stored in (pickle.dumps(op, protocol) for protocol in (2, 5)):
+        assert pickle.loads(stored) is op
+        assert b"._" not in stored

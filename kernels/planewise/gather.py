@@ -37,7 +37,7 @@ def planewise_gather(dtype: str, square: int) -> Body:
     lanes = lanes_of(dtype)
 
     def list_ranks(axis: Axis, starts: Lanes, ranks: Lanes) -> Lanes:
-        """Count the windows that start before each place, from `-square` to a vector past the end.
+        """Count the windows that start before each input, from `-square` to a vector past the end.
 
         Tell whether two start at one.
         """

@@ -114,10 +114,10 @@ class _Span(NamedTuple):
     hi: Lanes
     taps: Lanes
 
-    def places(self) -> Iterator[tuple[Lanes, Lanes]]:
-        """Every place under any of the windows, and the lanes whose window holds it."""
-        for place in counting(self.lo, self.hi + self.taps):
-            yield place, (place.to(self.starts.dtype) - self.starts).bits() < self.taps
+    def inputs(self) -> Iterator[tuple[Lanes, Lanes]]:
+        """Every input under any of the windows, and the lanes whose window holds it."""
+        for index in counting(self.lo, self.hi + self.taps):
+            yield index, (index.to(self.starts.dtype) - self.starts).bits() < self.taps
 
 
 @kernel
@@ -155,9 +155,9 @@ def planewise_channels(c: Contest) -> Body:
 
         def pool_pixel(front: _Span, top: _Span, left: _Span) -> None:
             best = Variables(c.opening((front.starts * h.size + top.starts) * w.size + left.starts))
-            for z, in_d in front.places():
-                for y, in_h in top.places():
-                    for x, in_w in left.places():
+            for z, in_d in front.inputs():
+                for y, in_h in top.inputs():
+                    for x, in_w in left.inputs():
                         position = (z * h.size + y) * w.size + x
                         taps = c.r.read(src, image * inputs + position * channels + channel)
                         best.set(c.enter(best.get(), taps, position, in_d & in_h & in_w))

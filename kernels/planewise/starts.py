@@ -38,12 +38,12 @@ def starts_of(element: str, axis: Axis, windows: Lanes, samples: Lanes) -> Lanes
     def rounded(value: Lanes) -> Lanes:
         return decode(encode(value.to(decoded(element)), element), element)
 
-    def place(count: Lanes) -> Lanes:
+    def scaled(count: Lanes) -> Lanes:
         return rounded(count * pace).to("float64").floor()
 
     last, gaps, sample = axis.size - axis.taps, axis.outputs - 1, rounded(samples)
     pace = rounded(rounded(last) / rounded(gaps))
-    starts = place(rounded(rounded(windows) + sample)) - place(sample)
+    starts = scaled(rounded(rounded(windows) + sample)) - scaled(sample)
     # Rounding alone can push a window off the plane.
     return select(windows < gaps, encode(clip(starts, 0, last), "int64"), last)
 

@@ -418,3 +418,10 @@ class raw_ops:
     MaxPoolGradWithArgmax = staticmethod(_raw_ops.MaxPoolGradWithArgmax)
     MaxPoolV2 = staticmethod(_raw_ops.MaxPoolV2)
     MaxPoolWithArgmax = staticmethod(_raw_ops.MaxPoolWithArgmax)
+
+
+# So that pickles name them as users do, and not by their private modules.
+for _name in dir(raw_ops):
+    if not _name.startswith("_"):
+        _op = getattr(raw_ops, _name)
+        _op.__module__, _op.__qualname__ = __name__, f"raw_ops.{_name}"

@@ -65,12 +65,15 @@ def _keep_winners(ctx: Any, inputs: Any, output: Any) -> None:
     ctx.save_for_backward(output[1])
 
 
-def _keep_places(ctx: Any, inputs: Any, output: Any) -> None:
-    """For a gather too, which is given them."""
+def _keep_given_places(ctx: Any, inputs: Any, output: Any) -> None:
     x, draw, *ctx.layer = inputs[:6]
     ctx.shape = x.shape
     ctx.set_materialize_grads(False)
-    ctx.save_for_backward(draw, inputs[-1] if len(inputs) > 6 else output[1])
+    ctx.save_for_backward(draw, inputs[-1])
+
+
+def _keep_places(ctx: Any, inputs: Any, output: Any) -> None:
+    _keep_given_places(ctx, (*inputs, output[1]), output)
 
 
 def _keep_indices(ctx: Any, inputs: Any, output: Any) -> None:
@@ -183,6 +186,6 @@ gather = _define(
     f"({_LAYER}, SymInt[] shape, Tensor places) -> Tensor",
     places.gather,
     places.fake_gather,
-    _keep_places,
+    _keep_given_places,
     _gather_gradient,
 )

@@ -32,7 +32,8 @@ def suit(layer: Layer, dtype: torch.dtype, shape: Shape, strides: Shape, last: b
     row = shape[-1], shape[1] if last else 1
     if not (_can_place(layer, dtype, shape, last) and _are_dense(shape, strides, last)):
         return False
-    if torch.compiler.is_compiling():  # which would drop the copy of a caller's samples
+    # A fractional gather needs a copy of the caller's samples, which the compiler would drop.
+    if torch.compiler.is_compiling():
         return layer.kind == "max"
     return repays_placing(math.prod(shape), *row)
 

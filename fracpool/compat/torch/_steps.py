@@ -30,12 +30,13 @@ class Step(NamedTuple):
 
 
 def _keep(ctx: Any, step: Step) -> None:
-    ctx.arguments, ctx.quickly = step.arguments, step.backward
+    ctx.arguments, ctx.quick_backward = step.arguments, step.backward
     ctx.set_materialize_grads(False)
 
 
 def _is_quick(ctx: Any, grad: Tensor) -> bool:
-    return is_plain_eager(grad) and not (grad.requires_grad or explaining()) and bool(ctx.quickly)
+    is_plain = is_plain_eager(grad) and not (grad.requires_grad or explaining())
+    return is_plain and ctx.quick_backward is not None
 
 
 class _Maximum(torch.autograd.Function):
@@ -52,7 +53,7 @@ class _Maximum(torch.autograd.Function):
             return None, None
         (found,) = ctx.saved_tensors
         if _is_quick(ctx, grad):
-            return ctx.quickly(grad, found), None
+            return ctx.quick_backward(grad, found), None
         return ops.gather(grad, None, *ctx.arguments, found), None
 
 
@@ -67,14 +68,14 @@ class _Average(torch.autograd.Function):
         if grad is None:
             return None, None
         if _is_quick(ctx, grad):
-            return ctx.quickly(grad), None
+            return ctx.quick_backward(grad), None
         return ops.spread(grad, None, *ctx.arguments), None
 
 
 def _applied(name: str, function: Any) -> Any:
-    """Under the name that profilers show, and less the Python around `apply`.
+    """The function's compiled `apply`, under the name that profilers show.
 
-    That is for the transforms, which never take the short way.
+    It skips the Python of `Function.apply`, which serves only transforms. Those never come here.
     """
     named: Any = type(f"fracpool::{name}", (function,), {})
     return super(torch.autograd.Function, named).apply
@@ -84,6 +85,8 @@ _maximum, _average = _applied("_pool_with_places", _Maximum), _applied("pool", _
 
 
 class Settled(NamedTuple):
+    """A `Step` as `prepared` keeps it."""
+
     step: Step | None = None  # or None if the ops must do it all
     nbytes: int = 0
 
