@@ -5,6 +5,7 @@ Tiles are made tiny, so that small arrays cross every kind of seam.
 """
 
 import logging
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -107,7 +108,11 @@ CASES = {
     "lopsided planes": Case("stencil", "NHWC", (9, 4, 8, 3), (9, 2), (1, 1), ((2, 6), (0, 1))),
     "padded stride": Case("deinterleave", "NCHW", (1, 3, 9, 301), (3, 3), (2, 2), 1),
     "stacked planes": Case("deinterleave", "NCHW", (3, 9, 13, 11), (3, 3), (2, 2), 1),
-    "stacked cells": Cells("permute", "NCHW", (1, 9, 57, 59), (40, 41)),
+    "cells of middling planes": Cells("permute", "NCHW", (1, 9, 57, 59), (40, 41)),
+    "stacked and far apart": Case("permute", "NCHW", (3, 9, 9, 43), (2, 3), (2, 10), 1),
+    "thin under long windows": Case("thin", "HW", (523, 4), (2, 5), (1, 1), ((1, 0), (2, 3))),
+    "nine lines": Case("deinterleave", "HW", (27, 301), (9, 3), (4, 2), 1),
+    "very wide quartets": Case("quartet", "NWC", (1, 14, 131 * LANES + 3), (6,), (1,), 1),
     "cells abreast": Cells("abreast", "NCHW", (5, 7, 9, 13), (6, 9)),
     "a few results abreast": Cells("abreast", "NHWC", (171, 5, 3, 2), (2, 1)),
     "dilated abreast": Case(
@@ -525,6 +530,18 @@ def test_bytes(case, rng):
     np.testing.assert_array_equal(run(case, "min_pool", x, expected), expected)
     rounded = run(case, "avg_pool", x, expected, dtype="uint8")
     np.testing.assert_array_equal(rounded, np.rint(reference.mean(x, axes)))
+
+
+@each(["dilated abreast", "quartets"])
+def test_norms_and_variances_of_swapped_doubles(case, rng):
+    x, axes = integers(rng, case.shape, ">f8"), case.axes()
+    squares, window = reference.total(x**2, axes), (case.k, case.s, case.pad)
+    norm = partial(fp.lp_pool, x, 2, *window, dilation=case.d, data_format=case.layout)
+    assert kernels_of(norm) == case.route
+    np.testing.assert_allclose(norm(), np.sqrt(squares), 1e-14)
+    expected = reference.mean(x**2, axes) - reference.mean(x, axes) ** 2
+    is_filled = reference.counts(case.shape, axes) > 0
+    np.testing.assert_allclose(case.pool("var_pool", [x])[is_filled], expected[is_filled], 0, 1e-11)
 
 
 @each(["far apart", "cells", "cells abreast"])

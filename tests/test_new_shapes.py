@@ -64,10 +64,11 @@ def test_a_run_of_sizes_under_one_set_of_options(window, memory, rng):
         np.testing.assert_allclose(back, reference.mean_grad(shape, y, axes), atol=1e-5)
 
 
-def test_a_template_lets_no_wrong_call_through():
+def test_a_template_lets_no_wrong_call_through(planned):
     for size in (40, 41):
         fp.avg_pool_grad((1, size, size, 8), np.ones((1, 20, 20, 8)), 2)
         fp.max_pool(np.ones((1, size, size, 8)), 3)
+    assert len(planned) == 2  # so the second size came from the templates
     with pytest.raises(ValueError, match="grad has shape"):
         fp.avg_pool_grad((1, 42, 42, 8), np.ones((1, 20, 20, 8)), 2)
     with pytest.raises(ValueError, match="does not fit"):

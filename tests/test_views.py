@@ -146,7 +146,7 @@ def test_the_other_byte_order_is_read_and_written_in_place(dtype, rng):
 
 
 @pytest.mark.parametrize("form", ["upside down", "last axis reversed", "paged rows"])
-@each(["whole images", "long windows", "long rows", "long blocks of rows"])
+@each(["whole images", "long windows", "long rows", "long blocks of rows", "quartets"])
 def test_windows_too_large_to_gather_are_fetched(case, form, rng):
     x = integers(rng, case.shape)
     view = guarded_like(FORMS[form](x), True)

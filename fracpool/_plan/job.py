@@ -19,11 +19,13 @@ from .outline import UNIT_BOUNDS, Bounds, Outline
 LONG_ROW = 1 << 20
 # A contest meets an element once for each window that holds it. This many cost more than states.
 CONTESTED_VISITS = 32
-# Over several axes fewer do, by the first factor if each needs a permute, and by the second if the
-# states of long windows share their taps. Neither counts for the shortest windows.
-PERMUTE_COST, SHARING_GAIN = 5, 2
-SHORTEST_TAPS, UNSHARED_TAPS = 3, 9
-# On a view it takes so many times more, since states must then be fetched a vector at a time.
+# Over several axes, and with more taps along the last than this, a visit may count as several:
+SHORTEST_TAPS = 3
+# as so many if it needs a permute,
+PERMUTE_COST = 5
+# and so many times more if the windows are longer than the second, since their states share taps.
+SHARING_GAIN, UNSHARED_TAPS = 2, 9
+# States would have a view fetched a vector at a time. Unless it is so anyway, only this counts.
 FETCH_COST = 3
 
 # Jobs of different kinds share no kernel.

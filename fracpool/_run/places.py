@@ -16,7 +16,7 @@ from .._plan.outline import MANY_PLANES, SMALL_ELEMENTS
 from .._plan.plan import Plan
 from .._plan.strides import address_of, packed
 from ..kernels.places.find import find_channels, find_rows
-from ..kernels.places.gather import LONGEST_STRIDE, gather_channels, gather_rows
+from ..kernels.places.gather import MOST_PHASES, gather_channels, gather_rows
 from ..kernels.places.grid import Pace
 from ..kernels.reduce.contest import Contest
 from ..kernels.reduce.elements import lanes_of, size_of
@@ -49,7 +49,7 @@ def can_place(taps: Sequence[int], strides: Sequence[int], width: int, channels:
     if math.prod(taps) > most_taps or math.prod(holders) > MOST_HOLDERS:
         return False
     if channels == 1:
-        return strides[-1] <= LONGEST_STRIDE and width < LONGEST_ROW
+        return strides[-1] <= MOST_PHASES and width < LONGEST_ROW
     return channels >= LEAST_CHANNELS
 
 

@@ -42,8 +42,8 @@ from .grid import (
 
 # As the place along any axis, it puts that in the whole window beyond a byte.
 NOWHERE = 1 << 8
-# Each of a stride's inputs takes a register.
-LONGEST_STRIDE = 4
+# The inputs of a stride are its phases, and each takes a register.
+MOST_PHASES = 4
 
 
 def _evenly_spaced(axis: Axis, pace: Pace, index: Lanes) -> Iterator[tuple[Lanes, Lanes, Lanes]]:
@@ -153,11 +153,11 @@ def gather_rows(dtype: str, paces: tuple[Pace, ...], before: int, is_short: bool
 def gather_channels(dtype: str, paces: tuple[Pace, ...]) -> Body:
     """Lanes run along a pixel's channels, which fill them. A stride's pixels share their loads."""
     taps, stride, _ = paces[-1]
-    together = stride if 0 < stride <= LONGEST_STRIDE else 1
+    together = stride if 0 < stride <= MOST_PHASES else 1
 
     def fill_row(arrays: Arrays, grid: Grid, w: Axis, row: Lanes, lines: list[Tap]) -> None:
         sources = [arrays.moved(line.number * w.outputs * grid.channels) for line in lines]
-        for pixel in map(opaque, counting(w.before % together * -1, w.size, together)):
+        for pixel in map(opaque, counting(-(w.before % together), w.size, together)):
             columns = _windows([Tap(word(0), word(0))], w, paces[-1], pixel)
             to = opaque((row * w.size + pixel) * grid.channels)
             for at in over_channels(grid, lanes_of(dtype)):
@@ -184,6 +184,7 @@ def gather_channels(dtype: str, paces: tuple[Pace, ...]) -> Body:
             if len(lines) == 1:
                 fill(row.number, lines)
                 continue
+            # The earliest window holds only some rows, and the others are spared its loads.
             is_held = lines[0].place < NOWHERE
             with when(is_held, likely=None):
                 fill(row.number, lines)

@@ -14,7 +14,7 @@ from ..vector import Lanes, constant, maximum, minimum, power, select, whole_pow
 
 # The running result of some taps. Any number of members, all of one dtype.
 State = tuple[Lanes, ...]
-# Not above it, since signed integers are the quicker to compare.
+# Places stay below 2**31, since signed integers are the quicker to compare.
 FIRST_PLACE = 2**31 - 1
 
 

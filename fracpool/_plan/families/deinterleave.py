@@ -26,12 +26,13 @@ class Deinterleave(Family):
         return max(w.longest, w.stride) <= LONGEST_STRIDE and job.channels < job.lanes
 
     def suits(self, job: Job) -> bool:
+        if job.carries_places:  # `shift` is quicker with those
+            return False
         # At stride 1 the shuffles pay only if they spare scratch rows, and move single elements.
         if job.last.stride == 1 and (job.channels > 1 or not job.leading):
             return False
         most_lines = UNROLLED_TAPS if len(job.leading) == 1 else LISTED_LINES
-        is_light = job.last.overlap <= MOST_OVERLAP and not job.carries_places
-        return is_light and most_taps(job.leading) <= most_lines
+        return job.last.overlap <= MOST_OVERLAP and most_taps(job.leading) <= most_lines
 
     def code(self, stage: Stage, r: Reducer) -> Code:
         w, channels, row = stage.own, stage.run, stage.job.row

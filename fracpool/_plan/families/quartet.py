@@ -34,5 +34,5 @@ class Quartet(AlongChannels):
         return min(super().lanes(stage, dtype), REGISTERS * VECTOR_BYTES // size_of(dtype))
 
     def cutting(self, stage: Stage, r: Reducer, usual: Cutting) -> Cutting:
-        # Alone it writes several rows at once, and results that run past a strip would be lost.
+        # Alone, strips would leave it one row to a tile, and so nothing to share.
         return usual._replace(strip=0 if stage.last else usual.strip, row_multiple=TOGETHER)

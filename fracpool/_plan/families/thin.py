@@ -13,7 +13,7 @@ from .variants import looping_a
 # It shares no work among the windows of A.
 MOST_LINES = 12
 # Up to so many taps along a row, their permutes and masks stay in registers.
-UNROLLED_TAPS = 3
+RESIDENT_TAPS = 3
 
 
 class Thin(Family):
@@ -30,7 +30,7 @@ class Thin(Family):
         return len(job.leading) <= 1 and not (job.has_tiny_planes and job.leading)
 
     def code(self, stage: Stage, r: Reducer) -> Code:
-        return thin(r, looping_a(stage), UNROLLED_TAPS * (stage.own.longest <= UNROLLED_TAPS))
+        return thin(r, looping_a(stage), RESIDENT_TAPS * (stage.own.longest <= RESIDENT_TAPS))
 
     def lanes(self, stage: Stage, dtype: str) -> int:
         return max(VECTOR_BYTES // max(size_of(dtype), 4), stage.job.outline.thin_row)
