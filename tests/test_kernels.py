@@ -110,7 +110,7 @@ CASES = {
     "stacked planes": Case("deinterleave", "NCHW", (3, 9, 13, 11), (3, 3), (2, 2), 1),
     "cells of middling planes": Cells("permute", "NCHW", (1, 9, 57, 59), (40, 41)),
     "stacked and far apart": Case("permute", "NCHW", (3, 9, 9, 43), (2, 3), (2, 10), 1),
-    "thin under long windows": Case("thin", "HW", (523, 4), (2, 5), (1, 1), ((1, 0), (2, 3))),
+    "thin under long windows": Case("thin", "HW", (523, 4), (2, 5), (1, 1), ((1, 0), (1, 3))),
     "nine lines": Case("deinterleave", "HW", (27, 301), (9, 3), (4, 2), 1),
     "very wide quartets": Case("quartet", "NWC", (1, 14, 131 * LANES + 3), (6,), (1,), 1),
     "cells abreast": Cells("abreast", "NCHW", (5, 7, 9, 13), (6, 9)),
