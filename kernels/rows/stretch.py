@@ -3,8 +3,6 @@
 A table of them, as `permute` has, would take far longer to fill than the row takes to pool.
 """
 
-from functools import partial
-
 from ..loops.job import Job, open_job
 from ..loops.taps import Axis, Slices
 from ..reduce.elements import encode
@@ -40,9 +38,17 @@ def _divided(windows: Lanes, size: Lanes, outputs: Lanes) -> tuple[Lanes, Lanes]
 
 @kernel
 def stretch(r: Reducer, channels: int) -> tuple[Body, Body]:
-    def tap(job: Job, source: Lanes, positions: Lanes, counts: Lanes, index: Lanes) -> State:
-        taps = r.read(job.src, source + index * channels)
-        return r.only(counts > index, tuple(member.permute(positions) for member in taps))
+    def fold(job: Job, source: Lanes, shortest: Lanes, positions: Lanes, counts: Lanes) -> State:
+        """All windows have the `shortest` taps, which so share a permute. Some have one more."""
+
+        def tap(index: Lanes) -> State:
+            return r.read(job.src, source + index * channels)
+
+        shared, last = (
+            tuple(member.permute(positions) for member in state)
+            for state in (r.fold(0, shortest, 1, tap), tap(shortest))
+        )
+        return r.combine(shared, r.only(counts > shortest, last))
 
     def run(stage: Lanes, tile: Lanes) -> None:
         job, divisors = open_job(r, stage, tile), stack_words(r.lanes)
@@ -53,7 +59,7 @@ def stretch(r: Reducer, channels: int) -> tuple[Body, Body]:
         )
         # The windows of a step start within one vector of each other.
         together = minimum(outputs * (r.lanes // channels - 1) // size + 1, r.lanes // channels)
-        longest, step = ceil_div(size, outputs) + 1, together * size
+        shortest, step = ceil_div(size, outputs), together * size
         whole, part = step // outputs, step % outputs
         place = (first + job.strip.first) * size
 
@@ -70,11 +76,8 @@ def stretch(r: Reducer, channels: int) -> tuple[Body, Body]:
                 source = plane + (pixel.get() - origin - job.strip.origin) * channels
                 r.read_ahead(job.src, source)
                 store(divisors, 0, counts.to(r.operation.quotient))
-                state, dst = (
-                    r.fold(0, longest, 1, partial(tap, job, source, positions, counts)),
-                    job.dst._replace(divisors=divisors),
-                )
-                r.write(dst, row + at, word(0), state, a.divisor)
+                state = fold(job, source, shortest, positions, counts)
+                r.write(job.dst._replace(divisors=divisors), row + at, word(0), state, a.divisor)
                 carries = rest.get() + part >= outputs
                 pixel.add(whole + carries)
                 rest.add(part - select(carries, outputs, 0))
