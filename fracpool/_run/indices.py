@@ -14,7 +14,8 @@ from .._containers.masks import Array, split_mask
 from .._model.geometry import Shape
 from .._model.operations import Sum, native
 from .._plan.scatter import Sending
-from .._plan.strides import Strided
+from .._plan.strides import Strided, undoing
+from .call import routine_elements
 from .prepared import prepared
 from .scatter import Sender, converted, sharing_threads, summable
 from .spreading import Sums, check_no_wrap, strides_to_sum_in
@@ -26,6 +27,9 @@ class _Call(NamedTuple):
     sums: Sums
     sender: Sender | None  # or None if the result is empty
     nbytes: int
+    # If the result needs only to be allocated and filled: its shape in memory, and the way back.
+    memory_shape: Shape = ()
+    undo: Shape = ()
 
 
 class _Unpooling:
@@ -57,6 +61,7 @@ class _Unpooling:
             swapped_indices=not index.isnative and native(index) == self.index,
         )
         self.is_unsigned = native(index) == np.uint64  # and so may pass for -1
+        self.converts = not (dtype == self.dtype == self.working and index == self.index)
 
     def _check_shapes(self, shape: Shape, pooled: Shape, indexed: Shape) -> None:
         if indexed != pooled:
@@ -104,9 +109,25 @@ class _Unpooling:
         )
         arrays = values.transposed(sums.order), indices.transposed(sums.order), sums.array
         sender = Sender(self.job, arrays, range(first, first + len(self.spatial)), threads)
-        return _Call(sums, sender, sender.nbytes)
+        if math.prod(shape) > routine_elements():
+            return _Call(sums, sender, sender.nbytes)
+        return _Call(sums, sender, sender.nbytes, tuple(sums.array.shape), undoing(sums.order))
 
     def run(self, values: Array, indices: Array, shape: Shape, out: Any) -> Array:
+        if out is not None or self.converts or type(indices) is not np.ndarray:
+            return self._run_fully(values, indices, shape, out)
+        _, sender, _, memory_shape, undo = prepared(
+            _Unpooling._prepare, self, shape, values.shape, indices.shape, values.strides,
+            indices.strides, None, sharing_threads(),
+        )  # fmt: skip
+        if not memory_shape:
+            return self._run_fully(values, indices, shape, out)
+        result = np.empty(memory_shape, self.dtype)
+        if not sender.send(id(values), id(indices), id(result)):
+            self._check_range(indices, shape)
+        return result.transpose(undo) if undo else result
+
+    def _run_fully(self, values: Array, indices: Array, shape: Shape, out: Any) -> Array:
         if out is not None or type(indices) is not np.ndarray or self.is_unsigned or 0 in shape:
             self._check_shapes(shape, values.shape, indices.shape)
             indices = self._unmasked(values, indices, shape, out)
@@ -116,7 +137,7 @@ class _Unpooling:
         )
         layouts = values.strides, where.strides, strides_to_sum_in(out, self.working)
         key = _Unpooling._prepare, self, shape, values.shape, where.shape
-        sums, sender, _ = prepared(*key, *layouts, sharing_threads())
+        sums, sender, *_ = prepared(*key, *layouts, sharing_threads())
         result = sums.start(out)
         if sender and not sender.send(id(values), id(where), id(result)):
             self._check_range(indices, shape)
@@ -136,7 +157,8 @@ def send_to_indices(
     axis: Any = None,
 ) -> Array:
     """Add or assign `values` at per-plane `indices` in zeros of `shape`."""
-    indices, axis = as_array("indices", indices), hashable_axis(axis)
+    if type(indices) is not np.ndarray or axis is not None:
+        indices, axis = as_array("indices", indices), hashable_axis(axis)
     unpooling = _unpooling(values.shape, values.dtype, indices.dtype, data_format, axis, adds)
     if adds and values.dtype.kind in "iu":
         wide = Sum().result_dtype(values.dtype)
