@@ -170,7 +170,7 @@ class _Walker:
                 src=rows,
                 src2=rows + plan.scratch.member_pitch,
                 src_at=row * plan.pitch,
-                strides=Strides(plan.pitch, word(0), stage.channels, word(0)),
+                strides=Strides(plan.pitch, word(0), stage.channels, word(0), word(0)),
                 dst_at=dst_at,
                 dst_end=dst_at + (count - 1) * plan.dst_row + strip.dst_length,
                 slices=count,

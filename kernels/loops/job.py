@@ -45,8 +45,9 @@ def open_job(r: Reducer, stage_address: Lanes, tile_address: Lanes) -> Job:
         (tile.src, tile.src2)[: 1 + r.missing.masked] if r.first else members(tile.src, tile.src2)
     )
     targets = (tile.dst, tile.dst2) if r.last else members(tile.dst, tile.dst2)
+    views = tile.fetch if r.fetches else None
     return Job(
-        Source(sources, tile.src_end, stage.operands, tile.fetch if r.fetches else None, tile.src),
+        Source(sources, tile.src_end, stage.operands, views, tile.src, tile.strides.ahead),
         Target(targets, tile.dst_end, stage.operands, strip.divisors, strip.weights),
         Along(
             stage.a_table,

@@ -48,6 +48,7 @@ class Source(NamedTuple):
     operands: Operands
     views: Lanes | None = None  # if set, addresses are those of a contiguous array at 0
     start: Lanes | None = None  # the array's address, wherever `arrays` have moved
+    ahead: Lanes | None = None  # as in `Strides`
 
     def unchecked(self) -> "Source":
         return self._replace(end=None)
@@ -199,7 +200,9 @@ class Reducer(NamedTuple):
         """Prefetch the input that lies a little beyond a `read` at the same place."""
         if self.first and not self.fetches:
             # Many streams share what may be in flight.
-            distance = PREFETCH_BYTES if streams <= 2 else PREFETCH_BYTES // 2
+            distance = word(PREFETCH_BYTES if streams <= 2 else PREFETCH_BYTES // 2)
+            if src.ahead is not None:
+                distance = select(src.ahead != 0, src.ahead, distance)
             _prefetch(src.arrays[0], at, self.source, self.lanes, distance)
 
     def _present(self, src: Source, at: Lanes, taps: Lanes) -> Lanes:
@@ -308,7 +311,7 @@ def _from_bits(bits: Lanes, dtype: str) -> Lanes:
     return bits.to(f"u{size_of(dtype)}").view(dtype)
 
 
-def _prefetch(array: Lanes, at: Lanes, dtype: str, lanes: int, distance: int) -> None:
+def _prefetch(array: Lanes, at: Lanes, dtype: str, lanes: int, distance: Lanes | int) -> None:
     size = size_of(dtype)
     for line in range(0, lanes * size, CACHE_LINE):
-        prefetch(array + at * size + (distance + line))
+        prefetch(array + (at * size + distance) + line)

@@ -83,6 +83,7 @@ class Strides(NamedTuple):
     a: Lanes
     b: Lanes
     taps: Address  # the first `Tap`'s offset of the kind that applies
+    ahead: Lanes  # the bytes from a read to what it prefetches, or 0 for the usual
 
 
 class Stage(NamedTuple):

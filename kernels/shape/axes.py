@@ -3,13 +3,17 @@
 from collections.abc import Iterator
 
 from ..runtime.launch import BYTES_HEADER
+from ..target import PREFETCH_BYTES
 from ..vector import (
     Lanes,
     Variable,
+    ceil_div,
+    clip,
     counting,
     counting_down,
     load,
     opaque,
+    round_up,
     select,
     store,
     variables,
@@ -20,6 +24,11 @@ from ..vector.records import bytes_in, read, write
 from .arena import take
 from .records import Extent, Problem, Recipe, Views
 from .windows import AXIS_BYTES, CELLS, Cells
+
+# To prefetch along a row wastes little if the gaps are shorter than this, or the rows so long.
+LEAST_GAP_BYTES, MOST_BYTES_AHEAD = 512, 64 << 10
+# Kernels take the lines of taller windows a few at a time.
+MOST_ROWS_AHEAD = 8
 
 
 class Axes:
@@ -48,6 +57,22 @@ class Axes:
             inputs.set(inputs.get() * extent.inputs)
             outputs.set(outputs.get() * extent.outputs)
         return inputs.get(), outputs.get()
+
+    def ahead(self, recipe: Recipe) -> Lanes:
+        """Past a crop's short row lies a gap, so prefetch from the rows of a later window."""
+        run, ahead = Variable(recipe.source_bytes), Variable(0)
+        for extent in map(self.__getitem__, counting_down(self.count)):
+            stride = extent.stride * recipe.source_bytes
+            with when((stride != run.get()) & (extent.inputs > 1) & (run.get() != 0)):
+                pace = clip((2 * extent.inputs // extent.outputs + 1) // 2, 1, MOST_ROWS_AHEAD)
+                rows = round_up(ceil_div(word(PREFETCH_BYTES), run.get()), pace)
+                is_apart = (stride - run.get()).bits() >= LEAST_GAP_BYTES
+                ahead.set(
+                    select(is_apart & (rows * run.get() <= MOST_BYTES_AHEAD), rows * stride, 0)
+                )
+                run.set(0)
+            run.set(run.get() * extent.inputs)
+        return ahead.get()
 
 
 def read_axes(arena: Lanes, problem_address: Lanes, recipe: Recipe, cells: Lanes) -> Axes:

@@ -224,9 +224,9 @@ def _shape(problem_address: Lanes, cells: Lanes, address: Lanes, end: Lanes) -> 
         b_table=b.table,
         b_count=b.entries,
         b_weights=b.weights,
-        strides=Strides(plane.stride, front.stride, own.stride, a.taps),
+        strides=Strides(plane.stride, front.stride, own.stride, a.taps, axes.ahead(recipe)),
         gathered_strides=Strides(
-            plane.gathered_stride, front.gathered_stride, own.gathered_stride, a.taps + 8
+            plane.gathered_stride, front.gathered_stride, own.gathered_stride, a.taps + 8, word(0)
         ),
         src_size=select(axes.sizes(0, axes.count)[0] > 0, src_size.get(), 0),
         dst_row=dst_row,

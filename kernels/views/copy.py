@@ -51,13 +51,13 @@ def fetched(fetch_address: Lanes, array: int, at: Lanes, dtype: str, lanes: int)
 
 
 @routine
-def _copy_bytes(target: Lanes, source: Lanes, size: Lanes) -> None:
+def _copy_bytes(target: Lanes, source: Lanes, size: Lanes, ahead: Lanes) -> None:
     """Each width copies its last piece overlapping the one before, so none runs past the end."""
     upper = None
     for width in (2 * VECTOR_BYTES, *(VECTOR_BYTES >> n for n in range(VECTOR_BYTES.bit_length()))):
         with when(size >= width if upper is None else (size >= width) & (size < upper)):
             for at in counting(0, size - width, width) if upper is None else [word(0)]:
-                prefetch(source + at + PREFETCH_BYTES)
+                prefetch(source + at + ahead)
                 store(target, opaque(at), load(source, at, "uint8", width))
             store(target, size - width, load(source, size - width, "uint8", width))
         upper = width
@@ -83,17 +83,19 @@ class Pixels(NamedTuple):
     channel_stride: Lanes
 
 
-def _copy_pixels(to: Pixels, source: Pixels, pixels: Lanes, channels: Lanes, size: Lanes) -> None:
+def _copy_pixels(
+    to: Pixels, source: Pixels, pixels: Lanes, channels: Lanes, size: Lanes, ahead: Lanes
+) -> None:
     pixel = channels * size
     are_packed = (channels == 1) | ((to.channel_stride == size) & (source.channel_stride == size))
     is_run = are_packed & (to.pixel_stride == pixel) & (source.pixel_stride == pixel)
     by_pixels = ~is_run & ((pixel >= SHUFFLE_BYTES) & are_packed | (channels > pixels))
     with when(is_run):
-        _copy_bytes(to.address, source.address, pixels * pixel)
+        _copy_bytes(to.address, source.address, pixels * pixel, ahead)
     for index in counting(0, select(by_pixels, pixels, 0)):
         there, here = (side.address + index * side.pixel_stride for side in (to, source))
         with when(are_packed):
-            _copy_bytes(there, here, pixel)
+            _copy_bytes(there, here, pixel, ahead)
         with when(~are_packed):
             _copy_elements(there, to.channel_stride, here, source.channel_stride, channels, size)
     for index in counting(0, select(~is_run & ~by_pixels, channels, 0)):
@@ -129,9 +131,13 @@ def _shuffle(view: View, target: Lanes, source: Pixels, pixels: Lanes, pixel: La
 
 @routine
 def move_row(
-    view_address: Lanes, start: Lanes, buffer: Lanes, pixels: Lanes, channels: Lanes, mode: Lanes
-) -> None:
-    """Copy some channels of some pixels, from `start` on in a view, to or from a buffer."""
+    view_address: Lanes, start: Lanes, buffer: Lanes, pixels: Lanes, channels: Lanes, mode: Lanes,
+    ahead: Lanes,
+) -> None:  # fmt: skip
+    """Copy some channels of some pixels, from `start` on in a view, to or from a buffer.
+
+    Runs of bytes prefetch so far `ahead`.
+    """
     view = read(View, view_address)
     size, strides = view.element_bytes, (load(view.strides, view.axes - n) for n in (2, 1))
     strided, done = Pixels(start, *strides), Variable(0)
@@ -143,7 +149,7 @@ def move_row(
         Pixels(*(select(mode == TO_VIEW, a, b) for a, b in zip(*sides, strict=True)))
         for sides in ((strided, packed), (packed, strided))
     )
-    _copy_pixels(to, source, pixels - done.get(), channels, size)
+    _copy_pixels(to, source, pixels - done.get(), channels, size, ahead)
 
 
 @routine
@@ -171,7 +177,7 @@ def move_range(
         taken = minimum(left, channels - channel.get())
         mode = select(writes != 0, word(TO_VIEW), is_whole)
         part = buffer + done.get() * view.element_bytes
-        move_row(view_address, address.get(), part, pixels, taken, mode)
+        move_row(view_address, address.get(), part, pixels, taken, mode, PREFETCH_BYTES)
         done.add(pixels * taken)
 
 

@@ -8,7 +8,7 @@ from ..runtime.records import Strip, Tile
 from ..shape.axes import Axes
 from ..shape.records import Cut, Recipe, Schedule, View, Views
 from ..shape.windows import inputs_under
-from ..target import PAGE_BYTES
+from ..target import PAGE_BYTES, PREFETCH_BYTES
 from ..vector import (
     Body,
     Lanes,
@@ -111,7 +111,7 @@ def _is_safe(box: _Box, views: Views, src: Lanes, strip: Strip, lead: Lanes) -> 
     return is_safe.get()
 
 
-def _copy(box: _Box, view_address: Lanes, array: Lanes, buffer: Lanes) -> None:
+def _copy(box: _Box, view_address: Lanes, array: Lanes, buffer: Lanes, ahead: Lanes) -> None:
     view, last = read(View, view_address), box.axes.count - 1
     pixels, channels = box[last - 1], box[last]
     start = (
@@ -128,7 +128,7 @@ def _copy(box: _Box, view_address: Lanes, array: Lanes, buffer: Lanes) -> None:
             source = start + there + pixel * load(view.strides, last - 1)
             target = buffer + (here + pixel * pitch) * view.element_bytes
             count = select(is_whole, pixels.size, 1)
-            move_row(view_address, source, target, count, channels.size, mode)
+            move_row(view_address, source, target, count, channels.size, mode, ahead)
 
 
 def gather(
@@ -147,11 +147,12 @@ def gather(
             leave()
 
     values, mask = scratch + plan.scratch.gathered, scratch + plan.scratch.gathered_mask
+    ahead = select(plan.strides.ahead != 0, plan.strides.ahead, PREFETCH_BYTES)
     for array in counting(0, 1 + (views.mask.axes != 0).to("int64")):
         is_mask = array != 0
         view = select(is_mask, *(address_in(Views, plan.views, name) for name in ("mask", "src")))
         buffer = select(is_mask, mask + plan.gathered_at, values + plan.gathered_at * size)
-        _copy(box, view, select(is_mask, tile.src2, tile.src), buffer)
+        _copy(box, view, select(is_mask, tile.src2, tile.src), buffer, ahead)
     # The tables count taps from the start of each pooled axis.
     src_at = Variable(plan.gathered_at)
     for position in counting(axes.a, axes.row):
