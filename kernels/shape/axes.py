@@ -66,11 +66,11 @@ class Axes:
             with when((stride != run.get()) & (extent.inputs > 1) & (run.get() != 0)):
                 pace = clip((2 * extent.inputs // extent.outputs + 1) // 2, 1, MOST_ROWS_AHEAD)
                 rows = round_up(ceil_div(word(PREFETCH_BYTES), run.get()), pace)
-                is_apart = (stride - run.get()).bits() >= LEAST_GAP_BYTES
+                is_apart = (stride - run.get()).bits() >= LEAST_GAP_BYTES  # or they run backwards
                 ahead.set(
                     select(is_apart & (rows * run.get() <= MOST_BYTES_AHEAD), rows * stride, 0)
                 )
-                run.set(0)
+                run.set(0)  # only the innermost gap counts
             run.set(run.get() * extent.inputs)
         return ahead.get()
 
