@@ -19,7 +19,8 @@ runpy.run_module("fracpool", run_name="__main__")
 def test_every_kernel_passes():
     lines = finish(start("-m", "fracpool", "check")).splitlines()
     passed = {line.partition(":")[0] for line in lines if line.endswith(" right")}
-    assert passed >= {"scatter", "planewise_gather", *(family.name for family in FAMILIES)}
+    others = "scatter", "planewise_rows", "planewise_gather"
+    assert passed >= {*others, *(family.name for family in FAMILIES)}
 
 
 def test_a_miscompiled_kernel_fails(tmp_path):
