@@ -51,11 +51,17 @@ def _define(
     return call
 
 
-def _keep_layer(ctx: Any, inputs: Any, output: Any) -> None:
+def _keep(ctx: Any, inputs: Any, saved: Tensor | None) -> None:
+    """The layer, the input's shape, the draw and one more tensor."""
     x, draw, *ctx.layer = inputs[:6]
     ctx.shape = x.shape
     ctx.set_materialize_grads(False)
-    ctx.save_for_backward(draw, x if ctx.layer[0].endswith("max") else None)
+    ctx.save_for_backward(draw, saved)
+
+
+def _keep_layer(ctx: Any, inputs: Any, output: Any) -> None:
+    x, _, kind, *_ = inputs
+    _keep(ctx, inputs, x if kind.endswith("max") else None)
 
 
 def _keep_winners(ctx: Any, inputs: Any, output: Any) -> None:
@@ -66,14 +72,11 @@ def _keep_winners(ctx: Any, inputs: Any, output: Any) -> None:
 
 
 def _keep_given_places(ctx: Any, inputs: Any, output: Any) -> None:
-    x, draw, *ctx.layer = inputs[:6]
-    ctx.shape = x.shape
-    ctx.set_materialize_grads(False)
-    ctx.save_for_backward(draw, inputs[-1])
+    _keep(ctx, inputs, inputs[-1])
 
 
 def _keep_places(ctx: Any, inputs: Any, output: Any) -> None:
-    _keep_given_places(ctx, (*inputs, output[1]), output)
+    _keep(ctx, inputs, output[1])
 
 
 def _keep_indices(ctx: Any, inputs: Any, output: Any) -> None:
