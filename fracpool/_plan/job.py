@@ -17,14 +17,16 @@ from .outline import UNIT_BOUNDS, Bounds, Outline
 
 # What stands for the length of a row that is not known to be short.
 LONG_ROW = 1 << 20
+# Windows up to this long get unrolled code; longer ones share kernels that loop.
+UNROLLED_TAPS = 9
 # A contest meets an element once for each window that holds it. This many cost more than states.
 CONTESTED_VISITS = 32
 # Over several axes, and with more taps along the last than this, a visit may count as several:
 SHORTEST_TAPS = 3
 # as so many if it needs a permute,
 PERMUTE_COST = 5
-# and so many times more if the windows are longer than the second, since their states share taps.
-SHARING_GAIN, UNSHARED_TAPS = 2, 9
+# and so many times more if the windows are too long to unroll, since their states then share taps.
+SHARING_GAIN = 2
 # States would have a view fetched a vector at a time. Unless it is so anyway, only this counts.
 FETCH_COST = 3
 
@@ -93,7 +95,7 @@ class Job:
             cost /= FETCH_COST
         elif len(axes) > 1 and taps > SHORTEST_TAPS:
             cost *= PERMUTE_COST if self._are_narrow(self.outline.channels) else 1
-            cost *= SHARING_GAIN if taps > UNSHARED_TAPS else 1
+            cost *= SHARING_GAIN if taps > UNROLLED_TAPS else 1
         is_long = cost >= CONTESTED_VISITS and not (self.general or self.outline.wide_positions)
         return bool(self.r.indices) and is_long and not switches.family.startswith("argmax")
 
@@ -117,9 +119,14 @@ class Job:
         """Whether a vector of more than one register would only spill."""
         return self.carries_places or isinstance(self.r.operation, Variance)
 
+    @property
+    def lane_bytes(self) -> int:
+        """What an element takes in a permute, whose lanes are 32 bits or more."""
+        return max(size_of(self.r.source), 4)
+
     def _are_narrow(self, channels: int) -> bool:
-        """Whether two pixels fit in the lanes of a permute, which are 32 bits or more."""
-        return 2 * channels * max(size_of(self.r.source), 4) <= VECTOR_BYTES
+        """Whether two pixels fit in a permute."""
+        return 2 * channels * self.lane_bytes <= VECTOR_BYTES
 
     @property
     def is_narrow(self) -> bool:

@@ -4,10 +4,10 @@ from ..._model.windows import ceil_div
 from ...kernels.reduce.reducer import Reducer
 from ...kernels.rows.deinterleave import Pattern, deinterleave
 from ...kernels.runtime.jit import Code
-from ..job import Job, Stage, most_taps
+from ..job import UNROLLED_TAPS, Job, Stage, most_taps
 from ..outline import EXACT_ROW
 from .family import Cutting, Family
-from .variants import LONGEST_STRIDE, UNROLLED_TAPS, rows_a, stack_cutting, strided_row_lanes
+from .variants import LONGEST_STRIDE, rows_a, stack_cutting, strided_row_lanes
 
 # It pays a shuffle per tap, where `shift` pays a load.
 MOST_OVERLAP = 3

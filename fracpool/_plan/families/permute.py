@@ -5,9 +5,9 @@ from ...kernels.reduce.reducer import Reducer
 from ...kernels.rows.permute import permute
 from ...kernels.runtime.jit import Code
 from ...kernels.target import VECTOR_BYTES
-from ..job import Job, Stage, most_taps
+from ..job import UNROLLED_TAPS, Job, Stage, most_taps
 from .family import Cutting, Family
-from .variants import FUSED_TAPS, UNROLLED_TAPS, stack_cutting, steps_axes
+from .variants import FUSED_TAPS, stack_cutting, steps_axes
 
 # It pays a permute per tap.
 MOST_TAPS = 8
@@ -29,7 +29,7 @@ class Permute(Family):
             is_gradient = job.r.operation.backward and job.outline.axes[-1].stride > 1
             most = max(GRADIENT_TAPS // job.channels if is_gradient else 0, MOST_TAPS)
             return w.longest <= most or w.rough or job.general
-        is_slim = job.channels * max(size_of(job.r.source), 4) <= SLIM_PIXEL_BYTES
+        is_slim = job.channels * job.lane_bytes <= SLIM_PIXEL_BYTES
         return is_slim and not w.stride and len(job.leading) == 1 and self.works_alone(job)
 
     def works_alone(self, job: Job) -> bool:

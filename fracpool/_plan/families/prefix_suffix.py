@@ -7,10 +7,10 @@ from ...kernels.reduce.elements import size_of
 from ...kernels.reduce.reducer import Reducer
 from ...kernels.runtime.jit import Code
 from ...kernels.switches import switches
-from ..job import Job, Stage
+from ..job import UNROLLED_TAPS, Job, Stage
 from .channels import AlongChannels
 from .family import Cutting
-from .variants import UNROLLED_TAPS, looping_a
+from .variants import looping_a
 
 # `direct` reads an element once per long window; past this many, the fixed cost here is lower.
 DIRECT_OVERLAP = 2

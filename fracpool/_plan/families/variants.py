@@ -9,12 +9,10 @@ from ...kernels.reduce.reducer import Reducer
 from ...kernels.rows.permute import Counts
 from ...kernels.switches import switches
 from ...kernels.target import VECTOR_BYTES, covering
-from ..job import Job, Stage, most_taps
+from ..job import UNROLLED_TAPS, Job, Stage, most_taps
 from ..outline import MANY_PLANES, Bounds
 from .family import Cutting
 
-# Windows up to this long get unrolled code; longer ones share kernels that loop.
-UNROLLED_TAPS = 9
 # The taps of unrolled code over two axes, which must fit in registers.
 FUSED_TAPS = 16
 # With more lines than this in flight, prefetches evict each other from the first cache.
