@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from .._model.operations import Mode, Quantile, Reduction, Variance
 from ..kernels.loops.rows import STACKED_PLANE
-from ..kernels.reduce.elements import decoded, size_of
+from ..kernels.reduce.elements import decoded, size_of, widened_size_of
 from ..kernels.switches import switches
 from ..kernels.target import VECTOR_BYTES
 from .outline import UNIT_BOUNDS, Bounds, Outline
@@ -119,14 +119,9 @@ class Job:
         """Whether a vector of more than one register would only spill."""
         return self.carries_places or isinstance(self.r.operation, Variance)
 
-    @property
-    def lane_bytes(self) -> int:
-        """What an element takes in a permute, whose lanes are 32 bits or more."""
-        return max(size_of(self.r.source), 4)
-
     def _are_narrow(self, channels: int) -> bool:
         """Whether two pixels fit in a permute."""
-        return 2 * channels * self.lane_bytes <= VECTOR_BYTES
+        return 2 * channels * widened_size_of(self.r.source) <= VECTOR_BYTES
 
     @property
     def is_narrow(self) -> bool:

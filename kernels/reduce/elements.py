@@ -27,6 +27,12 @@ def size_of(dtype: str) -> int:
 
 
 @functools.cache
+def widened_size_of(dtype: str) -> int:
+    """Its size in a permute or beside a position, where lanes have 32 bits or more."""
+    return max(size_of(dtype), 4)
+
+
+@functools.cache
 def lanes_of(dtype: str) -> int:
     """How many of its values a register holds."""
     return VECTOR_BYTES // size_of(decoded(dtype))

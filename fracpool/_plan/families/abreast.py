@@ -1,7 +1,7 @@
 """A batch of small planes, with one in each lane."""
 
 from ...kernels.abreast.planes import abreast
-from ...kernels.reduce.elements import size_of
+from ...kernels.reduce.elements import size_of, widened_size_of
 from ...kernels.reduce.reducer import Reducer
 from ...kernels.runtime.jit import Code
 from ...kernels.switches import switches
@@ -55,7 +55,7 @@ class Abreast(Family):
         return abreast(r, _shares(stage.job))
 
     def lanes(self, stage: Stage, dtype: str) -> int:
-        return VECTOR_BYTES // max(size_of(dtype), 4)
+        return VECTOR_BYTES // widened_size_of(dtype)
 
     def reorders(self, stage: Stage) -> bool:
         return False

@@ -2,7 +2,7 @@
 
 from ...kernels.indices.argmax import argmax_direct, argmax_horizontal, argmax_permute
 from ...kernels.reduce.contest import Contest
-from ...kernels.reduce.elements import size_of
+from ...kernels.reduce.elements import widened_size_of
 from ...kernels.reduce.reducer import Reducer
 from ...kernels.runtime.jit import Code
 from ...kernels.target import VECTOR_BYTES
@@ -27,7 +27,7 @@ class _Argmax(Family):
     kind = "indices"
 
     def lanes(self, stage: Stage, dtype: str) -> int:
-        return VECTOR_BYTES // max(size_of(dtype), 4)  # positions take 32 bits or more
+        return VECTOR_BYTES // widened_size_of(dtype)
 
     def reorders(self, stage: Stage) -> bool:
         return False
@@ -72,5 +72,5 @@ class ArgmaxDirect(_Argmax):
     def lanes(self, stage: Stage, dtype: str) -> int:
         # Unrolled code needs the registers for its positions.
         widest = 1 if stage.job.general else WIDTHS[stage.job.taps <= FUSED_TAPS]
-        wanted = registers_for(stage, stage.run, f"i{max(size_of(dtype), 4)}")
+        wanted = registers_for(stage, stage.run, f"i{widened_size_of(dtype)}")
         return super().lanes(stage, dtype) * min(wanted, widest)

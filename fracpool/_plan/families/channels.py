@@ -1,6 +1,6 @@
 """The base of the families whose lanes run along what lies under one tap."""
 
-from ...kernels.reduce.elements import size_of
+from ...kernels.reduce.elements import size_of, widened_size_of
 from ...kernels.target import VECTOR_BYTES
 from ..job import Job, Stage
 from .family import Family
@@ -17,7 +17,7 @@ class AlongChannels(Family):
 
     def lanes(self, stage: Stage, dtype: str) -> int:
         if stage.job.general:
-            return VECTOR_BYTES // max(size_of(dtype), 4)
+            return VECTOR_BYTES // widened_size_of(dtype)
         return VECTOR_BYTES // size_of(dtype) * registers_for(stage, stage.run, dtype)
 
     def reorders(self, stage: Stage) -> bool:

@@ -1,6 +1,6 @@
 """Any short windows of narrow pixels: cells, adaptive windows, long strides and gradients."""
 
-from ...kernels.reduce.elements import size_of
+from ...kernels.reduce.elements import widened_size_of
 from ...kernels.reduce.reducer import Reducer
 from ...kernels.rows.permute import permute
 from ...kernels.runtime.jit import Code
@@ -29,7 +29,7 @@ class Permute(Family):
             is_gradient = job.r.operation.backward and job.outline.axes[-1].stride > 1
             most = max(GRADIENT_TAPS // job.channels if is_gradient else 0, MOST_TAPS)
             return w.longest <= most or w.rough or job.general
-        is_slim = job.channels * job.lane_bytes <= SLIM_PIXEL_BYTES
+        is_slim = job.channels * widened_size_of(job.r.source) <= SLIM_PIXEL_BYTES
         return is_slim and not w.stride and len(job.leading) == 1 and self.works_alone(job)
 
     def works_alone(self, job: Job) -> bool:
@@ -40,7 +40,7 @@ class Permute(Family):
         return permute(r, *steps_axes(stage, 3))
 
     def lanes(self, stage: Stage, dtype: str) -> int:
-        return VECTOR_BYTES // max(size_of(dtype), 4)
+        return VECTOR_BYTES // widened_size_of(dtype)
 
     def cutting(self, stage: Stage, r: Reducer, usual: Cutting) -> Cutting:
         return stack_cutting(stage, r, usual)

@@ -1,6 +1,6 @@
 """Short adaptive windows along a signal so long that listing them would be most of the work."""
 
-from ...kernels.reduce.elements import size_of
+from ...kernels.reduce.elements import widened_size_of
 from ...kernels.reduce.reducer import Reducer
 from ...kernels.rows.stretch import stretch
 from ...kernels.runtime.jit import Code
@@ -27,4 +27,4 @@ class Stretch(Family):
         return stretch(r, stage.run)
 
     def lanes(self, stage: Stage, dtype: str) -> int:
-        return VECTOR_BYTES // max(size_of(dtype), 4)
+        return VECTOR_BYTES // widened_size_of(dtype)

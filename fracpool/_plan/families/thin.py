@@ -1,7 +1,7 @@
 """Very many rows of a few elements each."""
 
 from ..._model.operations import Norm, Variance
-from ...kernels.reduce.elements import size_of
+from ...kernels.reduce.elements import size_of, widened_size_of
 from ...kernels.reduce.reducer import Reducer
 from ...kernels.rows.thin import thin
 from ...kernels.runtime.jit import Code
@@ -33,7 +33,7 @@ class Thin(Family):
         return thin(r, looping_a(stage), RESIDENT_TAPS * (stage.own.longest <= RESIDENT_TAPS))
 
     def lanes(self, stage: Stage, dtype: str) -> int:
-        return max(VECTOR_BYTES // max(size_of(dtype), 4), stage.job.outline.thin_row)
+        return max(VECTOR_BYTES // widened_size_of(dtype), stage.job.outline.thin_row)
 
     def cutting(self, stage: Stage, r: Reducer, usual: Cutting) -> Cutting:
         return usual._replace(strip=0)
