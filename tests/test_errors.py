@@ -51,6 +51,12 @@ def test_window_arguments(options, error, message):
     [
         (lambda: fp.max_pool(X[0], 3), ValueError, "data_format is needed.*'HWC' or 'CHW'"),
         (lambda: fp.max_pool(1.0, 1), ValueError, "x must have 1 to 5 axes"),
+        (lambda: fp.output_shape((1,) * 6, 1), ValueError, "^input_shape must have 1 to 5"),
+        (lambda: fp.avg_pool_grad((), 1.0, 1), ValueError, "^input_shape must have 1 to 5"),
+        (lambda: fp.area_pool_grad((), 1.0), ValueError, "^input_shape must have 1 to 5"),
+        (lambda: fp.fractional_avg_pool_grad((), 1.0), ValueError, "^input_shape must have 1 to"),
+        (lambda: fp.max_pool_grad_from_indices((), 1.0, 0), ValueError, "^grad must have 1 to 5"),
+        (lambda: fp.max_unpool(1.0, 0, ()), ValueError, "^values must have 1 to 5"),
         (lambda: fp.max_pool([[1], [1, 2]], 1), ValueError, "x cannot be read"),
         (lambda: fp.max_pool(X, (1, 1, 1, 2), return_indices=True), ValueError, "return_indices"),
         (lambda: fp.avg_pool(X, 3, divisor=0), ValueError, "divisor must be at least 1, got 0"),

@@ -137,6 +137,10 @@ CASES = {
     "halved pixels": Case("deinterleave", "HWC", (7, 91, 3), (2, 2), (2, 2)),
     "levels": Case("prefix_suffix shift", "HWC", (30, 70, 3), (11, 47), (1, 1), ((5, 5), (23, 20))),
     "moving window": Case("scan", "NCW", (1, 3, 1300), (261,), (1,)),
+    "padded moving window": Case("scan", "NCW", (1, 2, 2100), (301,), (1,), ((320, 150),)),
+    "moving pixels": Case("scan", "NWC", (2, 700, 2), (139,), (1,), ((70, 160),)),
+    "strided moving window": Case("scan", "NCW", (1, 2, 1500), (403,), (3,), ((99, 201),)),
+    "strided moving rows": Case("direct scan", "HWC", (3, 900, 2), (2, 263), (1, 2), 1),
     "padded moving windows": Case(
         "direct scan", "HW", (3, 700), (2, 257), (1, 1), ((0, 1), (140, 99))
     ),
@@ -165,6 +169,7 @@ ONE_PER_KERNEL = [
     "long windows",
     "levels",
     "moving window",
+    "strided moving window",
     "thin rows",
     "halved pixels",
     "cells",
@@ -542,6 +547,18 @@ def test_norms_and_variances_of_swapped_doubles(case, rng):
     expected = reference.mean(x**2, axes) - reference.mean(x, axes) ** 2
     is_filled = reference.counts(case.shape, axes) > 0
     np.testing.assert_allclose(case.pool("var_pool", [x])[is_filled], expected[is_filled], 0, 1e-11)
+
+
+@pytest.mark.parametrize(("channels", "stride"), [(VECTOR_BYTES // 8 - 1, 1), (3, 2), (1, 37)])
+def test_a_scan_of_pixels_that_leave_lanes_over(channels, stride, rng):
+    channels = min(channels, VECTOR_BYTES // 8)
+    case = Case("scan", "WC", (1900, channels), (91,), (stride,), ((40, 95),))
+    x = integers(rng, case.shape)
+    with switched(family="scan"):
+        assert kernels_of(case.pool, "max_pool", [x]) == "scan"
+        check_mean(case, x)
+        check_mean_gradient(case, rng)
+        check_maximum(case, np.where(x > 18, np.copysign(0, x - 19.5), -1).astype("float32"))
 
 
 @each(["far apart", "cells", "cells abreast"])

@@ -3,6 +3,7 @@
 import contextlib
 import tracemalloc
 
+import dask.array as da
 import numpy as np
 import pytest
 
@@ -117,6 +118,56 @@ def test_a_long_signal_needs_no_table_as_large_as_itself(pool):
     size = sum(part.nbytes for part in result) if isinstance(result, tuple) else result.nbytes
     with allocating_at_most(size + x.nbytes // 4):
         pool(x)
+
+
+@pytest.mark.parametrize(
+    "pool",
+    [
+        lambda x: fp.avg_pool(x, 400_001, 1, "SAME"),
+        lambda x: fp.avg_pool_grad(x.shape, x, 400_001, 1, "SAME"),
+        lambda x: fp.avg_pool(x.reshape(-1, 2), 400_001, 3, "SAME", axis=0),
+        lambda x: fp.std_pool(x, 400_001, 1, "SAME"),
+    ],
+)
+def test_a_huge_moving_window_needs_no_scratch_as_large_as_itself(pool):
+    x = np.ones(4_000_000, np.float32)
+    size = pool(x).nbytes
+    with switched(), allocating_at_most(size + (1 << 20)):
+        pool(x)
+
+
+@pytest.mark.parametrize("nodata", [None, 5])
+def test_one_window_of_huge_integers_is_summed_where_it_lies(nodata):
+    x = np.tile([2**62 + 7, -(2**62)], 1 << 20)
+    for pool, expected in (fp.sum_pool, 7 << 20), (fp.avg_pool, 4):
+        assert pool(x, x.size, dtype="i8", nodata=nodata).tolist() == [expected]
+        with allocating_at_most(1 << 20):
+            pool(x, x.size, dtype="i8", nodata=nodata)
+
+
+@pytest.mark.parametrize("kind", [np.asarray, da.from_array])
+@pytest.mark.parametrize(
+    "window",
+    [
+        {"ksize": 10**8},
+        {"ksize": (1, 10**8)},
+        {"ksize": 10**4},
+        {"dilation": 10**9},
+        {"padding": 10**9, "strides": 10**9},
+    ],
+)
+def test_a_boundary_does_not_fill_without_end(kind, window):
+    x, window = kind(np.ones((10, 10))), {"ksize": 3, "strides": 1, "padding": "SAME"} | window
+    with (
+        allocating_at_most(1 << 20),
+        pytest.raises(ValueError, match="ksize, dilation and padding"),
+    ):
+        fp.avg_pool(x, **window, boundary="wrap")
+
+
+def test_a_boundary_may_repeat_a_short_axis_many_times():
+    x = np.ones((2, 600_000), np.uint8)
+    assert fp.max_pool(x, (41, 3), 1, "SAME", boundary="wrap").shape == x.shape
 
 
 SECOND_TRIES = {

@@ -58,6 +58,8 @@ def test_a_wrong_out_is_refused_and_left_intact(array, call):
         (TypeError, "out must be a NumPy array", junk.tolist()),
         (ValueError, "out is read-only", np.broadcast_to(junk, junk.shape)),
         (ValueError, "out is a broadcast", np.lib.stride_tricks.as_strided(junk, strides=(0, 8))),
+        (ValueError, "elements overlap", np.lib.stride_tricks.as_strided(junk, strides=(8, 8))),
+        (ValueError, "elements overlap", np.lib.stride_tricks.as_strided(junk, strides=(16, 8))),
     ]:
         with pytest.raises(error, match=message):
             call(array, out)
@@ -77,6 +79,11 @@ def test_out_may_touch_an_input_but_not_overlap_it(array, call):
     with pytest.raises(ValueError, match="out overlaps"):
         call(inside, overlapping)
     np.testing.assert_array_equal(call(inside, touching), expected)
+
+
+def test_the_rows_of_out_may_interleave():
+    out = np.lib.stride_tricks.as_strided(np.zeros(9), (3, 2), (16, 24))
+    assert fp.max_pool(X[:3, :2], 1, out=out).tolist() == X[:3, :2].tolist()
 
 
 def test_errors_in_the_data_leave_out_intact():

@@ -96,7 +96,7 @@ def draw_function(rng, name, x):
     }[name]
 
 
-def check(result, expected, x, nodata, averages):
+def check(result, expected, x, nodata, steps_aside):
     """`expected` holds exact numbers, and None for a missing one."""
     is_missing = np.equal(expected, None)
     assert result.shape == expected.shape
@@ -106,14 +106,14 @@ def check(result, expected, x, nodata, averages):
         assert not (np.ma.isMaskedArray(x) and is_missing.any())
         np.testing.assert_array_equal(result[is_missing], np.nan if nodata is None else nodata)
     got, exact = np.asarray(result)[~is_missing], expected[~is_missing]
-    if averages and nodata is not None:
+    if steps_aside and nodata is not None:
         assert (got != nodata).all()
     if got.dtype.kind == "f":
         eps = max(np.finfo(got.dtype).eps * 4, 1e-13)
         with np.errstate(over="ignore"):
             np.testing.assert_allclose(got, exact.astype(float).astype(got.dtype), eps, eps)
         return
-    moves = averages and nodata is not None
+    moves = steps_aside and nodata is not None
     wanted = [round(v) + (moves and round(v) == nodata) * (-1 if v < 1 else 1) for v in exact]
     assert got.tolist() == wanted
 
@@ -135,20 +135,21 @@ def check_regular(rng, name, dtype, gaps, longest):
         with pytest.raises(ValueError, match="min_count"):
             call(x)
         return
-    averages = name in ("avg", "median") or own.get("method") in ("linear", "midpoint")
     nodata = None if name == "count" else missing.get("nodata")
     result = call(x)
-    check(result, expected, x, nodata, averages)
+    is_exact = name in ("mode", "max") or own.get("method") in METHODS[1:4]
+    steps_aside = not (is_exact or (name == "sum" and result.dtype.kind != "f"))
+    check(result, expected, x, nodata, steps_aside)
     if rng.random() < 0.2:
         lazy = call(
             da.from_array(x, tuple(rng.integers(n // 3, n) + 1 for n in x.shape), asarray=False)
         )
-        check(lazy.compute(scheduler="sync"), expected, x, nodata, averages)
+        check(lazy.compute(scheduler="sync"), expected, x, nodata, steps_aside)
     if rng.random() < 0.3:
         out = guarded_like(np.full((*result.shape, 2), 77, result.dtype)[..., 0], True)
         out = np.ma.MaskedArray(out) if np.ma.isMaskedArray(result) else out
         assert call(x, out=out) is out
-        check(out, expected, x, nodata, averages)
+        check(out, expected, x, nodata, steps_aside)
 
 
 def check_area(rng, dtype, gaps, longest):

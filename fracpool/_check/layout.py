@@ -98,8 +98,10 @@ def _along(shape: Shape, axis: int | Shape) -> Layout:
     return Layout("".join("W" if entry in listed else "N" for entry in range(ndim)), listed)
 
 
-def layout_of(shape: Shape, data_format: Any, axis: int | Shape | None = None) -> Layout:
-    """`axis` is a `hashable_axis`."""
+def layout_of(
+    shape: Shape, data_format: Any, axis: int | Shape | None = None, name: str = "x"
+) -> Layout:
+    """`axis` is a `hashable_axis`, and `name` the argument that has this shape."""
     ndim = len(shape)
     if axis is not None and data_format is not None:
         raise ValueError("axis and data_format both tell what to pool; give only one of them")
@@ -116,7 +118,7 @@ def layout_of(shape: Shape, data_format: Any, axis: int | Shape | None = None) -
         )
     if not 1 <= ndim <= 5:
         raise ValueError(
-            f"x must have 1 to 5 axes for a data_format to name, got shape {shape}; "
+            f"{name} must have 1 to 5 axes for a data_format to name, got shape {shape}; "
             "with more, give axis"
         )
     if not isinstance(data_format, str):

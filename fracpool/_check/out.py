@@ -20,6 +20,13 @@ def _overlaps(a: Array, b: Array) -> bool:
         return True
 
 
+def _overlaps_itself(array: Array) -> bool:
+    # With the longest strides first, the bounds alone tell that an ordinary view does not.
+    array = array.transpose(sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis])))
+    parts = (array[(0,) * axis] for axis in range(array.ndim))
+    return any(_overlaps(part[:1], part[1:]) for part in parts)
+
+
 def check_out(out: Any, shape: Shape, dtype: np.dtype[Any], **inputs: Array) -> None:
     if not isinstance(out, np.ndarray):
         raise TypeError(f"out must be a NumPy array, got {shown(out)}")
@@ -31,12 +38,10 @@ def check_out(out: Any, shape: Shape, dtype: np.dtype[Any], **inputs: Array) -> 
         raise TypeError(f"out has dtype {out.dtype}, but the result has dtype {dtype}")
     if not out.flags.writeable:
         raise ValueError("out is read-only; pass a writable array")
-    if (
-        0 in out.strides
-        and out.size
-        and any(step == 0 and n > 1 for step, n in zip(out.strides, shape, strict=True))
-    ):
-        raise ValueError("out is a broadcast view, whose elements overlap; pass a real array")
+    if not out.flags.forc and _overlaps_itself(np.asarray(out)):
+        raise ValueError(
+            "out is a broadcast or strided view whose elements overlap; pass a real array"
+        )
     for name, array in inputs.items():
         if _overlaps(out, array):
             raise ValueError(f"out overlaps {name} in memory; pass a separate array")

@@ -63,6 +63,14 @@ def _bits(value: Any, dtype: Any) -> int:
     return int(raw.view(f"i{raw.itemsize}"))
 
 
+def _extreme_near(nodata: float, dtype: np.dtype[Any]) -> float:
+    """The end of a float's range, if `nodata` is that to the seven digits of a GeoTIFF. Else 0."""
+    if not is_float(_name_of(dtype)):
+        return 0
+    largest = float(np.nextafter(np.array(math.inf, dtype), np.array(0, dtype)))
+    return math.copysign(largest, nodata) if abs(abs(nodata) / largest - 1) <= 1e-6 else 0
+
+
 def _as_element(nodata: float, dtype: np.dtype[Any], whose: str) -> Any:
     """`nodata` as an array of `dtype` would hold it."""
     if is_float(_name_of(dtype)):
@@ -70,6 +78,8 @@ def _as_element(nodata: float, dtype: np.dtype[Any], whose: str) -> Any:
             element = np.array(float(nodata)).astype(dtype)
         if math.isinf(float(element)) == math.isinf(nodata):
             return element
+        if extreme := _extreme_near(nodata, dtype):
+            return np.array(extreme, dtype)
     else:
         lowest, highest = limits(_name_of(dtype))
         if lowest <= nodata <= highest and nodata == int(nodata):
@@ -110,9 +120,13 @@ def _with_missing(r: Reduction, x: np.dtype[Any], skip_nan: Any, nodata: Any) ->
     fill = _as_element(
         0 if isinstance(r.operation, Count) else nodata, r.dtype, "the result's dtype"
     )
+    element, extreme = (
+        _as_element(nodata, native(x), "the dtype of x"),
+        _extreme_near(nodata, native(x)),
+    )
     return r._replace(
-        missing=Missing(nan=skips_nan, nodata=True),
-        nodata=_bits(_as_element(nodata, native(x), "the dtype of x"), decoded(r.source)),
+        missing=Missing(skips_nan, True, extreme=extreme if extreme != float(element) else 0),
+        nodata=_bits(element, decoded(r.source)),
         fill=_bits(fill, r.dtype),
         beside_fill=_beside(fill),
     )

@@ -17,6 +17,10 @@ from .values import choice, entries, flag, integer, integers, is_sequence, membe
 _PADDING_NAMES = ("VALID", "SAME", "SAME_LOWER")
 # Longer adaptive windows of one length gain nothing from being known as evenly spaced.
 EVEN_TAPS = 8
+# A boundary may lengthen an axis so many times.
+FILLED_LENGTHS = 5
+# It may go further for windows of up to so many elements.
+FILLED_ELEMENTS = 1 << 20
 
 
 class _Pads(NamedTuple):
@@ -77,9 +81,9 @@ class RegularRule:
     def __init__(
         self, shape: Shape, ksize: Any, strides: Any, padding: Any, dilation: Any,
         convention: Any, ceil_mode: Any, data_format: Any, listed: Any = None, boundary: Any = None,
-        *, counts_padding: bool = False,
+        *, counts_padding: bool = False, name: str = "x",
     ) -> None:  # fmt: skip
-        self.layout = layout = layout_of(shape, data_format, listed)
+        self.layout = layout = layout_of(shape, data_format, listed, name)
         self.boundary: Boundary = layout.per_axis("boundary", boundary, None)
         all_taps = all_strides = layout.per_axis("ksize", integers("ksize", ksize), 1)
         if strides is not None:
@@ -92,16 +96,16 @@ class RegularRule:
             raise ValueError("convention FULL and ceil_mode are two different ceilings; pick one")
         self._rounds_up, self._counts_padding = is_full or self._ceil_mode, counts_padding
 
-        name = padding.upper() if isinstance(padding, str) else ""
-        if isinstance(padding, str) and name not in _PADDING_NAMES:
+        kind = padding.upper() if isinstance(padding, str) else ""
+        if isinstance(padding, str) and kind not in _PADDING_NAMES:
             raise ValueError(
                 "padding must be 'VALID', 'SAME', 'SAME_LOWER', an int, or an int or a "
                 f"(before, after) pair per axis; got {shown(padding)}"
             )
-        self._same, self._odd_before = name.startswith("SAME"), name == "SAME_LOWER"
+        self._same, self._odd_before = kind.startswith("SAME"), kind == "SAME_LOWER"
         self._ksize, self._padding = ksize, padding
         self._axes: list[Shape] = []  # plain tuples, which are the quickest to unpack
-        all_pads = _pads_per_axis(layout, 0 if name else padding)
+        all_pads = _pads_per_axis(layout, 0 if kind else padding)
         for axis, (letter, taps, stride, step, pads) in enumerate(
             zip(layout.letters, all_taps, all_strides, all_dilations, all_pads, strict=True)
         ):
@@ -176,9 +180,23 @@ def adaptive_geometry(shape: Shape, out_shape: Shape, spatial: Shape) -> Geometr
     return Geometry(shape, out_shape, tuple(windows))
 
 
-def check_fillable(shape: Shape, boundary: Boundary) -> None:
-    if any(name and not size for name, size in zip(boundary, shape, strict=False)):
-        raise ValueError(f"boundary has nothing to fill the padding with: x has shape {shape}")
+def check_fillable(geometry: Geometry, boundary: Boundary) -> None:
+    shape, elements, is_far = geometry.shape, 1, False
+    for w, mode in zip(geometry.windows, boundary, strict=False):
+        if type(w) is not Regular:
+            continue
+        if mode and not w.size:
+            raise ValueError(f"boundary has nothing to fill the padding with: x has shape {shape}")
+        length = (w.outputs - 1) * w.stride + w.extent if mode else w.size
+        if length > FILLED_LENGTHS * max(w.size, w.outputs):
+            elements, is_far = elements * length, True
+        else:
+            elements *= min(w.extent, length)
+    if is_far and elements > FILLED_ELEMENTS:
+        raise ValueError(
+            f"ksize, dilation and padding reach so far beyond the shape {shape} that boundary "
+            f"would have to fill {elements:.3g} elements; make them smaller, or leave boundary out"
+        )
 
 
 def check_sayable(geometry: Geometry, r: Reduction) -> None:

@@ -159,7 +159,7 @@ def pool_lazily(x: Any, geometry: Geometry, r: Reduction, pool: Pool, boundary: 
     """The Dask array of what `pool` would give for the whole of `x`."""
     has_graph = isinstance(x, DaskArray)
     x = x if has_graph else without_empty_chunks(x)
-    check_fillable(x.shape, boundary)
+    check_fillable(geometry, boundary)
     axes = list(map(_cut_axis, geometry.windows, x.chunks, boundary or [None] * x.ndim))
     reads = [[[piece.chunk for piece in cut.pieces] for cut in axis] for axis in axes]
     chunks = tuple(tuple(cut.outputs for cut in axis) for axis in axes)

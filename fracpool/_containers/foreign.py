@@ -59,10 +59,22 @@ def _stacked(members: Sequence[Any]) -> Array:
     return masked_like(parts, data, np.asarray([np.ma.getmaskarray(part) for part in parts]))
 
 
+def _is_nullable(dtype: Any) -> bool:
+    """Whether it is one of pandas' that hold numbers and NA. NumPy would read floats or objects."""
+    is_pandas = is_a(dtype, "pandas.api.extensions", "ExtensionDtype")
+    return is_pandas and getattr(dtype, "numpy_dtype", np.dtype(object)).kind in "biuf"
+
+
 def _read(x: Any) -> Array:
     if _may_nest_masks(x):
         return _stacked(x)
     x = unwrapped(x)
+    if is_a(x, "pandas", "DataFrame"):
+        if any(map(_is_nullable, x.dtypes)):
+            return _stacked([column for _, column in x.items()]).T
+    elif _is_nullable(getattr(x, "dtype", None)) and hasattr(x, "isna"):
+        dtype = x.dtype.numpy_dtype
+        return np.ma.MaskedArray(x.to_numpy(dtype, na_value=dtype.type(0)), np.asarray(x.isna()))
     if has_astropy_mask(x):
         data = _read(x.data if is_a(x, "astropy.nddata", "NDData") else x.unmasked)
         return np.ma.MaskedArray(data, np.broadcast_to(np.asarray(x.mask, bool), data.shape))

@@ -22,12 +22,8 @@ def _holds_integers(dtype: np.dtype[Any]) -> bool:
 class Operation:
     name: ClassVar[str]
     operand: ClassVar[str] = "x"  # what errors call its array
+    shaped_by: ClassVar[str] = "x"  # and the argument that has the input's shape
     backward: ClassVar[bool] = False  # it spreads a result back over the windows
-
-    @property
-    def averages(self) -> bool:
-        """Whether its result must not pass for `nodata`."""
-        return False
 
     def result_dtype(self, x: np.dtype[Any]) -> np.dtype[Any]:
         return np.dtype("float64") if _holds_integers(x) else native(x)
@@ -55,20 +51,24 @@ class Sum(Operation):
 
 
 @dataclass(frozen=True)
+class DigitSum(Sum):
+    """Of some bits of each integer, for sums that may not fit in 64."""
+
+    shift: int
+    bits: int
+
+
+@dataclass(frozen=True)
 class Mean(Operation):
     divisor: int = 0  # if given, for every window
     includes_padding: bool = False
 
     name = "avg"
 
-    @property
-    def averages(self) -> bool:
-        return True
-
 
 @dataclass(frozen=True)
 class MeanGradient(Mean):
-    operand, backward = "grad", True
+    operand, shaped_by, backward = "grad", "input_shape", True
 
 
 @dataclass(frozen=True)
@@ -101,12 +101,8 @@ class Quantile(Operation):
 
     name = "quantile"
 
-    @property
-    def averages(self) -> bool:
-        return self.method in AVERAGING
-
     def result_dtype(self, x: np.dtype[Any]) -> np.dtype[Any]:
-        return super().result_dtype(x) if self.averages else native(x)
+        return super().result_dtype(x) if self.method in AVERAGING else native(x)
 
 
 @dataclass(frozen=True)
@@ -148,6 +144,16 @@ class Reduction(NamedTuple):
     def keeps_order(self) -> bool:
         """Whether the result depends on the order of the pooled axes."""
         return bool(self.indices) or self.operation == Mode(prefers_first=True)
+
+    @property
+    def avoids_nodata(self) -> bool:
+        """Whether a result could equal `nodata`, and must move. An integer sum stays exact."""
+        operation = self.operation
+        if not self.missing.nodata or isinstance(operation, (Max, Mode, Count)):
+            return False
+        if isinstance(operation, Quantile):
+            return operation.method in AVERAGING or self.sink != self.source
+        return not (isinstance(operation, Sum) and _holds_integers(self.dtype))
 
     @property
     def gives_mask(self) -> bool:

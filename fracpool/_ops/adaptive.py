@@ -36,7 +36,8 @@ def _pooling(
     shape: Shape, data_format: Any, axis: Any, describe: Describe, *options: Any
 ) -> Pooling:
     """A forward call gives its output size, and a backward one the input's shape."""
-    layout, r = layout_of(shape, data_format, axis), describe(*options)
+    r = describe(*options)
+    layout = layout_of(shape, data_format, axis, r.operation.shaped_by)
 
     def forward(shape: Shape, sizes: int | Shape) -> Geometry:
         return adaptive_geometry(shape, layout.resized("output_size", shape, sizes), layout.spatial)

@@ -54,10 +54,9 @@ def cell_pooling(
     shape: Shape, data_format: Any, axis: Any, overlapping: Any, describe: Describe, *options: Any
 ) -> tuple[Pooling, CellRule]:
     """A forward call gives the `Gaps` of its cells, and a backward one the input's shape too."""
-    rule, r = (
-        CellRule(layout_of(shape, data_format, axis), flag("overlapping", overlapping)),
-        describe(*options),
-    )
+    r = describe(*options)
+    layout = layout_of(shape, data_format, axis, r.operation.shaped_by)
+    rule = CellRule(layout, flag("overlapping", overlapping))
     if r.operation.backward:
         resizing = Resizing(None, lambda _, given: sum(given[1], given[0]), rule.spatial)
         return Pooling(rule.backward, r, resizing), rule

@@ -471,4 +471,4 @@ def output_shape(
     """
     shape = shape_of("input_shape", input_shape)
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, None
-    return regular_rule(shape, window)(shape).out_shape
+    return regular_rule(shape, window, "input_shape")(shape).out_shape

@@ -15,17 +15,18 @@ from .._run.rims import BoundedPooling
 # boundary, unchecked.
 Window = tuple[Any, ...]
 
-_rule = remembered(RegularRule)
+_rule = remembered(lambda shape, name, *window: RegularRule(shape, *window, name=name))
 _PLAIN = frozenset([int, str, type(None)])  # what is not one of these may be a sequence
 
 
-def regular_rule(shape: Shape, window: Window) -> RegularRule:
-    return _rule(shape, *hashable_window(*window))
+def regular_rule(shape: Shape, window: Window, name: str = "x") -> RegularRule:
+    return _rule(shape, name, *hashable_window(*window))
 
 
 def _checked(shape: Shape, describe: Describe, *arguments: Any) -> Pooling:
     """The arguments are a `Window`, and then those of `describe`."""
-    rule, r = RegularRule(shape, *arguments[:9]), describe(*arguments[9:])
+    r = describe(*arguments[9:])
+    rule = RegularRule(shape, *arguments[:9], name=r.operation.shaped_by)
     if any(rule.boundary):
         return BoundedPooling(rule, r, Resizing(rule), rule.boundary)
     return Pooling(

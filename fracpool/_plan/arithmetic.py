@@ -45,8 +45,7 @@ def may_wrap(r: model.Reduction, taps: int) -> bool:
         return True
     (lowest, highest), (floor, ceiling), growth = limits(r.source), limits(r.sink), float(taps)
     if isinstance(r.operation, (model.Quantile, model.Mode)):
-        is_linear = isinstance(r.operation, model.Quantile) and r.operation.method == "linear"
-        return lowest < floor or highest > ceiling or (is_linear and highest >= FLOAT64_EXACT)
+        return lowest < floor or highest > ceiling
     if isinstance(r.operation, model.Mean):
         if taps * _magnitude(r.source) >= FLOAT64_EXACT:
             return True
@@ -175,7 +174,9 @@ class Arithmetic:
             case model.Count():
                 return operations.Count()
             case model.Variance(_, root):
-                return operations.Variance(root and r.last)
+                return operations.Variance(root and r.last, self.job.r.source.endswith("int64"))
+            case model.DigitSum(shift, bits) if r.first:
+                return operations.DigitSum(shift, bits)
             case model.Quantile(_, method):
                 return Quantile(highest, method)
             case model.Mode(prefers_first):
@@ -218,6 +219,7 @@ class Arithmetic:
                 brief=carried if settles else "",
                 companion=r.indices or "uint8",
                 missing=r.missing,
+                avoids_nodata=r.avoids_nodata and stage.last,
                 swapped=r.swapped and stage.first,
                 fetches=job.fetches and stage.first,
                 weighted=self.weighted and (stage.first or not by_element),

@@ -139,7 +139,9 @@ class Choice:
             pads_rows=family.pads_rows and not last.first,
             line_weights=weight_bytes(first, first.weighted),
             pixel_weights=weight_bytes(last, last.weighted and not last.first),
-            column_weights=weight_bytes(first, first.weighs_columns),
+            column_weights=weight_bytes(
+                first, first.weighs_columns and self.route[0].family.lists_divisors
+            ),
             column_divisors=size_of(last.operation.quotient)
             if last.lanewise and family.lists_divisors
             else 0,

@@ -48,7 +48,7 @@ def axis_record(w: Windows) -> bytes:
         return _pack_axis(REGULAR, *w, step, pow(w.stride // shared, -1, step))
     if type(w) is Adaptive:
         return _pack_axis(ADAPTIVE, *w, 0, 0, 0, 0)
-    return _pack_axis(CELLS, *w[:4], 0, 0, 0, 0, 0, 0)
+    return _pack_axis(CELLS, *w[:6], 0, 0, 0, 0)
 
 
 @dataclass(slots=True, eq=False)

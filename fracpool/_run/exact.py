@@ -5,67 +5,72 @@ The rest is done here, from wider results, and refused if it would wrap round.
 """
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .._check.memory import check_fits
-from .._check.reduction import total
 from .._containers.masks import Array, is_masked, split_mask
 from .._model.geometry import Geometry
-from .._model.operations import Mean, Quantile, Reduction, Sum, native
+from .._model.operations import Count, DigitSum, Mean, Operation, Quantile, Reduction, Sum, native
 from .._plan.arithmetic import FLOAT64_EXACT
-from ..kernels.reduce.elements import decoded, is_float, limits
+from ..kernels.reduce.elements import is_float, limits
 from .prepared import explaining, report
 from .results import with_mask
 from .scarce import Pool, from_bits
 from .slabs import allocate_like, slabs_of
 
-Sums = Callable[[Array], Array]
+_HALF = 32
 
 
-def _absent(x: Array, r: Reduction) -> Array | None:
-    data, absent = split_mask(x)
-    if r.missing.nodata:
-        equal = data == from_bits(r.nodata, np.dtype(decoded(r.source)))
-        absent = equal if absent is None else absent | equal
-    return absent
+def _of_present(x: Array, geometry: Geometry, r: Reduction, pool: Pool, what: Operation) -> Array:
+    """Sums or counts as int64, with 0 for a window that has nothing."""
+    wide = r.counting()._replace(operation=what, is_bounded=True, by_area=r.by_area)
+    return split_mask(pool(x, geometry, wide))[0]
 
 
-def _sums(pool: Pool, geometry: Geometry, by_area: bool, x: Array) -> Array:
-    """Window sums as int64, or as Python integers if nothing less will do."""
-
-    def summed(part: Array) -> Array:
-        r = total(part.dtype, "int64")._replace(is_bounded=True, by_area=by_area)
-        return pool(part, geometry, r)
-
-    is_narrow = x.itemsize <= 4 and geometry.weight(by_area) < 2**19
-    largest = 0 if is_narrow else max(-int(x.min(initial=0)), int(x.max(initial=0)))
-    if largest * geometry.weight(by_area) < (FLOAT64_EXACT if by_area else 2**62):
-        return summed(x)
-    wide = x.astype(np.uint64 if x.dtype.kind == "u" else np.int64)
+def _sums(x: Array, geometry: Geometry, r: Reduction, pool: Pool) -> tuple[Array | None, Array]:
+    """Their upper and lower halves. Or else None, and the sums as int64 or Python integers."""
+    data, weight = split_mask(x)[0], geometry.weight(r.by_area)
+    most = (FLOAT64_EXACT if r.by_area else 2**62) // max(weight, 1)  # that a term may be
+    summed = functools.partial(_of_present, x, geometry, r, pool)
+    if (
+        1 << 8 * x.itemsize < most
+        or max(-int(data.min(initial=0)), int(data.max(initial=0))) < most
+    ):
+        return None, summed(Sum())
+    if most > 1 << _HALF:
+        lower, upper = (summed(DigitSum(shift, _HALF)) for shift in (0, _HALF))
+        return upper + (lower >> _HALF), lower & (1 << _HALF) - 1
     # Digits of 16 bits cannot overflow in any window that fits in memory.
-    digits = ((wide >> shift) & 0xFFFF if shift < 48 else wide >> 48 for shift in (0, 16, 32, 48))
-    parts = (summed(digit.astype(np.int32)).astype(object) for digit in digits)
-    return sum(part << (16 * place) for place, part in enumerate(parts))  # type: ignore[return-value]
+    return None, sum(summed(DigitSum(n, 16)).astype(object) << n for n in range(0, 64, 16))  # type: ignore[return-value]
 
 
-def _divisors(sums: Sums, geometry: Geometry, r: Reduction, absent: Array | None) -> Any:
+def _joined(upper: Array, lower: Array) -> Array:
+    """In a dtype that holds them all. `lower` may have carried."""
+    upper, lower = upper + (lower >> _HALF), lower & (1 << _HALF) - 1
+    lowest, highest = upper.min(initial=0), upper.max(initial=0)
+    if lowest >= -(2**31) and highest < (2**31 if lowest < 0 else 2**32):
+        return (upper << _HALF | lower).view(np.int64 if lowest < 0 else np.uint64)
+    return upper.astype(object) << _HALF | lower
+
+
+def _divisors(x: Array, geometry: Geometry, r: Reduction, pool: Pool) -> Any:
     mean = r.operation
     assert isinstance(mean, Mean)
     if mean.divisor:
         return mean.divisor
+    if not r.missing.has_gaps:
+        if r.by_area:
+            return geometry.weight(by_area=True)
+        return geometry.window_size if mean.includes_padding else geometry.divisors()
+    present = _of_present(x, geometry, r, pool, Count())
     if mean.includes_padding:
-        size = geometry.window_size
-        return size if absent is None else size - sums(absent).astype(object)
-    if absent is not None:
-        return sums(~absent)
-    return geometry.weight(by_area=True) if r.by_area else geometry.divisors()
+        return geometry.window_size - (geometry.divisors() - present).astype(object)
+    return present
 
 
-def _rounded_quotient(sums: Array, divisors: Any) -> tuple[Array, Array]:
-    divisors = np.asarray(divisors, object if np.max(divisors) >= 2**62 else np.int64)
+def _rounded_quotient(sums: Array, divisors: Array) -> tuple[Array, Array]:
     if object in (sums.dtype, divisors.dtype):
         sums, divisors = sums.astype(object), divisors.astype(object)
     floor = sums // divisors
@@ -74,46 +79,38 @@ def _rounded_quotient(sums: Array, divisors: Any) -> tuple[Array, Array]:
     return floor + goes_up, goes_up
 
 
-def _mean_of_halves(sums: Sums, x: Array, divisors: Array) -> tuple[Array, Array]:
-    """Long division, for 64-bit integers whose sums may not fit though their means do."""
-    upper = sums((x >> 32).astype(f"{x.dtype.kind}4"))
-    lower = sums(x.astype(np.uint32))
-    whole, rest = np.divmod(upper, divisors)
-    rounded, went_up = _rounded_quotient((rest << 32) + lower, divisors)
-    return ((whole << 32) + rounded).view(native(x.dtype)), went_up
-
-
 def _rounded_sums(x: Array, geometry: Geometry, r: Reduction, pool: Pool) -> tuple[Array, Array]:
     """The results, and where they were rounded up."""
-    data, absent = split_mask(x)[0], _absent(x, r)
-    sums = functools.partial(_sums, pool, geometry, r.by_area)
-    data = data if absent is None else np.where(absent, data.dtype.type(0), data)
-    if (
-        r.operation == Mean()
-        and data.dtype.name.endswith("int64")
-        and geometry.weight(r.by_area) < 2**19
-    ):
-        divisors = np.maximum(np.asarray(_divisors(sums, geometry, r, absent)), 1)
-        return _mean_of_halves(sums, data, divisors.astype(np.int64))
-    totals = sums(data)
-    if explaining() or not totals.size or type(r.operation) is Sum:
-        return totals, np.array(False)
-    return _rounded_quotient(
-        totals, np.maximum(np.asarray(_divisors(sums, geometry, r, absent)), 1)
-    )
+    upper, lower = _sums(x, geometry, r, pool)
+    if explaining() or not lower.size:
+        return lower, np.array(False)
+    if type(r.operation) is Sum:
+        return lower if upper is None else _joined(upper, lower), np.array(False)
+    divisors = np.maximum(np.atleast_1d(_divisors(x, geometry, r, pool)), 1)
+    most = 2**62 if upper is None else 2**31
+    divisors = divisors.astype(np.int64 if divisors.max() < most else object)
+    if upper is None:
+        return _rounded_quotient(lower, divisors)
+    if divisors.dtype == object:
+        return _rounded_quotient(_joined(upper, lower), divisors)
+    whole, rest = np.divmod(upper, divisors)  # long division, since the sums may not fit
+    rounded, went_up = _rounded_quotient(rest << _HALF | lower, divisors)
+    return _joined(whole, rounded), went_up
 
 
 def _rounded_others(x: Array, geometry: Geometry, r: Reduction, pool: Pool) -> tuple[Array, Array]:
     """As `_rounded_sums`, for floats, and for quantiles and variances."""
 
-    def pooled(dtype: np.dtype[Any]) -> Array:
-        wide = r._replace(sink=dtype.name, dtype=dtype, fill=0, beside_fill=(0, 0))
+    def pooled(dtype: np.dtype[Any], fill: int = 0, beside: Any = (0, 0)) -> Array:
+        wide = r._replace(sink=dtype.name, dtype=dtype, fill=fill, beside_fill=tuple(beside))
         return split_mask(pool(x, geometry, wide._replace(is_bounded=True)))[0]
 
+    if isinstance(r.operation, Quantile) and not is_float(r.source):
+        # The kernels round these, and move them off `nodata` to its neighbours in the result.
+        beside = (int(from_bits(bits, r.dtype).astype(np.int64)) for bits in r.beside_fill)
+        return pooled(native(x.dtype), r.nodata, beside), np.array(False)
     exact = pooled(np.dtype("float64"))
-    is_whole = isinstance(r.operation, Quantile) and r.operation.method != "linear"
-    rounded = pooled(native(x.dtype)) if is_whole and not is_float(r.source) else np.rint(exact)
-    return rounded, rounded > exact
+    return (rounded := np.rint(exact)), rounded > exact
 
 
 def _fill(x: Array, geometry: Geometry, r: Reduction, result: Array, pool: Pool) -> Array:
@@ -141,7 +138,7 @@ def _fill(x: Array, geometry: Geometry, r: Reduction, result: Array, pool: Pool)
             )
     result[...] = values
     fill, below, above = (from_bits(bits, r.dtype) for bits in (r.fill, *r.beside_fill))
-    if r.missing.nodata and r.operation.averages:
+    if r.avoids_nodata:
         np.copyto(result, np.where(went_up, below, above), where=result == fill)
     np.copyto(result, fill, where=is_missing)
     return is_missing

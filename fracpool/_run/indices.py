@@ -47,7 +47,7 @@ class _Unpooling:
         self.name, self.shape_name = ("grad", "input_shape") if adds else ("values", "output_shape")
         if index.kind not in "iu":
             raise TypeError(f"indices must hold integers, not {index}")
-        self.layout: Layout = layout_of(pooled, data_format, axis)
+        self.layout: Layout = layout_of(pooled, data_format, axis, self.name)
         self.spatial, self.adds = tuple(sorted(self.layout.spatial)), adds
         self.others = [axis for axis in range(len(pooled)) if axis not in self.spatial]
         self.dtype = Sum().result_dtype(dtype) if adds else native(dtype)

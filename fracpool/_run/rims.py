@@ -93,7 +93,7 @@ def _plan(pooling: "BoundedPooling", shape: Shape) -> _Plan:
     geometry, r, boundary = pooling.rule(shape, None), pooling.reduction, pooling.boundary
     check_fits(geometry.out_shape, r.dtype.itemsize)
     boxes = list(_rim(geometry, boundary))
-    check_fillable(shape, boundary)
+    check_fillable(geometry, boundary)
     results, rim = math.prod(geometry.out_shape), sum(math.prod(map(len, box)) for box in boxes)
     is_large = math.prod(shape) * switches.shrink**2 > WHOLE_ELEMENTS and 2 * rim < results
     # A first pass takes the padding as no value, and must not refuse what the rim would mend.

@@ -44,10 +44,6 @@ class Quantile(Statistic):
     method: Method
     whole_ranks: tuple[int, int] = (0, 0)  # those of a window that `of_few` gets all of
 
-    @property
-    def averages(self) -> bool:  # type: ignore[override]
-        return self.method in AVERAGING
-
     def ranks(self, count: Lanes, operands: Operands) -> Ranks:
         last = maximum(count, 1) - 1
         if self.method == "median":
@@ -63,19 +59,35 @@ class Quantile(Statistic):
         self, r: Reducer, lower: Lanes, upper: Lanes, ranks: Ranks, count: Lanes, has_nan: Lanes
     ) -> Found:
         """From the values at the two ranks."""
-        if not self.averages or lower is upper:
+        if self.method not in AVERAGING or lower is upper:
             return Found(lower, count, has_nan)
-        if self.method == "linear":
-            assert ranks.fraction is not None
-            ends = lower.to("float64"), upper.to("float64")
-            return Found(_interpolated(*ends, ranks.fraction), count, has_nan)
+        is_linear, is_long = self.method == "linear", r.source.endswith("int64")
         is_single = size_of(r.sink) <= 4 and (size_of(r.source) <= 2 or r.source == "float32")
-        a, b = (end.to("float32" if is_single else "float64") for end in (lower, upper))
-        halfway = select(a == b, a, a * 0.5 + b * 0.5)
+        a, b = (end.to("float32" if is_single > is_linear else "float64") for end in (lower, upper))
+        if is_linear:
+            assert ranks.fraction is not None
+            real = _interpolated(a, b, ranks.fraction)
+        else:
+            real = select(a == b, a, a * 0.5 + b * 0.5)
+        if not is_long and (is_linear or is_float(r.sink)):
+            return Found(real, count, has_nan)
+
+        # In integers: the floor, and what is left over, in units of one over their range.
+        half = 1 << (8 * lower.dtype.itemsize - 1)
+        floor, rest = midway(lower, upper), (lower ^ upper).bits() * half
+        if is_linear:
+            assert ranks.fraction is not None
+            whole, rest = _product((upper - lower).bits(), ranks.fraction)
+            floor = lower + whole
+        is_small = maximum(abs(a), abs(b)) < 2.0**51  # so that floats do, and give NumPy's bits
         if is_float(r.sink):
-            return Found(halfway, count, has_nan)
-        floor = midway(lower, upper)
-        return Found(floor + ((lower ^ upper) & floor & 1), count, has_nan, halfway)  # half to even
+            exact = floor.to("float64") + rest.to("float64") * 2.0**-64
+            return Found(select(is_small, real, exact), count, has_nan)
+        went_up = rest > -(floor.bits() & 1) + half  # half to even
+        if not is_linear:
+            return Found(floor + went_up, count, has_nan, went_up)
+        rounded = select(is_small, encode(real, r.source), floor + went_up)
+        return Found(rounded, count, has_nan, select(is_small, real.rint() > real, went_up))
 
     def of_few(
         self, r: Reducer, values: list[Lanes], present: list[Lanes] | None, operands: Operands
@@ -115,6 +127,18 @@ def _interpolated(a: Lanes, b: Lanes, fraction: Lanes) -> Lanes:
     gap, rest = b - a, -fraction + 1
     near = select(fraction < 0.5, a + gap * fraction, b - gap * rest)
     return select(a == b, a, select(gap < math.inf, near, a * rest + b * fraction))
+
+
+def _product(gap: Lanes, fraction: Lanes) -> tuple[Lanes, Lanes]:
+    """The upper and the lower 64 bits of ``gap * fraction * 2**64``, from their halves."""
+    half, scaled = 0xFFFF_FFFF, fraction * 2.0**32
+    high, low = (
+        encode(part.floor(), "uint64") for part in (scaled, (scaled - scaled.floor()) * 2.0**32)
+    )
+    lowest = (gap & half) * low
+    middle = (gap >> 32) * low + (lowest >> 32)
+    across = (gap & half) * high + (middle & half)
+    return (gap >> 32) * high + (middle >> 32) + (across >> 32), across << 32 | lowest & half
 
 
 class _Bisection:

@@ -23,12 +23,12 @@ class Found(NamedTuple):
     values: Lanes
     present: Lanes
     has_nan: Lanes
-    exact: Lanes | None = None  # if the values were rounded to integers
+    went_up: Lanes | None = None  # if the values were rounded to integers
 
     def write(self, r: Reducer, dst: Target, to: Lanes) -> None:
         is_float = self.values.dtype.kind == "f"
         values = select(~self.has_nan, self.values, math.nan) if is_float else self.values
-        r.conclude(dst, to, values, self.present, self.exact)
+        r.conclude(dst, to, values, self.present, self.went_up)
 
 
 class Held:

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from ..target import FEATURES, VECTOR_BYTES
-from ..vector import Lanes, select
+from ..vector import Lanes, minimum, select
 
 _HALVES = ("float16", "bfloat16")
 _SIGN, _INFINITY = 0x8000_0000, 0x7F80_0000
@@ -59,7 +59,7 @@ def decode(raw: Lanes, dtype: str) -> Lanes:
         # The mask changes no value. Without it LLVM compares the halves themselves, which is
         # slow and, in older releases, does not raise the flag by which a NaN is noticed.
         return (raw.view("float16").to("float32").bits() & 0xFFFF_E000).view("float32")
-    return raw
+    return minimum(raw, 1) if dtype == "bool" else raw  # Pillow's True is 255
 
 
 def encode(values: Lanes, dtype: str) -> Lanes:

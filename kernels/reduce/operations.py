@@ -23,13 +23,16 @@ class Operation(ABC):
     selects: ClassVar[bool] = False
     counts: ClassVar[bool] = False  # the last member of its state is the number of taps
     locates: ClassVar[bool] = False  # its state also has a tap's `place`
-    averages: ClassVar[bool] = False  # so its result must not pass for `nodata`
     quotient: str = "float64"  # the dtype in which `finish` wants its divisor
 
     @property
     def identity(self) -> tuple[float, ...]:
         """The state of no taps."""
         return (0,)
+
+    def take(self, taps: Lanes, dtype: str, operands: Operands) -> State:
+        """From taps of the source's dtype to states of the accumulator's."""
+        return self.lift(taps.to(dtype), operands)
 
     def lift(self, taps: Lanes, operands: Operands) -> State:
         return (taps,)
@@ -111,12 +114,28 @@ class Sum(Operation):
 
 
 @dataclass(frozen=True)
+class DigitSum(Sum):
+    """Of some bits of each integer. The top digit has its sign."""
+
+    shift: int
+    bits: int
+
+    def take(self, taps: Lanes, dtype: str, operands: Operands) -> State:
+        return (_digit(taps, self.shift, self.bits).to(dtype),)
+
+
+def _digit(integers: Lanes, shift: int, bits: int) -> Lanes:
+    wide = integers.to("int64")
+    if shift + bits < 64:
+        return (wide >> shift) & ((1 << bits) - 1)
+    return wide.signed_shift(shift) if integers.dtype.kind == "i" else wide >> shift
+
+
+@dataclass(frozen=True)
 class Mean(Operation):
     method: Literal["divide", "multiply", "shift"]
     quotient: str = "float64"
     scaled: bool = False  # taps are scaled down, so that their sum cannot overflow
-
-    averages = True
 
     def lift(self, taps: Lanes, operands: Operands) -> State:
         # By a power of two, which is exact short of subnormals: other windows keep their bits.
@@ -185,33 +204,40 @@ class Count(Operation):
 
 @dataclass(frozen=True)
 class Variance(Operation):
-    """A state is its first tap, the sums of the deviations from that and of their squares, and n.
+    """A state is a pivot, the sums of the deviations from that and of their squares, and n.
 
-    Deviations from a tap are as small as the spread, whatever the level of the data. Unlike those
-    from a running mean, they merge without a division and are exact for integers.
+    The pivot is the first tap. Deviations from a tap are as small as the spread, whatever the level
+    of the data. Unlike those from a running mean, they merge without a division and are exact for
+    integers.
     """
 
     root: bool
+    splits_pivot: bool  # into two floats, since one cannot hold a 64-bit integer
 
     counts = True
 
     @property
     def identity(self) -> tuple[float, ...]:
-        return (0, 0, 0, 0)
+        return (0,) * (4 + self.splits_pivot)
 
-    def lift(self, taps: Lanes, operands: Operands) -> State:
-        zero = constant(-0.0, taps.dtype, taps.count)  # the zero that LLVM may drop from a sum
-        return taps, zero, zero, constant(1, taps.dtype, taps.count)
+    def take(self, taps: Lanes, dtype: str, operands: Operands) -> State:
+        pivot = [taps.to(dtype)]
+        if self.splits_pivot:
+            pivot = [_digit(taps, shift, 32).to(dtype) for shift in (0, 32)]
+        zero = constant(-0.0, dtype, taps.count)  # the zero that LLVM may drop from a sum
+        return *pivot, zero, zero, constant(1, dtype, taps.count)
 
     def combine(self, earlier: State, later: State) -> State:
-        (first, sums, squares, n), (other, other_sums, other_squares, m) = earlier, later
-        pivot = select(n != 0, first, other)
-        shift = other - pivot
+        (*first, sums, squares, n), (*other, other_sums, other_squares, m) = earlier, later
+        pivot = [select(n != 0, a, b) for a, b in zip(first, other, strict=True)]
+        shift = other[0] - pivot[0]
+        if self.splits_pivot:
+            shift += (other[1] - pivot[1]) * 2.0**32
         moved = shift * m + other_sums
-        return pivot, sums + moved, squares + ((moved + other_sums) * shift + other_squares), n + m
+        return *pivot, sums + moved, squares + ((moved + other_sums) * shift + other_squares), n + m
 
     def finish(self, state: State, divisor: Lanes, operands: Operands) -> Lanes:
-        pivot, sums, squares, n = state
+        pivot, *_, sums, squares, n = state
         # At most n times the result, since the pivot's own deviation is part of that.
         about_pivot = squares * n
         spread = select(about_pivot < math.inf, maximum(about_pivot - sums * sums, 0), about_pivot)

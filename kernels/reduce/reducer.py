@@ -34,6 +34,7 @@ class Missing(NamedTuple):
     nodata: bool = False
     masked: bool = False
     few: bool = False  # a window is missing for want of elements, even if none is left out
+    extreme: float = 0  # the end of a float's range, if `nodata` stands for that too
 
     @property
     def has_gaps(self) -> bool:
@@ -92,6 +93,7 @@ class Reducer(NamedTuple):
     brief: str = ""  # a narrower dtype that is accurate enough for BRIEF_TAPS taps at a time
     companion: str = "uint8"  # what the second output holds: a mask, or positions
     missing: Missing = Missing()
+    avoids_nodata: bool = False  # a result that equals it moves to the next value
     swapped: bool = False  # the source has the other byte order
     fetches: bool = False  # it is a view that is copied a vector at a time
     weighted: bool = False  # taps are multiplied by a weight from a table
@@ -176,7 +178,7 @@ class Reducer(NamedTuple):
             return tuple(load(plane, at, self.source, self.lanes).to(dtype) for plane in src.arrays)
         raw = self._load(src, 0, at, stored(self.source))
         taps = decode(raw.byteswap() if self.swapped else raw, self.source)
-        state = self.operation.lift(taps.to(dtype), src.operands)
+        state = self.operation.take(taps, dtype, src.operands)
         if self.operation.locates:
             state = (*state, self._places(src, at))
         if self._adds_count:
@@ -211,6 +213,8 @@ class Reducer(NamedTuple):
             present &= ~taps.isnan()
         if self.missing.nodata:
             present &= taps != _from_bits(src.operands.nodata, decoded(self.source))
+        if self.missing.extreme:
+            present &= taps != self.missing.extreme
         if self.missing.masked:
             present &= self._load(src, 1, at, "uint8") == 0
         return present
@@ -244,9 +248,9 @@ class Reducer(NamedTuple):
             _prefetch(dst.arrays[0], to, self.sink, lanes, PREFETCH_BYTES // 2)
 
     def conclude(
-        self, dst: Target, to: Lanes, values: Lanes, count: Lanes, exact: Lanes | None = None
+        self, dst: Target, to: Lanes, values: Lanes, count: Lanes, went_up: Lanes | None = None
     ) -> None:
-        """Store the results of windows of `count` elements. `exact` is `values` before rounding."""
+        """Store the results of windows of `count` elements. `went_up` tells of earlier rounding."""
         if isinstance(self.operation, Count):  # it is never missing
             return store(dst.arrays[0], to, encode(values, self.sink), dst.end)
         is_enough = count != 0
@@ -254,21 +258,23 @@ class Reducer(NamedTuple):
             most = None if is_float(count.dtype.name) else min(limits(count.dtype.name)[1], 2**62)
             too_few = dst.operands.too_few
             is_enough = count > (too_few if most is None else minimum(too_few, most))
-        self.deliver(dst, to, values, is_enough, exact)
+        self.deliver(dst, to, values, is_enough, went_up)
         if self.missing.masked:
             store(dst.arrays[1], to, (~is_enough).to("uint8"), dst.end)
 
     def deliver(
-        self, dst: Target, to: Lanes, values: Lanes, is_enough: Lanes, exact: Lanes | None = None
+        self, dst: Target, to: Lanes, values: Lanes, is_enough: Lanes, went_up: Lanes | None = None
     ) -> None:
         results, operands = encode(values, self.sink), dst.operands
         fill, below, above = (
             _from_bits(bits, stored(self.sink))
             for bits in (operands.fill, operands.below_fill, operands.above_fill)
         )
-        if self.missing.nodata and self.operation.averages:
-            nodata, mean = decode(fill, self.sink), values if exact is None else exact
-            moved = select(mean < nodata, below, above)
+        if self.avoids_nodata:
+            nodata = decode(fill, self.sink)
+            if went_up is None:
+                went_up = (values if values.dtype.kind == "f" else values.to("float64")) < nodata
+            moved = select(went_up, below, above)
             results = select(decode(results, self.sink) == nodata, moved, results)
         if self.counts:
             results = select(is_enough, results, fill)

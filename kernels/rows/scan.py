@@ -1,7 +1,10 @@
-"""Fold long windows at stride 1 along a row, at a cost per element that does not grow with them.
+"""Fold long, evenly spaced windows along a row, at a cost per element that does not grow with them.
 
 As in `prefix_suffix`, the windows that straddle a pivot are each a suffix of what lies before it
 and a prefix of what follows. Here both are scans: within a register, and then from one to the next.
+
+The windows that start in one block share a pivot. A huge window spans several blocks, so that the
+suffixes stay in a cache, and takes those in its middle from their totals.
 """
 
 from typing import NamedTuple
@@ -13,80 +16,184 @@ from ..reduce.operations import State
 from ..reduce.reducer import Reducer, taken
 from ..reduce.slots import Slot, Slots
 from ..runtime.jit import kernel
-from ..runtime.records import Strip
-from ..shape.arena import listed_strips
-from ..shape.records import Site
-from ..vector import Body, Lanes, Variables, counting, joined, load, maximum, minimum, vector_of
+from ..shape.records import Extent, Site
+from ..shape.windows import Regular
+from ..vector import (
+    Body,
+    Lanes,
+    Variable,
+    Variables,
+    ceil_div,
+    clip,
+    counting,
+    counting_down,
+    joined,
+    maximum,
+    minimum,
+    select,
+    stack_words,
+    store,
+    vector_of,
+    when,
+    word,
+)
 from ..vector.records import read, update
 from .shift import lay_gaps
 
 
-class Span(NamedTuple):
+class Spacing(NamedTuple):
+    channels: int
+    strided: bool
+    padded: bool  # and not by gaps between scratch rows
+
+
+class Settings(NamedTuple):
     taps: Lanes
-    block: Lanes  # the windows that share a pivot: whole vectors, and fewer than the taps
+    longest_block: Lanes  # in vectors
 
 
-def _distances(r: Reducer) -> list[int]:
-    return [1 << step for step in range(r.lanes.bit_length() - 1)]
+class Blocks(NamedTuple):
+    """A window, less its last pixel, is a block, a remainder, and the blocks in its middle."""
+
+    vectors: Lanes  # in a block
+    remainder: Lanes  # in elements
+    middle: Lanes
 
 
-def _prefixes(r: Reducer, state: State) -> State:
-    for distance in _distances(r):
-        padded = tuple(map(joined, r.identity(), state))
-        state = r.combine(
-            taken(padded, range(r.lanes - distance, 2 * r.lanes - distance), 0), state
+class _Row:
+    """Places count elements from the first tap of the strip's first window."""
+
+    def __init__(
+        self, r: Reducer, spacing: Spacing, job: Job, origin: Lanes, row: Lanes, divisor: Lanes
+    ) -> None:
+        self.r, self.spacing, self.job, self.row, self.divisor = r, spacing, job, row, divisor
+        self.src = r.moved(job.src, origin)._replace(end=job.strip.src_length)
+        self.w = read(Regular, read(Extent, job.strip.extent).windows)
+        self.pixels = r.lanes // spacing.channels
+        self.step = self.pixels * spacing.channels  # the lanes in use
+        self.pixel = vector_of((lane // spacing.channels for lane in range(r.lanes)), "int32")
+        self.distances = [spacing.channels << n for n in range((self.pixels - 1).bit_length())]
+        self.written = Variable(0)  # in windows
+
+    def _below(self, end: Lanes) -> Lanes:
+        lanes = vector_of(range(self.r.lanes), f"i{size_of(self.r.accumulator)}")
+        return lanes < clip(end, 0, self.step)
+
+    def _divisors(self, window: Lanes) -> Lanes:
+        """Those of the forward windows from this one on. A table would be as long as the row."""
+        w, is_counted = self.w, self.w.counted_taps > 0
+        begins = (self.pixel.to("float64") + window) * w.stride
+        ends = begins + select(is_counted, w.counted_taps, w.taps)
+        lo = select(is_counted, 0, w.before)
+        hi = select(is_counted, w.counted_room, w.before + w.axis.size)
+        return maximum(minimum(ends, hi) - maximum(begins, lo), 1)
+
+    def read(self, place: Lanes) -> State:
+        r, strip, at = self.r, self.job.strip, place - self.job.strip.lead
+        state = r.read(self.src, at)
+        if r.weighs_columns:
+            state = (state[0] / self._divisors(strip.origin + at // self.spacing.channels),)
+        if self.spacing.padded:
+            return r.only(self._below(strip.src_length - at) & ~self._below(-at), state)
+        return r.only(self._below(word(self.step)), state)
+
+    def write(self, place: Lanes, state: State) -> None:
+        """The windows that start in a vector."""
+        r, dst, channels, window = self.r, self.job.dst, self.spacing.channels, self.written.get()
+        if r.lanewise:
+            dst = dst._replace(divisors=stack_words(r.lanes))
+            divisors = self._divisors(self.job.strip.first + window)
+            store(dst.divisors, 0, divisors.to(r.operation.quotient))
+        if not self.spacing.strided:
+            self.written.add(self.pixels)
+            return r.write(dst, self.row + place, word(0), state, self.divisor)
+        skipped = window * self.w.stride - place // channels
+        with when(skipped < self.pixels, likely=None):
+            stride = minimum(self.w.stride, self.pixels)
+            lanes = vector_of(range(r.lanes), "int32")
+            sources = (lanes + (self.pixel * (stride - 1) + skipped) * channels) & (r.lanes - 1)
+            kept = tuple(member.permute(sources) for member in state)
+            r.write(dst, self.row + window * channels, word(0), kept, self.divisor)
+            self.written.add(ceil_div(word(self.pixels) - skipped, stride))
+
+    def spread(self, state: State, pixel: int) -> State:
+        channels = self.spacing.channels
+        return taken(state, (pixel * channels + n % channels for n in range(self.r.lanes)), 0)
+
+    def prefixes(self, state: State) -> State:
+        r = self.r
+        for distance in self.distances:
+            padded = tuple(map(joined, r.identity(), state))
+            earlier = taken(padded, range(r.lanes - distance, 2 * r.lanes - distance), 0)
+            state = r.combine(earlier, state)
+        return state
+
+    def suffixes(self, state: State) -> State:
+        r = self.r
+        for distance in self.distances:
+            padded = tuple(map(joined, state, r.identity()))
+            state = r.combine(state, taken(padded, range(distance, r.lanes + distance), 0))
+        return state
+
+    def total(self, start: Lanes, length: Lanes) -> State:
+        total = Variables(self.r.identity())
+        for at in counting(0, length, self.step):
+            state = self.suffixes(self.r.only(self._below(length - at), self.read(start + at)))
+            total.set(self.r.combine(total.get(), self.spread(state, 0)))
+        return total.get()
+
+    def fold(self, blocks: Blocks) -> None:
+        r, job, channels, block = (
+            self.r,
+            self.job,
+            self.spacing.channels,
+            blocks.vectors * self.step,
         )
-    return state
-
-
-def _suffixes(r: Reducer, state: State) -> State:
-    for distance in _distances(r):
-        padded = tuple(map(joined, state, r.identity()))
-        state = r.combine(state, taken(padded, range(distance, r.lanes + distance), 0))
-    return state
-
-
-def _fold_block(
-    r: Reducer, job: Job, w: Span, origin: Lanes, row: Lanes, first: Lanes, divisor: Lanes
-) -> None:
-    suffixes, lanes = Slot(r, job.tile.work, Slots(w.block), 0), r.lanes
-    # The first window's taps beyond the pivot, but for its last, belong to all of the block.
-    shared = vector_of(range(lanes), f"i{size_of(r.accumulator)}") < w.taps - 1 - w.block
-    middle = _suffixes(r, r.only(shared, r.read(job.src, origin + w.block)))
-    later = Variables(taken(middle, [0], lanes))
-    for done in counting(0, w.block, lanes):
-        at = w.block - lanes - done
-        state = r.combine(_suffixes(r, r.read(job.src, origin + at)), later.get())
-        suffixes.keep(at, state)
-        later.set(taken(state, [0], lanes))
-    earlier = Variables(r.identity())
-    for at in counting(0, minimum(w.block, job.strip.dst_length - first), lanes):
-        r.read_ahead(job.src, origin + w.taps + at)
-        state = r.combine(earlier.get(), _prefixes(r, r.read(job.src, origin + w.taps - 1 + at)))
-        earlier.set(taken(state, [lanes - 1], lanes))
-        r.write(job.dst, row, first + at, r.combine(suffixes.recall(at), state), divisor)
+        slots = Slots(blocks.vectors * r.lanes)
+        suffixes, totals = (Slot(r, job.tile.work, slots, index) for index in range(2))
+        last_tap = (blocks.middle + 1) * block + blocks.remainder
+        stop = (job.strip.dst_length - channels) * self.w.stride + channels
+        for index in counting(1, blocks.middle + 1):
+            totals.keep(index * r.lanes, self.total(index * block + blocks.remainder, block))
+        for first in counting(0, stop, block):
+            later = Variables(self.total(first + block, blocks.remainder))
+            for at in counting(0, blocks.middle * r.lanes, r.lanes):
+                totals.keep(at, totals.recall(at + r.lanes))
+                later.set(r.combine(later.get(), totals.recall(at)))
+            for vector in counting_down(blocks.vectors):
+                state = r.combine(self.suffixes(self.read(first + vector * self.step)), later.get())
+                suffixes.keep(vector * r.lanes, state)
+                later.set(self.spread(state, 0))
+            earlier = Variables(r.identity())
+            for vector in counting(0, ceil_div(minimum(block, stop - first), self.step)):
+                place = first + vector * self.step
+                r.read_ahead(self.src, place + last_tap - job.strip.lead)
+                state = r.combine(earlier.get(), self.prefixes(self.read(place + last_tap)))
+                earlier.set(self.spread(state, self.pixels - 1))
+                self.write(place, r.combine(suffixes.recall(vector * r.lanes), state))
+            totals.keep(blocks.middle * r.lanes, earlier.get())
 
 
 @kernel
-def scan(r: Reducer) -> tuple[Body, Body]:
-    """The setting is the taps of a window, which are more than the lanes."""
+def scan(r: Reducer, spacing: Spacing) -> tuple[Body, Body]:
+    """A window has more taps than there are lanes."""
 
     def run(stage: Lanes, tile: Lanes) -> None:
-        job, w = open_job(r, stage, tile), own_of_stage(Span, stage)
+        job = open_job(r, stage, tile)
         if not r.first:
             lay_gaps(r, job)
         for origin, a, row in Slices(Axis(), job):
-            for first in counting(0, job.strip.dst_length, w.block):
-                _fold_block(r, job, w, origin - job.strip.lead + first, row, first, a.divisor)
+            _Row(r, spacing, job, origin, row, a.divisor).fold(own_of_stage(Blocks, stage))
 
     def shape(site_address: Lanes) -> None:
-        site = read(Site, site_address)
-        taps = load(site.settings)
-        block = (taps - 1) & -r.lanes
-        give_stage(site.stage, Span(taps, block))
-        size = block * (r.members * size_of(r.accumulator))
+        site, pixels = read(Site, site_address), r.lanes // spacing.channels
+        taps, longest = read(Settings, site.settings)
+        whole = (taps - 1) // pixels
+        count = ceil_div(whole, longest)
+        vectors = whole // count
+        remainder = (taps - 1 - count * vectors * pixels) * spacing.channels
+        give_stage(site.stage, Blocks(vectors, remainder, count - 1))
+        size = (vectors + count) * (r.lanes * r.members * size_of(r.accumulator))
         update(Site, site_address, work_bytes=maximum(site.work_bytes, size))
-        for address, strip in listed_strips(site.strips) if r.first else ():
-            update(Strip, address, reach=strip.dst_length - strip.lead + taps + r.lanes)
 
     return run, shape

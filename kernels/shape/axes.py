@@ -86,7 +86,7 @@ def read_axes(arena: Lanes, problem_address: Lanes, recipe: Recipe, cells: Lanes
     dense, rows, phases = Variable(1), Variable(1), Variable(1)
     for position in counting_down(axes.count):
         windows = records + position * AXIS_BYTES
-        (kind, size, count), _, slot = read(Cells, windows)
+        (kind, size, count), _, slot, *_ = read(Cells, windows)
         is_backward = recipe.backward != 0
         inputs, outputs = select(is_backward, count, size), select(is_backward, size, count)
         boundaries, first, stop, stride = variables(word(0), word(0), outputs, dense.get())

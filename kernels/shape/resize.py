@@ -29,7 +29,7 @@ from ..vector import (
 )
 from ..vector.records import Address, address_in, bytes_in, read, update, write
 from .records import Problem, View, Views
-from .signature import GENERAL_WORDS, Folded, Gapped, Limits, require, sign
+from .signature import GENERAL_WORDS, Folded, Limits, require, sign
 from .windows import ADAPTIVE, AXIS_BYTES, CELLS, REGULAR, Adaptive, Axis, Cells, Regular
 
 # Of an array, and of its folded form.
@@ -127,7 +127,8 @@ class _Call:
             store(self._folded.signature, slot, remainder.bounds)
         with when(self._template.kind == CELLS):
             cells = read(Cells, address)._replace(axis=Axis(word(CELLS), size, count.get()))
-            write(record, Gapped(cells, *(load(self._words, pooled.stated + n) for n in (1, 2))))
+            least, most = (load(self._words, pooled.stated + n) for n in (1, 2))
+            write(record, cells._replace(least_gap=least, most_gap=most))
         with when(self._template.kind == ADAPTIVE):
             self._adapt(record, size, count.get())
         return count.get()

@@ -28,7 +28,7 @@ from .records import Header, Problem, Recipe, Schedule, Scratch, Shaping, Site, 
 from .resize import SCHEDULE, measure, measured_problem
 from .strips import MARGIN, Strips, cut_strips
 from .tiles import Tiles, cut_tiles, lay_out_gathered
-from .windows import REGULAR, Adaptive, Regular, pace_of, step_of
+from .windows import CELLS, REGULAR, Adaptive, Cells, Regular, pace_of, step_of
 
 
 def _operands(recipe: Recipe, axes: Axes) -> tuple[Lanes, Operands]:
@@ -41,7 +41,9 @@ def _operands(recipe: Recipe, axes: Axes) -> tuple[Lanes, Operands]:
         counted = select(w.counted_taps > 0, w.counted_taps, w.taps)
         counted = select(is_regular, counted, read(Adaptive, axes[position].windows).whole_size)
         shared.set(shared.get() * select(is_uneven(recipe, axes, position) == 0, counted, 1))
-        taps.set(taps.get() * select(is_regular, w.taps, w.axis.size // w.axis.outputs + 2))
+        longest = select(is_regular, w.taps, w.axis.size // w.axis.outputs + 2)
+        longest_cell = read(Cells, axes[position].windows).most_gap + 1
+        taps.set(taps.get() * select(w.axis.kind == CELLS, longest_cell, longest))
     divisor = select(recipe.divisor != 0, recipe.divisor, shared.get())
 
     def exponent(value: Lanes) -> Lanes:

@@ -55,12 +55,6 @@ class Limits(NamedTuple):
     most_gathered: Lanes
 
 
-class Gapped(NamedTuple):
-    cells: Cells
-    least_gap: Lanes
-    most_gap: Lanes
-
-
 class Folded(NamedTuple):
     records: Address  # of each axis's windows
     outer: Lanes
@@ -111,9 +105,9 @@ def _lengths(record: Lanes) -> tuple[Lanes, ...]:
             (shortest, shortest, shortest + (size % outputs > 1), ceil_div(outputs, size) + 1)
         )
     with when(w.axis.kind == CELLS):
-        cells, least, most = read(Gapped, record)
+        _, overlapping, _, least, most = read(Cells, record)
         spacing = maximum(most, least + 1)
-        lengths.set((least, spacing, spacing + cells.overlapping, word(2)))
+        lengths.set((least, spacing, spacing + overlapping, word(2)))
     return lengths.get()
 
 

@@ -74,6 +74,8 @@ class Cells(NamedTuple):
     axis: Axis
     overlapping: Lanes
     slot: Lanes  # which of the call's arrays of boundaries is this axis's
+    least_gap: Lanes  # between two of those
+    most_gap: Lanes
 
 
 AXIS_BYTES = bytes_in(Regular)

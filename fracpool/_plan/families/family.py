@@ -31,7 +31,7 @@ class Family(ABC):
     shares_taps: ClassVar[bool] = False  # among windows, so that long ones cost no more
     permutes: ClassVar[bool] = False  # so its lanes have 32 bits or more
     lists_windows: ClassVar[bool] = True  # along W
-    lists_divisors: ClassVar[bool] = True  # where they vary along the row
+    lists_divisors: ClassVar[bool] = True  # or a gradient's weights, along the row
     pads_rows: ClassVar[bool] = False  # it finds W's padding between scratch rows
     reads_padding: ClassVar[bool] = False  # it reads where that would lie in the caller's array
     takes_planes: ClassVar[bool] = False  # alone, it has both a B and a W, and they are contiguous
