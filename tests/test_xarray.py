@@ -51,8 +51,8 @@ def test_coarsen(ds, pool, name, window, edge):
 def test_rolling(ds):
     expected = ds.air.rolling(lon=3, time=5, center=True, min_periods=1).mean()
     result = fp.avg_pool(ds.air, {"lon": 3, "time": 5}, 1, "SAME", skip_nan=True)
-    assert_allclose(result.variable, expected.variable)
-    assert result.lon.values.tolist() == [20, *range(40, 320, 40), 300]
+    assert_allclose(result, expected)
+    assert_identical(result.coords.to_dataset(), ds.air.coords.to_dataset())
     trailing = fp.avg_pool(ds.air.variable, {"lon": 4}, 1)
     assert_allclose(trailing, ds.air.rolling(lon=4).mean().variable[..., 3:])
 
@@ -125,12 +125,12 @@ def test_a_time_zone_is_kept():
     assert fp.max_pool(series(times), {"t": 3}).indexes["t"].equals(times[1::3])
 
 
-def test_dates_as_data_are_averaged_and_otherwise_refused(ds):
+def test_dates_as_data_are_averaged_but_not_summed(ds):
     ds = ds.assign(ends=ds.time.variable.to_base_variable())
     result = fp.avg_pool(ds, {"time": 2})
     np.testing.assert_array_equal(result.ends, result.time)
     with pytest.raises(TypeError, match=r"datetime64.*variable 'ends'"):
-        fp.max_pool(ds, {"time": 2})
+        fp.sum_pool(ds, {"time": 2})
 
 
 def test_labels_are_taken_from_the_middle():
@@ -164,15 +164,20 @@ def test_a_window_that_wraps_lies_at_the_seam(ds):
     assert result.zonal[0] == ds.zonal[0]
 
 
-@pytest.mark.parametrize(
-    ("pool", "average"), [("adaptive_max_pool", "adaptive_avg_pool"), ("area_pool", "area_pool")]
-)
-def test_a_given_size(ds, pool, average):
-    pool, average = getattr(fp, pool), getattr(fp, average)
+def test_a_given_size(ds):
+    pool, average = fp.adaptive_max_pool, fp.adaptive_avg_pool
     result = pool(ds, {"lat": 4, "lon": 2})
     np.testing.assert_array_equal(result.height, pool(ds.height.values, (2, 4)))
     np.testing.assert_allclose(result.lon, average(ds.lon.values, 2))
     np.testing.assert_allclose(result.area, average(ds.area.values, (4, 2)))
+
+
+def test_areas_lie_at_their_centres(ds):
+    result = fp.area_pool(ds.assign_coords(slope=ds.lat * 3.0 + ds.lon), {"lat": 4, "lon": 2})
+    np.testing.assert_array_equal(result.height, fp.area_pool(ds.height.values, (2, 4)))
+    assert result.lon.values.tolist() == [70, 250]
+    assert (result.lat.values.tolist(), result.lat.dtype) == ([-45, -15, 15, 45], np.float32)
+    np.testing.assert_allclose(result.slope, result.lat * 3 + result.lon)
 
 
 @pytest.mark.parametrize("size", [{"pooling_ratio": 1.5}, {"output_size": 4}])

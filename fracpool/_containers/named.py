@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from .._check.values import entries, flag, is_sequence, shown
+from .._check.values import entries, flag, integer, is_sequence, shown
+from .._check.windows import RegularRule, hashable_window
+from .._model.windows import Adaptive, Cells, Regular, Windows
 
 _SIZES = ("ksize", "output_size", "pooling_ratio", "sequences")
 # With what each is for a dimension that its mapping leaves out. For strides, that is ksize.
 _PER_AXIS = {"strides": None, "padding": 0, "dilation": 1, "boundary": None}
-_WINDOW = (*_SIZES, *_PER_AXIS, "convention", "ceil_mode", "overlapping")
+_REGULAR = ("ksize", "strides", "padding", "dilation", "convention", "ceil_mode")
+_WINDOW = (*_SIZES, *_REGULAR, "overlapping")
 _DRAWING = ("pseudo_random", "deterministic", "seed", "seed2")
 
 
@@ -79,20 +82,33 @@ class NamedOptions:
         self._shared = {key: v for key, v in self._shared.items() if key not in _SIZES}
         return sequences
 
+    def windows(self, dim: Hashable) -> Windows:
+        """Those along one dimension, once any cells are fixed. Equal blocks are `Regular`."""
+        size, options = self._sizes[dim], self.of([dim])
+        if "sequences" in self._by_dim:
+            edges, overlapping = self._by_dim["sequences"][dim], bool(options["overlapping"])
+            gaps = np.diff(edges)
+            least, most = int(gaps.min()), int(gaps.max())
+            if least == most and not (overlapping or edges[0]):
+                return Regular(size, gaps.size, most, most)
+            return Cells(size, gaps.size, overlapping, 0, least, most, edges)
+        if "output_size" in self._by_dim:
+            outputs = integer("output_size", self._by_dim["output_size"][dim], 1)
+            if size % outputs:
+                return Adaptive(size, outputs, size, outputs)
+            return Regular(size, outputs, size // outputs, size // outputs)
+        window = hashable_window(*map(options.get, (*_REGULAR, "data_format", "axis", "boundary")))
+        (windows,) = RegularRule((size,), *window)((size,)).windows
+        assert windows
+        return windows
+
+    def has_boundary(self, dim: Hashable) -> bool:
+        return bool(self._by_dim.get("boundary", {}).get(dim) or self._shared.get("boundary"))
+
     def positions(
         self, average: Callable[..., Any], array: Any, dims: Sequence[Hashable], **missing: Any
     ) -> Any:
-        """Average where elements lie, rather than what they hold."""
+        """Average where elements lie, rather than what they hold. Padding is left out."""
         options = {key: v for key, v in self.of(dims).items() if key in (*_WINDOW, "axis")}
-        given = options.pop("boundary", None)
-
-        def with_boundary(name: str) -> Any:
-            names = tuple(each and name for each in given) if type(given) is tuple else name
-            result = average(array, **options, **missing, **({"boundary": names} if name else {}))
-            return result[0] if isinstance(result, tuple) else result
-
-        if not any(given if type(given) is tuple else [given]):
-            return with_boundary("")
-        # Padding repeats values, but lies beyond the end: at 2 * end - mirrored, on an even grid.
-        nearest = with_boundary("nearest")
-        return nearest + (nearest - with_boundary("mirror"))
+        result = average(array, **options, **missing)
+        return result[0] if isinstance(result, tuple) else result

@@ -127,7 +127,7 @@ def adaptive_avg_pool(
     array([2., 4.])
     """
     if type(x) is not ndarray and is_named(output_size):
-        return pool_by_name(adaptive_avg_pool, locals(), adaptive_avg_pool)
+        return pool_by_name(adaptive_avg_pool, locals(), adaptive_avg_pool, "mean")
     options = dtype, skip_nan, nodata, min_count
     return _forward(x, output_size, data_format, axis, out, False, plain_mean, *options)
 
@@ -188,7 +188,7 @@ def adaptive_max_pool(
     array([3, 5])
     """
     if type(x) is not ndarray and is_named(output_size):
-        return pool_by_name(adaptive_max_pool, locals(), adaptive_avg_pool)
+        return pool_by_name(adaptive_max_pool, locals(), adaptive_avg_pool, "maximum")
     missing = skip_nan, nodata, min_count
     return _forward(x, output_size, data_format, axis, out, return_indices, maximum, *missing)
 
@@ -259,7 +259,7 @@ def area_pool(
     array([ 4., 10.])
     """
     if is_named(output_size):
-        return pool_by_name(area_pool, locals(), area_pool)
+        return pool_by_name(area_pool, locals(), area_pool, "mean", by_area=True)
     options = dtype, skip_nan, nodata, min_count
     return _forward(x, output_size, data_format, axis, out, False, area_mean, *options)
 

@@ -103,7 +103,7 @@ def fractional_avg_pool(
     """
     if type(x) is not ndarray:
         if any(map(is_named, (pooling_ratio, output_size, sequences))):
-            return pool_by_name(fractional_avg_pool, locals(), fractional_avg_pool)
+            return pool_by_name(fractional_avg_pool, locals(), fractional_avg_pool, "mean")
         x = as_input(x)
     choice = pooling_ratio, output_size, sequences, pseudo_random, deterministic, seed, seed2
     options = plain_mean, x.dtype, dtype, skip_nan, nodata, min_count
@@ -154,7 +154,7 @@ def fractional_max_pool(
     """
     if type(x) is not ndarray:
         if any(map(is_named, (pooling_ratio, output_size, sequences))):
-            return pool_by_name(fractional_max_pool, locals(), fractional_avg_pool)
+            return pool_by_name(fractional_max_pool, locals(), fractional_avg_pool, "maximum")
         x = as_input(x)
     choice = pooling_ratio, output_size, sequences, pseudo_random, deterministic, seed, seed2
     options = maximum, x.dtype, skip_nan, nodata, min_count

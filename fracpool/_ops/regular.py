@@ -146,7 +146,7 @@ def max_pool(
     """
     if type(x) is not ndarray:
         if is_named(ksize):
-            return pool_by_name(max_pool, locals(), avg_pool)
+            return pool_by_name(max_pool, locals(), avg_pool, "maximum")
         x = as_input(x)
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
     pooling = regular_pooling(
@@ -222,7 +222,7 @@ def min_pool(
     """
     if type(x) is not ndarray:
         if is_named(ksize):
-            return pool_by_name(min_pool, locals(), avg_pool)
+            return pool_by_name(min_pool, locals(), avg_pool, "minimum")
         x = as_input(x)
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
     pooling = regular_pooling(
@@ -297,7 +297,7 @@ def avg_pool(
     """
     if type(x) is not ndarray:
         if is_named(ksize):
-            return pool_by_name(avg_pool, locals(), avg_pool)
+            return pool_by_name(avg_pool, locals(), avg_pool, "mean")
         x = as_input(x)
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
     pooling = regular_pooling(
@@ -363,7 +363,7 @@ def sum_pool(
     """
     if type(x) is not ndarray:
         if is_named(ksize):
-            return pool_by_name(sum_pool, locals(), avg_pool)
+            return pool_by_name(sum_pool, locals(), avg_pool, "sum")
         x = as_input(x)
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
     pooling = regular_pooling(
@@ -431,7 +431,7 @@ def lp_pool(
     """
     if type(x) is not ndarray:
         if is_named(ksize):
-            return pool_by_name(lp_pool, locals(), avg_pool)
+            return pool_by_name(lp_pool, locals(), avg_pool, "norm")
         x = as_input(x)
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
     pooling = regular_pooling(

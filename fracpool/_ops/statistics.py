@@ -88,7 +88,7 @@ def count_pool(
     array([1, 2])
     """
     if is_named(ksize):
-        return pool_by_name(count_pool, locals(), avg_pool)
+        return pool_by_name(count_pool, locals(), avg_pool, "count")
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
     return _pool(x, window, out, reduction.count, skip_nan, nodata)
 
@@ -153,7 +153,7 @@ def var_pool(
     array([1.25], dtype=float32)
     """
     if is_named(ksize):
-        return pool_by_name(var_pool, locals(), avg_pool)
+        return pool_by_name(var_pool, locals(), avg_pool, "variance")
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
     return _pool(
         x, window, out, reduction.variance, False, ddof, dtype, skip_nan, nodata, min_count
@@ -203,7 +203,7 @@ def std_pool(
     array([1., 2., 0.])
     """
     if is_named(ksize):
-        return pool_by_name(std_pool, locals(), avg_pool)
+        return pool_by_name(std_pool, locals(), avg_pool, "standard_deviation")
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
     return _pool(x, window, out, reduction.variance, True, ddof, dtype, skip_nan, nodata, min_count)
 
@@ -265,7 +265,7 @@ def median_pool(
     array([1, 3, 4, 4])
     """
     if is_named(ksize):
-        return pool_by_name(median_pool, locals(), avg_pool)
+        return pool_by_name(median_pool, locals(), avg_pool, "median")
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
     return _pool(
         x, window, out, reduction.quantile, 0.5, "linear", dtype, skip_nan, nodata, min_count
@@ -338,7 +338,7 @@ def quantile_pool(
     array([17.5])
     """
     if is_named(ksize):
-        return pool_by_name(quantile_pool, locals(), avg_pool)
+        return pool_by_name(quantile_pool, locals(), avg_pool, "quantile")
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
     return _pool(x, window, out, reduction.quantile, q, method, dtype, skip_nan, nodata, min_count)
 
@@ -400,6 +400,6 @@ def mode_pool(
     (array([3]), array([5]))
     """
     if is_named(ksize):
-        return pool_by_name(mode_pool, locals(), avg_pool)
+        return pool_by_name(mode_pool, locals(), avg_pool, "mode")
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
     return _pool(x, window, out, reduction.mode, ties, skip_nan, nodata, min_count)
