@@ -34,8 +34,12 @@ def means(volume: da.Array, factor: int = 2) -> da.Array:
 
 
 def modes(labels: da.Array, factor: int = 2) -> da.Array:
-    """The mean of two labels would be a third."""
-    return fp.mode_pool(labels, factor, ceil_mode=True, axis=(-3, -2, -1))
+    """The mean of two labels would be a third.
+
+    By default the smallest of tied labels wins. That is the background, so objects would
+    shrink at every level. The first of them favours no label.
+    """
+    return fp.mode_pool(labels, factor, ceil_mode=True, axis=(-3, -2, -1), ties="first")
 
 
 def add_level(folder: Path, level: int, shrink: Callable[[da.Array], da.Array] = means) -> da.Array:

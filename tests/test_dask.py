@@ -300,7 +300,8 @@ def test_the_pyramid_example_takes_labels(tmp_path):
     assert level.shape == (2, 3, 3)
     for index in np.ndindex(level.shape):
         block = below[tuple(slice(3 * at, 3 * at + 3) for at in index)]
-        assert level[index] == np.bincount(block.ravel()).argmax()
+        so_far = np.cumsum(block.reshape(-1, 1) == np.arange(4), 0)
+        assert level[index] == block.flat[so_far.max(1).argmax()]
 
 
 def test_an_adaptive_output_may_be_larger_than_memory():
