@@ -321,6 +321,13 @@ def test_labels_and_transform_tell_one_even_grid(run, pool, grid):
     assert_allclose(geotransform(unlabelled), geotransform(result))
 
 
+def test_indices_lie_on_the_same_map():
+    for x in raster(), raster().to_dataset():
+        for result in fp.max_pool(x, {"x": 2}, return_indices=True):
+            assert geotransform(result) == [600, 60, 0, 900, 0, -20]
+    assert result.dem.encoding == {"grid_mapping": "crs"}
+
+
 def test_a_transform_that_a_slice_left_behind():
     result = fp.max_pool(raster()[::-1, 3::2], {"y": 2, "x": 2})
     assert geotransform(result) == [675, 120, 0, 700, 0, 40]

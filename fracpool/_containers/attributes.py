@@ -119,10 +119,10 @@ def _store_anew(result: xr.Variable, like: xr.Variable, kind: Kind) -> None:
         result.data = np.where(result.data == fill, beside, result.data)
 
 
-def described(values: Any, like: xr.Variable, kind: Kind, has_no_gaps: bool = True) -> xr.Variable:
-    """`values`, with what is still true of `like`. A gap is a window without a result."""
-    # The file's dtype and scale would round or wrap any value that the input did not have.
-    is_stored_alike = kind is Kind.ELEMENT and has_no_gaps
+def described(
+    values: Any, like: xr.Variable, kind: Kind, is_stored_alike: bool = False
+) -> xr.Variable:
+    """`values`, with all that is said of `like` and is still true."""
     lasting = (*_DECODED, *_FILLS, *(_STORAGE if is_stored_alike else ()))
     encoding = {key: value for key, value in like.encoding.items() if key in lasting}
     attrs = without(without_summaries(like.attrs), *(() if kind is Kind.ELEMENT else _FLAGS))

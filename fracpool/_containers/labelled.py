@@ -31,12 +31,12 @@ def _among(placements: Placements, variable: xr.Variable) -> Placements:
 
 
 def _pooled_coordinates(
-    x: Any, placements: Placements, raster: Raster, average: Average, bounds: Variables
-) -> xr.Dataset:
-    """`bounds` are ready, and take the place of any coordinates of their names."""
+    x: Any, placements: Placements, raster: Raster, average: Average, bounds: Mapping[Hashable, Any]
+) -> xr.Coordinates:
+    """`bounds` are ready, and take the place of any coordinates of their names. None drops one."""
     # Slices keep the input's own labels and indexes, of whatever kind.
     kept = {dim: p.kept for dim, p in placements.items() if p.kept}
-    coords = x.coords.to_dataset().isel(kept, missing_dims="ignore").copy()
+    coords = x.coords.to_dataset().isel(kept, missing_dims="ignore")
     for variable in coords.variables.values():
         if any(dim in kept and kept[dim].start for dim in variable.dims):
             variable.attrs = without_summaries(variable.attrs)
@@ -55,8 +55,11 @@ def _pooled_coordinates(
         if pixel := raster.lone_pixel(dim):
             p = placements[dim]
             pooled[dim] = pooled[dim].copy(data=pooled[dim].data + pixel * p.centres / 2 / p.parts)
-    pooled |= {name: edges for name, edges in bounds.items() if name in x.coords}
-    return coords.drop_dims(moved, errors="ignore").assign_coords(pooled)
+    pooled |= {name: v for name, v in bounds.items() if name in x.coords and v is not None}
+    # Joined by hand: `assign_coords` would align them, which takes as long as a small pooling.
+    old, new = coords.drop_dims(moved, errors="ignore"), xr.Coordinates(pooled)
+    variables = without(old.variables, *bounds) | dict(new.variables)
+    return xr.Coordinates(variables, {**old.xindexes, **new.xindexes})
 
 
 def _assembled(like: Any, variables: Variables, coords: Any) -> Any:
@@ -64,7 +67,7 @@ def _assembled(like: Any, variables: Variables, coords: Any) -> Any:
     if isinstance(like, xr.Dataset):
         return xr.Dataset(variables, coords).copy()
     variable = variables[like.name]
-    result = xr.DataArray(variable, coords, variable.dims, like.name).copy(deep=False)
+    result = xr.DataArray(variable, coords, variable.dims, like.name)
     result.encoding = variable.encoding
     return result
 
@@ -114,27 +117,23 @@ def pooled_object(
         for dim in options.dims
     }
     bounds = {
-        name: edges
+        name: outer_edges(named[name], owner, _among(placements, named[name]))
         for name, owner in owners.items()
-        if (edges := outer_edges(named[name], owner, _among(placements, named[name]))) is not None
     }
-    lost = [name for name in owners if name not in bounds]
+    lost = [name for name, edges in bounds.items() if edges is None]
     coords = _pooled_coordinates(x, placements, raster, partial(options.positions, average), bounds)
-    coords = coords.drop_vars(lost, errors="ignore")
 
-    ready = bounds | {name: results[0] for name, results in pooled.items()}
+    ready = without(bounds, *lost) | {name: results[0] for name, results in pooled.items()}
     values = {
         name: ready[name] if name in ready else middle_labels(v, _among(placements, v))
         for name, v in data.items()
         if name in ready or name not in lost
     }
-    results = [_assembled(x, values, coords.coords)]
+    results = [_assembled(x, values, coords)]
     if is_dataset:
         results[0].attrs = raster.followed(without_summaries(x.attrs), placements)
     if options.return_indices:
-        results.append(
-            _assembled(x, {name: both[1] for name, both in pooled.items()}, coords.coords)
-        )
+        results.append(_assembled(x, {name: both[1] for name, both in pooled.items()}, coords))
     for result in results:
         _update_references(result, raster, placements, lost)
     return results

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._check.values import entries, flag, integer, is_sequence, shown
+from .._check.values import entries, flag, integer, is_sequence, remembered, shown
 from .._check.windows import RegularRule, hashable_window
 from .._model.windows import Adaptive, Cells, Regular, Windows
 
@@ -15,6 +15,8 @@ _PER_AXIS = {"strides": None, "padding": 0, "dilation": 1, "boundary": None}
 _REGULAR = ("ksize", "strides", "padding", "dilation", "convention", "ceil_mode")
 _WINDOW = (*_SIZES, *_REGULAR, "overlapping")
 _DRAWING = ("pseudo_random", "deterministic", "seed", "seed2")
+
+_rule = remembered(RegularRule)
 
 
 def sizes_name(arguments: Mapping[str, Any]) -> str:
@@ -98,7 +100,7 @@ class NamedOptions:
                 return Adaptive(size, outputs, size, outputs)
             return Regular(size, outputs, size // outputs, size // outputs)
         window = hashable_window(*map(options.get, (*_REGULAR, "data_format", "axis", "boundary")))
-        (windows,) = RegularRule((size,), *window)((size,)).windows
+        (windows,) = _rule((size,), *window)((size,)).windows
         assert windows
         return windows
 

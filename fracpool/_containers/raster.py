@@ -19,6 +19,7 @@ _Y = {"y", "lat", "latitude", "grid_latitude", "projection_y_coordinate"}
 _RESOLUTIONS = (
     "resolution", "spatial_resolution", "geospatial_lat_resolution", "geospatial_lon_resolution",
 )  # fmt: skip
+_PLACING = ("GeoTransform", "transform", "res", "gcps", "rpcs", *_RESOLUTIONS)
 # Where the terms of a matrix, row by row, stand in GDAL's list, and GDAL's in the matrix.
 _FROM_GDAL, _TO_GDAL = [1, 2, 0, 4, 5, 3], [2, 0, 1, 5, 3, 4]
 
@@ -97,9 +98,10 @@ class Raster:
 
     def followed(self, attrs: Metadata, placements: Mapping[Hashable, Placement]) -> dict[Any, Any]:
         """`attrs`, as they are on the new grid."""
+        if not any(key in attrs for key in _PLACING):
+            return dict(attrs)
         axes = [placements.get(dim) for dim in self.dims]
-        keys = {"GeoTransform", "transform", "res", "gcps", "rpcs", *_RESOLUTIONS} & set(attrs)
-        grids = [p.grid if p and keys else (0, 1) for p in axes]
+        grids = [p.grid if p else (0, 1) for p in axes]
         if grids == [(0, 1), (0, 1)]:
             return dict(attrs)
         (left, width), (top, height) = grids

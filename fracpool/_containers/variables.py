@@ -140,8 +140,13 @@ def _pooled(
         data = variable.data  # which may read a file
         (values, *indices), nodata = _pooled_numbers(pool, unwrapped(data), variable.attrs, options)
 
-    has_no_gaps = options.get("min_count") == 1 and all(named.windows(d).shortest for d in dims)
-    result = described(values, variable, kind, has_no_gaps)
+    # The file's dtype and scale would round or wrap any value that the input did not have.
+    is_stored_alike = (
+        kind is Kind.ELEMENT
+        and options["min_count"] <= 1
+        and all(named.windows(dim).shortest for dim in dims)
+    )
+    result = described(values, variable, kind, is_stored_alike)
     if nodata is not None:
         fill = None if kind is Kind.COUNT else held(nodata, result.dtype)
         result.attrs = with_fill(result.attrs, fill)
