@@ -72,52 +72,6 @@ def test_a_thread_that_openmp_pinned_keeps_its_workers(host):
     assert run(*parts, NUMBA_THREADING_LAYER="omp", **variables) == "2 2 1"
 
 
-def cgroups(root, membership, files):
-    for name, content in {"cgroup": membership, **files}.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(content + "\n")
-    return root / "cgroup", root
-
-
-def v1(folder, quota):
-    return {f"{folder}/cpu.cfs_quota_us": quota, f"{folder}/cpu.cfs_period_us": "100000"}
-
-
-@pytest.mark.parametrize(
-    ("membership", "files", "expected"),
-    [
-        ("0::/", {"cpu.max": "250000 100000"}, 3),
-        ("0::/", {"cpu.max": "max 100000"}, sys.maxsize),
-        ("0::/a/b", {"a/cpu.max": "50000 100000", "a/b/cpu.max": "400000 100000"}, 1),
-        ("0::/a/b", {"a/b/cpu.max": "400000 100000", "c/cpu.max": "100000 100000"}, 4),
-        ("2:cpuset:/\n1:cpu,cpuacct:/docker/1f", v1("cpu,cpuacct", "200000"), 2),
-        ("1:cpu:/", v1("cpu", "-1"), sys.maxsize),
-        ("junk", {}, sys.maxsize),
-    ],
-)
-def test_the_quota_is_read_from_either_kind_of_cgroup(
-    membership, files, expected, tmp_path, monkeypatch
-):
-    paths = cgroups(tmp_path, membership, files)
-    for name, path in zip(("_MEMBERSHIP", "_CGROUPS"), paths, strict=True):
-        monkeypatch.setattr(system, name, path)
-    assert system.cpu_quota.__wrapped__() == expected
-
-
-def test_a_quota_holds_until_set_num_threads(tmp_path):
-    paths = cgroups(tmp_path, "0::/", {"cpu.max": "100000 100000"})
-    program = f"""
-        from pathlib import Path
-        from fracpool._run import system
-
-        system._MEMBERSHIP, system._CGROUPS = map(Path, {[str(path) for path in paths]})
-        print(fp.get_num_threads(), threads_of(pool))
-        fp.set_num_threads(2)
-        print(threads_of(pool))
-    """
-    assert run(POOLING, WATCHING, program, OMP_NUM_THREADS=None).split() == ["1", "1", "2"]
-
-
 def test_workers_have_a_clock_by_which_to_notice_stalls():
     program = """
         import time

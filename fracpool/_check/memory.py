@@ -1,12 +1,13 @@
 """Refuse at once what cannot fit in memory."""
 
-import functools
 import math
 import os
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from .._cgroups import limits
 from .._containers.masks import Array
 from .._model.geometry import Shape
 from ..kernels.switches import switches
@@ -15,12 +16,13 @@ from ..kernels.switches import switches
 SURELY_FITS = 1 << 28
 
 
-@functools.cache
 def _memory_bytes() -> float:
+    """The machine's, or a container's limit, which may be raised while the process runs."""
     try:
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     except (AttributeError, OSError, ValueError):
         return math.inf
+    return min(chain([physical], *limits("memory.max"), *limits("memory.limit_in_bytes")))
 
 
 def fits(size: int) -> bool:

@@ -1,6 +1,5 @@
 """What the operating system tells of this process."""
 
-import contextlib
 import ctypes
 import functools
 import math
@@ -8,10 +7,10 @@ import multiprocessing
 import os
 import sys
 import time
-from pathlib import Path
+
+from .._cgroups import limits
 
 _FORKED_WITHOUT_EXEC = 0x40
-_MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def was_forked() -> bool:
@@ -31,27 +30,11 @@ def cpus() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _quota_of(group: Path) -> int:
-    for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):  # cgroup v2, and v1
-        with contextlib.suppress(OSError, ValueError):  # no quota is "max" in one, -1 in the other
-            quota, period = map(int, " ".join((group / n).read_text() for n in names).split())
-            if quota > 0:
-                return math.ceil(quota / period)
-    return sys.maxsize
-
-
 @functools.cache
 def cpu_quota() -> int:
     """The CPUs' worth of time that a container allows, rounded up."""
-    groups = []
-    with contextlib.suppress(OSError, ValueError):
-        for line in _MEMBERSHIP.read_text().splitlines():
-            _, controllers, path = line.split(":", 2)
-            if not controllers or "cpu" in controllers.split(","):
-                # Every ancestor's quota binds, and a container may see its own group as the root.
-                own = Path(path.lstrip("/"))
-                groups += [_CGROUPS / controllers / group for group in (own, *own.parents)]
-    return min(map(_quota_of, groups), default=sys.maxsize)
+    quotas = *limits("cpu.max"), *limits("cpu.cfs_quota_us", "cpu.cfs_period_us")  # v2, and v1
+    return min((math.ceil(quota / period) for quota, period in quotas), default=sys.maxsize)
 
 
 def clock() -> tuple[int, int, float]:
