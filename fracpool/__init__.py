@@ -6,6 +6,9 @@ import sys
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+if sys.maxsize < 2**32:
+    raise ImportError("fracpool needs a 64-bit Python, and this one is a 32-bit build")
+
 # In a clone without symlinks, the link to `kernels/` is a plain file. Look where it points.
 if os.path.isfile(os.path.join(__path__[0], "kernels")):
     __path__.append(os.path.dirname(__path__[0]))
