@@ -24,6 +24,12 @@ def draw():  # the cheapest kernel to compile
     assert fp.pooling_sequences(10, 6, seed=1, seed2=2)[0].tolist() == [0, 1, 3, 4, 6, 8, 10]
 """
 DRAW = COUNTING + "print(compiles(draw))"
+# Python 3.14 and 3.14t have one `cache_tag`, but not one suffix for extensions.
+OTHER_BUILD = """
+import importlib.machinery
+
+importlib.machinery.EXTENSION_SUFFIXES.insert(0, ".cpython-314x.so")
+"""
 
 
 @pytest.fixture
@@ -112,20 +118,51 @@ def test_a_warmup_on_one_cpu_serves_common_calls_on_many(tmp_path):
     assert run(COUNTING, program, NUMBA_CACHE_DIR=tmp_path, NUMBA_NUM_THREADS=3) == "False True"
 
 
+def age(folder, days):
+    for path in [*entries(folder), folder]:
+        os.utime(path, (time.time() - days * 86400,) * 2)
+
+
 def plant(folder, days_ago=0):
     folder.mkdir()
     (folder / "entry.bin").touch()
-    os.utime(folder, (time.time() - days_ago * 86400,) * 2)
+    age(folder, days_ago)
     return folder
 
 
 @pytest.mark.parametrize(("ages", "spared"), [([1, 2, 3, 4, 5, 6], 4), ([29, 31], 1)])
 def test_the_folders_of_other_versions_do_not_pile_up(ages, spared, tmp_path):
-    others = [plant(tmp_path / f"fracpool-{age:016x}", age) for age in ages]
+    others = [plant(tmp_path / f"fracpool-{days:016x}", days) for days in ages]
     foreign = plant(tmp_path / "fracpool-notes", 99)
     run(DRAW, NUMBA_CACHE_DIR=tmp_path)
     assert [folder for folder in others if folder.exists()] == others[:spared]
     assert entries(foreign)
+
+
+def test_a_folder_that_is_only_read_is_spared(tmp_path):
+    run(DRAW, NUMBA_CACHE_DIR=tmp_path)
+    (folder,) = tmp_path.iterdir()
+    age(folder, 40)
+    assert run(DRAW, NUMBA_CACHE_DIR=tmp_path) == "False"
+    for entry in entries(folder):  # as on a file system that notes no accesses
+        os.utime(entry, (0, 0))
+    run(OTHER_BUILD, DRAW, NUMBA_CACHE_DIR=tmp_path)
+    assert entries(folder)
+
+
+def test_so_is_one_whose_readers_may_not_touch_it(tmp_path):
+    folder = plant(tmp_path / f"fracpool-{0:016x}", 40)
+    os.utime(folder / "entry.bin", (time.time(), 0))
+    run(DRAW, NUMBA_CACHE_DIR=tmp_path)
+    assert entries(folder)
+
+
+def test_code_is_not_shared_between_builds_or_settings(tmp_path):
+    assert [run(DRAW, NUMBA_CACHE_DIR=tmp_path) for _ in range(2)] == ["True", "False"]
+    other_llvm = "import llvmlite.binding as llvm; llvm.llvm_version_info += (1,)"
+    for change in (OTHER_BUILD, other_llvm):
+        assert run(change, DRAW, NUMBA_CACHE_DIR=tmp_path) == "True"
+    assert run(DRAW, NUMBA_CACHE_DIR=tmp_path, NUMBA_LOOP_VECTORIZE=0) == "True"
 
 
 def test_clear_removes_our_entries_and_no_others(tmp_path):

@@ -15,20 +15,22 @@ import sys
 import tempfile
 import time
 import uuid
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import Any
 
 import llvmlite
 import numba
 import numpy as np
+from llvmlite.binding import llvm_version_info
 from numba.core import compiler, config, serialize
 from numba.core.registry import cpu_target
 
-from ..target import VECTOR_BYTES
+from ..target import IS_ARM, IS_X86, VECTOR_BYTES
 
 _ROOT = Path(__file__).resolve().parents[1]
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
-# Environments may share a cache, so a new folder spares this many others, if they are this recent.
+# Environments may share a cache, so a new folder spares this many others, if used this lately.
 SPARED_FOLDERS, SPARED_SECONDS = 4, 30 * 24 * 3600
 
 
@@ -46,6 +48,17 @@ def _sources_digest() -> str:
 
 # Read on import: after an upgrade, a running process must not file its old code as the new.
 _SOURCES = _sources_digest()
+# Kernels read Python's objects, whose layout differs between builds of one version.
+_PYTHON = (
+    sys.implementation.cache_tag,
+    EXTENSION_SUFFIXES[:1],
+    [kind.__basicsize__ for kind in (object, bytes, tuple)],
+)
+# Those of Numba's settings that change the code that it makes. Older releases lack some.
+_SETTINGS = (
+    "BOUNDSCHECK", "DEBUGINFO_DEFAULT", "DEBUG_JIT", "DEBUG_NRT", "DEBUG_ARRAY_OPT_RUNTIME",
+    "LOOP_VECTORIZE", "OPT", "SLP_VECTORIZE", "USING_SVML",
+)  # fmt: skip
 
 
 @functools.cache
@@ -53,8 +66,8 @@ def folders() -> tuple[Path, ...]:
     """Where entries are looked for. New ones go to the first that takes them."""
     if not _SOURCES:  # a frozen program: an upgrade could not be told from the same version
         return ()
-    versions = sys.implementation.cache_tag, *(m.__version__ for m in (np, numba, llvmlite))
-    name = f"fracpool-{digest(repr((_SOURCES, versions)).encode())[:16]}"
+    versions = [module.__version__ for module in (np, numba, llvmlite)], llvm_version_info
+    name = f"fracpool-{digest(repr((_SOURCES, _PYTHON, versions)).encode())[:16]}"
     if config.CACHE_DIR:
         return (Path(config.CACHE_DIR, name),)
     user = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
@@ -76,15 +89,20 @@ def clear() -> int:
     return count
 
 
+def _last_use(folder: Path) -> float:
+    """Readers touch the folder. Of those that may not, most file systems note the access."""
+    return max([folder.stat().st_mtime, *(path.stat().st_atime for path in folder.glob("*.bin"))])
+
+
 def _make(folder: Path) -> None:
     """Make a folder if it is new, and then remove those of older versions."""
     if folder.is_dir():
         return
     folder.mkdir(parents=True, exist_ok=True)
     with contextlib.suppress(OSError):  # another process is at it too
-        others = [(path.stat().st_mtime, path) for path in _all_versions(folder) if path != folder]
-        for rank, (written, other) in enumerate(sorted(others, reverse=True)):
-            if rank >= SPARED_FOLDERS or written < time.time() - SPARED_SECONDS:
+        others = [(_last_use(path), path) for path in _all_versions(folder) if path != folder]
+        for rank, (used, other) in enumerate(sorted(others, reverse=True)):
+            if rank >= SPARED_FOLDERS or used < time.time() - SPARED_SECONDS:
                 shutil.rmtree(other, ignore_errors=True)
 
 
@@ -109,8 +127,8 @@ def _write(path: Path, content: bytes) -> None:
 
 
 def _paths(key: str) -> list[Path]:
-    machine = cpu_target.target_context.codegen().magic_tuple(), VECTOR_BYTES
-    options = config.BOUNDSCHECK, int(config.OPT), config.DEBUGINFO_DEFAULT
+    machine = cpu_target.target_context.codegen().magic_tuple(), IS_X86, IS_ARM, VECTOR_BYTES
+    options = [getattr(config, name, None) for name in _SETTINGS]
     name = digest(repr((key, machine, options)).encode())
     return [folder / f"{name}.bin" for folder in folders()]
 
@@ -122,6 +140,8 @@ def fetch(key: str) -> Any:
             content = path.read_bytes()
             checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
             if hashlib.sha256(payload).digest() == checksum:
+                with contextlib.suppress(OSError):
+                    os.utime(path.parent)  # for `_last_use`
                 return pickle.loads(payload)
     return None
 
