@@ -1,10 +1,12 @@
 """Ctrl-C is seen soon, and leaves everything working."""
 
+import faulthandler
 import signal
+import sys
 
 import numpy as np
 import pytest
-from programs import PARALLEL, each_layer, run
+from programs import PARALLEL, POOLING, each_layer, run
 
 import fracpool as fp
 from fracpool._plan.plan import Plan
@@ -110,6 +112,50 @@ def test_an_interrupt_inside_llvm_is_neither_lost_nor_harmful(tmp_path):
         assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     """
     assert run(program, NUMBA_CACHE_DIR=tmp_path).split() == ["interrupted", "8"] * 2
+
+
+@pytest.mark.skipif(not hasattr(faulthandler, "register"), reason="it sets no C handler here")
+@pytest.mark.parametrize("chains", [False, True])
+def test_the_hosts_c_handler_stays_during_and_after_a_compile(chains, tmp_path):
+    program = f"""
+        import faulthandler, signal, sys
+        from fracpool.kernels.runtime.jit import kernel
+
+        def interrupt():
+            signal.raise_signal(signal.SIGINT)
+            return lambda: None
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        faulthandler.register(signal.SIGINT, sys.stdout, all_threads=False, chain={chains})
+        fp.pooling_sequences(9, 4)
+        for step in (lambda: kernel(interrupt)().address, interrupt):
+            try:
+                step()
+            except KeyboardInterrupt:
+                print("KeyboardInterrupt", flush=True)
+    """
+    output = run(POOLING, program, NUMBA_CACHE_DIR=tmp_path)
+    assert (output.count("Stack ("), output.count("KeyboardInterrupt")) == (2, 2 * chains)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's `struct sigaction`")
+def test_the_flags_of_the_hosts_handler_stay_too():
+    program = """
+        import ctypes, signal
+
+        def flags():
+            action = (ctypes.c_int * 64)()
+            ctypes.CDLL(None).sigaction(signal.SIGINT, None, action)
+            return action[34]
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        plain = flags()
+        signal.siginterrupt(signal.SIGINT, False)
+        restarting = flags()
+        pool()
+        print(plain != restarting == flags())
+    """
+    assert run(POOLING, program) == "True"
 
 
 def test_launches_are_sized_by_their_time_if_a_plan_understates_its_work(monkeypatch):

@@ -4,8 +4,6 @@ import contextlib
 import functools
 import logging
 import os
-import signal
-import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -19,6 +17,7 @@ from numba.core.registry import cpu_target
 from ..switches import switches
 from ..vector import Body, define
 from . import cache
+from .interrupts import interrupt_deferred
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Variant = ParamSpec("_Variant")
@@ -31,9 +30,11 @@ _dispatchers: list[Any] = []  # they own the code of the entries
 
 
 def _hold_across_forks(lock: Any) -> None:
-    os.register_at_fork(
-        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
-    )
+    def release() -> None:
+        with contextlib.suppress(RuntimeError):  # a server may run only the child's hooks
+            lock.release()
+
+    os.register_at_fork(before=lock.acquire, after_in_parent=release, after_in_child=release)
 
 
 if hasattr(os, "register_at_fork"):
@@ -46,27 +47,11 @@ if hasattr(os, "register_at_fork"):
 
 
 @contextlib.contextmanager
-def _interrupt_deferred() -> Iterator[None]:
-    """LLVM calls back into Python, where a `KeyboardInterrupt` would be lost, and the code too."""
-    is_main = threading.current_thread() is threading.main_thread()
-    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield
-        return
-    interrupts = []
-    try:
-        signal.signal(signal.SIGINT, lambda number, _: interrupts.append(number))
-        yield
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-    if interrupts:
-        raise KeyboardInterrupt
-
-
-@contextlib.contextmanager
-def _compiler() -> Iterator[None]:
+def first_use() -> Iterator[None]:
+    """Compile, load or set up on one thread at a time, while forks and Ctrl-C wait."""
     if numba.config.DISABLE_JIT:
         raise RuntimeError("fracpool's kernels exist only compiled; unset NUMBA_DISABLE_JIT")
-    with global_compiler_lock, _interrupt_deferred():
+    with global_compiler_lock, interrupt_deferred():
         yield
 
 
@@ -90,7 +75,7 @@ class Code:
     @property
     def addresses(self) -> tuple[int, ...]:
         if not self._addresses:
-            with _compiler():
+            with first_use():
                 self._addresses = self._addresses or self._load()  # another thread may be first
         return self._addresses
 
@@ -168,7 +153,7 @@ def entry(
         @functools.cache
         @functools.wraps(function)
         def compiled() -> Any:
-            with _compiler():
+            with first_use():
                 started = time.perf_counter()
                 dispatcher = numba.njit(function, **_OPTIONS, nogil=nogil, parallel=parallel)
                 dispatcher._cache = cache.DispatcherCache(
