@@ -25,10 +25,12 @@ POOLING = """
         assert np.array_equal(fp.max_pool(x, 2), expected)
 """
 FORKING = """
-    import os, signal, traceback
+    import ctypes, os, signal, traceback
 
-    def in_child(function):
-        if (pid := os.fork()) == 0:
+    c_fork = ctypes.PyDLL(None).fork  # as a server's, which runs none of Python's hooks
+
+    def in_child(function, fork=os.fork):
+        if (pid := fork()) == 0:
             signal.alarm(120)  # a hung child must not outlive the test
             try:
                 function()
@@ -37,6 +39,17 @@ FORKING = """
                 os._exit(1)
             os._exit(0)
         assert os.waitpid(pid, 0)[1] == 0
+"""
+# The host's own parallel code.
+COUNT = """
+    import numba
+
+    @numba.njit(parallel=True)
+    def count(n):
+        total = 0
+        for _ in numba.prange(n):
+            total += 1
+        return total
 """
 # Whatever the machine has, calls go to a pool of three.
 PARALLEL = POOLING + "    fp.set_num_threads(3)"

@@ -1,16 +1,20 @@
 """Threads, forks, and the state of the program that calls us."""
 
 import os
+import shutil
+import subprocess
+import sys
 import textwrap
 
 import pytest
-from programs import FORKING, PARALLEL, POOLING, each_layer, run
+from programs import COUNT, FORKING, HAS_OPENMP, PARALLEL, POOLING, WATCHING, each_layer, run
 
 import fracpool as fp
 from fracpool._run import threads as _threads
 
 pytestmark = pytest.mark.hosts
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system does not fork")
+WORKQUEUE = {"NUMBA_THREADING_LAYER": "workqueue", "NUMBA_NUM_THREADS": 3}
 
 
 @each_layer
@@ -24,6 +28,67 @@ def test_eight_threads_at_once(layer):
         print(numba.threading_layer())
     """
     assert run(PARALLEL, program, **layer) == layer["NUMBA_THREADING_LAYER"]
+
+
+@each_layer
+def test_the_host_may_run_its_own_parallel_code_in_another_thread(layer):
+    program = """
+        import threading
+
+        def keep_counting():
+            while not done.is_set():
+                counts.append(count(100))
+
+        def keep_pooling():
+            while len(counts) < 200:
+                pool()
+            for _ in range(100):
+                pool()
+
+        pool()
+        counts, done = [count(100)], threading.Event()
+        threading.Thread(target=keep_counting).start()
+        try:
+            used = threads_of(keep_pooling)
+        finally:
+            done.set()
+        print(used, *set(counts))
+    """
+    variables = {"OMP_WAIT_POLICY": "passive", **layer}
+    assert run(PARALLEL, COUNT, WATCHING, program, **variables) == "3 100"
+
+
+def test_under_workqueue_every_worker_of_our_own_team_takes_tasks():
+    program = """
+        from fracpool._run import threads
+        from fracpool.kernels.runtime.launch import _ESTIMATE, LINE_WORDS
+
+        big, workers = np.ones((4096, 4096), np.float32), set()
+        threads._pool.settle = lambda *_: None
+        for _ in range(2000):
+            assert fp.max_pool(big, 2).min() == 1
+            estimates = threads._pool.board[LINE_WORDS + _ESTIMATE :: LINE_WORDS][:3]
+            workers.update(np.flatnonzero(np.isfinite(estimates)))
+            if len(workers) == 3:
+                break
+        print(*sorted(workers))
+    """
+    assert run(PARALLEL, program, **WORKQUEUE) == "0 1 2"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems may grant any stack")
+def test_a_team_whose_threads_cannot_start_leaves_the_work_to_the_caller():
+    program = """
+        import numba, os, threading
+
+        numba.get_num_threads()
+        before = len(os.listdir("/proc/self/task"))
+        threading.stack_size(1 << 60)
+        for _ in range(3):
+            pool()
+        print(threads_of(pool), len(os.listdir("/proc/self/task")) - before)
+    """
+    assert run(PARALLEL, WATCHING, program, **WORKQUEUE) == "3 0"
 
 
 @needs_fork
@@ -62,14 +127,7 @@ def test_fork_after_use_and_during_use(layer):
 @each_layer
 def test_first_import_in_the_fork_of_a_parent_that_used_threads(layer):
     program = f"""
-        import multiprocessing, numba
-
-        @numba.njit(parallel=True)
-        def count(n):
-            total = 0
-            for _ in numba.prange(n):
-                total += 1
-            return total
+        import multiprocessing
 
         def child():
             exec({textwrap.dedent(PARALLEL)!r} + "\\npool()", {{}})
@@ -80,31 +138,86 @@ def test_first_import_in_the_fork_of_a_parent_that_used_threads(layer):
         worker.join(120)
         assert worker.exitcode == 0
     """
-    assert run(program, **layer) == "100"
+    assert run(COUNT, program, **layer) == "100"
 
 
 @needs_fork
 @each_layer
 def test_a_forked_child_may_run_the_hosts_own_parallel_code(layer):
     program = """
-        import numba, os
-
         os.dup2(1, 2)  # where TBB warns
-
-        @numba.njit(parallel=True)
-        def count(n):
-            total = 0
-            for _ in numba.prange(n):
-                total += 1
-            return total
-
         pool()
         count.compile("(int64,)")
-        for _ in range(2):
-            in_child(lambda: print(count(100), flush=True))
+        for fork in (c_fork, os.fork) * 2:
+            in_child(lambda: print(count(100), flush=True), fork)
+            fp.set_num_threads(3)  # which ends any pause after a stall
             pool()
     """
-    assert run(PARALLEL, FORKING, program, **layer).split() == ["100", "100"]
+    assert run(PARALLEL, FORKING, COUNT, program, **layer).split() == ["100"] * 4
+
+
+@needs_fork
+@each_layer
+def test_a_fork_from_c_pools_on_one_thread(layer):
+    program = """
+        from fracpool._run import threads
+
+        def child():
+            threads._pool.board[threads.ELAPSED] = 0
+            pool()
+            fp.warmup([])
+            print(fp.get_num_threads(), threads._pool.board[threads.ELAPSED], flush=True)
+
+        threads._pool.settle = lambda *_: None
+        threads.RECOUNT_SECONDS = 1000  # so the child begins with the parent's count
+        pool()
+        in_child(child, c_fork)
+        print(threads_of(pool))
+    """
+    assert run(PARALLEL, FORKING, WATCHING, program, **layer).split() == ["1", "0.0", "3"]
+
+
+@needs_fork
+@each_layer
+def test_a_fork_from_c_before_our_first_call_leaves_the_hosts_pool_alone(layer):
+    program = "count(100); in_child(pool, c_fork); print(count(100))"
+    assert run(PARALLEL, FORKING, COUNT, program, **layer) == "100"
+
+
+@pytest.mark.skipif(
+    not (HAS_OPENMP and sys.platform == "linux" and shutil.which("cc")),
+    reason="it takes GNU OpenMP and a C compiler",
+)
+def test_the_runtime_paused_for_a_fork_is_numbas_whatever_has_the_usual_name(tmp_path):
+    """In conda, `libgomp.so.1` can be LLVM's, while the Numba from pip loads GNU's by another."""
+    (tmp_path / "other.c").write_text("""
+        int omp_get_max_threads(void) { return 3; }
+        int omp_get_num_procs(void) { return 3; }
+        int omp_get_max_active_levels(void) { return 1; }
+        void omp_set_num_threads(int count) {}
+        void omp_set_max_active_levels(int count) {}
+        int omp_pause_resource_all(int kind) { return 0; }
+    """)
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-o", "other.so", "other.c"], cwd=tmp_path, check=True
+    )
+    other_runtime = f"""
+        import ctypes
+
+        def load(name, real=ctypes.PyDLL):
+            return real({str(tmp_path / "other.so")!r} if name == "libgomp.so.1" else name)
+
+        ctypes.PyDLL = load
+    """
+    program = """
+        pool()
+        count.compile("(int64,)")
+        in_child(lambda: print(count(100), flush=True))
+        print("other.so" in open("/proc/self/maps").read())
+    """
+    variables = {"NUMBA_THREADING_LAYER": "omp", "NUMBA_NUM_THREADS": 3}
+    output = run(other_runtime, PARALLEL, FORKING, COUNT, program, **variables)
+    assert output.split() == ["100", "True"]
 
 
 @needs_fork
@@ -162,6 +275,22 @@ def test_fork_while_another_thread_is_inside_llvm():
         threading.Thread(target=linger).start()
         assert inside.wait(120)
         in_child(lambda: print(*fp.pooling_sequences(6, 3), flush=True))
+    """
+    assert run(POOLING, FORKING, program) == "[0 2 4 6]"
+
+
+@needs_fork
+def test_a_server_may_run_only_the_childs_hooks():
+    """As uWSGI does with `py-call-osafterfork`."""
+    program = """
+        import sys
+
+        def child():
+            sys.unraisablehook = lambda error: print(error.exc_value, flush=True)
+            ctypes.pythonapi.PyOS_AfterFork_Child()
+            print(*fp.pooling_sequences(6, 3), flush=True)
+
+        in_child(child, c_fork)
     """
     assert run(POOLING, FORKING, program) == "[0 2 4 6]"
 

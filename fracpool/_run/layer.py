@@ -1,15 +1,12 @@
 """Start Numba's threading layer, and undo what that does to the rest of the program."""
 
-import ctypes
 import functools
 import multiprocessing
-import os
 
 import numba
 
+from ..kernels.runtime import forks
 from . import openmp
-
-_SOFT_PAUSE = 1
 
 
 @functools.cache
@@ -35,11 +32,9 @@ def _let_children_use_openmp() -> None:
     """
     from numba.np.ufunc import omppool
 
+    # Numba's library leads to its runtime. The usual name may be another's: in conda, LLVM's.
+    runtimes = openmp.runtimes(omppool.__file__)
     # GCC 9 was the first to have this function.
-    pauses = [getattr(library, "omp_pause_resource_all", None) for library in openmp.runtimes()]
+    pauses = [getattr(library, "omp_pause_resource_all", None) for library in runtimes]
     if omppool.openmp_vendor == "GNU" and pauses and all(pauses):
-        for pause in filter(None, pauses):
-            os.register_at_fork(before=functools.partial(pause, _SOFT_PAUSE))
-        # With a count of 0, this only makes the calling process the layer's owner.
-        launch_threads = ctypes.CFUNCTYPE(None, ctypes.c_int)(omppool.launch_threads)
-        os.register_at_fork(after_in_child=functools.partial(launch_threads, 0))
+        forks.register(pauses, omppool.launch_threads)

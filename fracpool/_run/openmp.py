@@ -8,10 +8,10 @@ import threading
 from collections.abc import Callable, Iterator
 
 
-def runtimes() -> list[ctypes.CDLL]:
-    """Those that Numba's layer may bind to: one that a framework brought, and then GNU's."""
+def runtimes(file: str = "libgomp.so.1") -> list[ctypes.CDLL]:
+    """Those that a library may bind to: one that a framework brought, and then its own."""
     libraries: list[ctypes.CDLL] = []
-    for name in (None, "libgomp.so.1") if os.name == "posix" else ():
+    for name in (None, file) if os.name == "posix" else ():
         with contextlib.suppress(OSError):
             libraries.append(ctypes.PyDLL(name))  # it keeps the GIL, which makes its calls quick
     return [library for library in libraries if hasattr(library, "omp_get_max_threads")]

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from .._check.values import integer
 from .._model.windows import round_up
 from .._plan.plan import Plan
+from ..kernels.runtime.jit import first_use
 from ..kernels.runtime.launch import (
     BUSY,
     CLOCK,
@@ -23,9 +24,11 @@ from ..kernels.runtime.launch import (
     ELAPSED,
     LINE_WORDS,
     SERIAL_ESTIMATE,
+    TEAM,
     TICK,
     run_parallel,
     run_serial,
+    start_team,
 )
 from ..kernels.switches import switches
 from ..kernels.target import CACHE_LINE
@@ -52,10 +55,10 @@ _NOTHING = np.empty(0, np.uint8)
 
 class _Pool:
     def __init__(self) -> None:
-        self.starting = threading.RLock()
         self.limit: int | None = None
-        # OpenMP does not survive a fork, whichever library started it.
-        self.unusable = system.was_forked()
+        # The one process that may use the pool: OpenMP does not survive a fork, whichever library
+        # started it. A fork from C runs none of Python's hooks, so only the id tells of it.
+        self.owner = None if system.was_forked() else os.getpid()
         self.threads, self.recount_at = 1, 0.0
         self.credit, self.pause = CREDIT_SECONDS, SHORTEST_PAUSE
         self.driver: Any = None
@@ -72,7 +75,7 @@ class _Pool:
 
     def allowed(self) -> int:
         """The most threads for any call."""
-        if self.unusable:
+        if os.getpid() != self.owner:
             return 1
         return min(self.capacity, self.limit or min(self.cpus(), system.cpu_quota()))
 
@@ -88,13 +91,13 @@ class _Pool:
 
     def start(self) -> None:
         """Get the pool ready, or find that it is unusable."""
-        with self.starting:
-            if self.driver or self.unusable:
+        with first_use():
+            if self.driver or os.getpid() != self.owner:
                 return
             try:
                 name = layer.start()
             except (RuntimeError, ValueError) as error:  # no such layer, or no more threads
-                self.unusable, self.threads = True, 1
+                self.owner, self.threads = None, 1
                 message = f"fracpool will use one thread, as Numba's pool did not start: {error}"
                 warnings.warn(message, RuntimeWarning, stacklevel=2)
                 return
@@ -105,6 +108,8 @@ class _Pool:
             words = words[-words.ctypes.data % CACHE_LINE // words.itemsize :]
             self.board, self.board_address = words.view(np.float64).data, words.ctypes.data
             words[CLOCK], words[CLOCK_ID], self.board[TICK] = system.clock()
+            if name == "workqueue":
+                words[TEAM] = start_team(self.capacity - 1)
             self.driver = run_parallel()
 
     def run(self, plan: Plan, lo: int, hi: int, src: int, src2: int, dst: int, dst2: int) -> int:
@@ -113,7 +118,7 @@ class _Pool:
         threads, wanted = self.threads_at_hand(), self.wanted(src < 0)
         if wanted < threads:
             threads = wanted
-        if threads == 1 or hi - lo == 1:
+        if threads == 1 or hi - lo == 1 or os.getpid() != self.owner:
             return _run_here(plan, lo, hi, src, src2, dst, dst2)
         if driver is None:
             self.start()
@@ -129,7 +134,6 @@ class _Pool:
             address, lo, hi, id(scratch), src, src2, dst, dst2, threads, workers, self.board_address
         )
         if alarm:
-            # A second caller runs on its own thread: the workqueue layer would abort the process.
             return _run_here(plan, lo, hi, src, src2, dst, dst2) if alarm == BUSY else alarm
         elapsed, estimate = self.board[ELAPSED], self.board[SERIAL_ESTIMATE]
         if elapsed > estimate or self.credit < CREDIT_SECONDS:
@@ -145,16 +149,9 @@ class _Pool:
             self.threads, self.recount_at = 1, time.perf_counter() + self.pause
             self.credit, self.pause = 0.0, min(2 * self.pause, LONGEST_PAUSE)
 
-    def after_fork(self) -> None:
-        self.starting = threading.RLock()  # its holder, if any, did not come along
-        self.unusable, self.threads = True, 1
-
 
 _pool = _Pool()
 threads_at_hand = _pool.threads_at_hand
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.after_fork)
 
 
 def compile_driver() -> None:

@@ -13,11 +13,13 @@ Kernels run with standard floats on every thread, so none need mind the mode of 
 import math
 import sys
 from functools import partial
+from typing import NamedTuple
 
 import numba
 
 from ..target import CACHE_LINE
 from ..vector import (
+    Body,
     Lanes,
     Variable,
     add_shared,
@@ -37,8 +39,9 @@ from ..vector import (
     word,
 )
 from ..vector.machine import standard_floats, try_lock, unlock
-from ..vector.records import on_stack, read, update
-from .jit import entry
+from ..vector.records import Address, on_stack, read, update
+from . import team
+from .jit import entry, kernel
 from .records import Call
 
 # NumPy's ABI puts an array's data pointer right after the object header.
@@ -99,9 +102,9 @@ def run_serial(
 
 # The board starts with a cache line of words: the clock's function, its argument, and the seconds
 # in its tick; the seconds that the last launch took, and that one thread would have taken; when
-# this one started; and a lock.
+# this one started; a lock; and the team that stands in for Numba's pool, or 0.
 LINE_WORDS = CACHE_LINE // 8
-CLOCK, CLOCK_ID, TICK, ELAPSED, SERIAL_ESTIMATE, _STARTED, _LOCK = range(7)
+CLOCK, CLOCK_ID, TICK, ELAPSED, SERIAL_ESTIMATE, _STARTED, _LOCK, TEAM = range(8)
 # In place of an alarm word: another thread has the pool.
 BUSY = -(1 << 62)
 # Then each worker has a line, its slot: its share's next task and stop, and its own estimate.
@@ -127,12 +130,20 @@ def _deal(slots: Lanes, lo: Lanes, hi: Lanes, workers: Lanes) -> None:
         slot = slots + worker * CACHE_LINE
         store(slot, _NEXT, lo + (hi - lo) * worker // workers)
         store(slot, _STOP, lo + (hi - lo) * (worker + 1) // workers)
+        store(slot, _ESTIMATE, constant(math.inf, "float64"))  # it may never turn up
 
 
-def _take_tasks(
-    plan: Lanes, arrays: Lanes, slots: Lanes, tasks: Lanes, worker: Lanes, workers: Lanes
-) -> None:
+class _Job(NamedTuple):
+    plan: Address
+    arrays: Address
+    slots: Address
+    tasks: Lanes
+    workers: Lanes
+
+
+def _take_tasks(job: _Job, worker: Lanes) -> None:
     """Take one's own share, which the last call left in this core's cache, then help the others."""
+    plan, arrays, slots, tasks, workers = job
     started, done, own = _seconds(slots), Variable(0), on_stack(read(Call, arrays))
     for turn in counting(worker, worker + workers):
         slot = slots + select(turn < workers, turn, turn - workers) * CACHE_LINE
@@ -151,14 +162,38 @@ def _take_tasks(
     store(slots + worker * CACHE_LINE, _ESTIMATE, estimate)
 
 
-@traced
-def _work(*words: Lanes) -> None:
-    with standard_floats():
-        _take_tasks(*words)
-
-
 def _has_tasks(slot: Lanes, stop: Lanes) -> Lanes:
     return load_shared(slot) < stop
+
+
+@traced
+def _work(worker: Lanes, *job: Lanes) -> None:
+    with standard_floats():
+        _take_tasks(_Job(*job), worker)
+
+
+@traced
+def _work_with(members: Lanes, *words: Lanes) -> None:
+    job = _Job(*words)
+    with team.helping(members, job.workers - 1, on_stack(job)), standard_floats():
+        _take_tasks(job, word(0))
+
+
+@kernel
+def team_threads() -> tuple[Body, Body]:
+    """The function that starts a team, and the one that its members run."""
+
+    def serve(member: Lanes) -> None:
+        for job, worker in team.jobs(member):
+            with standard_floats():
+                _take_tasks(read(_Job, job), worker)
+
+    return team.start, serve
+
+
+def start_team(size: int) -> int:
+    start, serve = team_threads().addresses
+    return invoke()(start, size, serve, 0, 0, 0)
 
 
 @traced
@@ -184,11 +219,15 @@ def run_parallel(
         return BUSY
     arrays, slots = _open(src, src2, dst, dst2, scratch), board + CACHE_LINE
     _deal(slots, lo, hi, workers)
-    hosts_threads = _get_num_threads()
-    _set_num_threads(threads)
-    for worker in numba.prange(workers):
-        _work(plan, arrays, slots, hi - lo, numba.int64(worker), workers)
-    _set_num_threads(hosts_threads)
+    members = _load(board + 8 * TEAM)
+    if members:
+        _work_with(members, plan, arrays, slots, hi - lo, workers)
+    else:
+        hosts_threads = _get_num_threads()
+        _set_num_threads(threads)
+        for worker in numba.prange(workers):
+            _work(numba.int64(worker), plan, arrays, slots, hi - lo, workers)
+        _set_num_threads(hosts_threads)
     _file_report(slots, workers)
     _unlock(board + 8 * _LOCK)
     return _alarm(arrays)

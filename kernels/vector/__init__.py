@@ -32,7 +32,15 @@ from .lanes import (
     vector_of,
     word,
 )
-from .machine import add_shared, call, float_status, load_shared, set_float_status, set_shared_bits
+from .machine import (
+    add_shared,
+    call,
+    call_named,
+    float_status,
+    load_shared,
+    set_float_status,
+    set_shared_bits,
+)
 from .memory import load, prefetch, stack_words, store
 from .power import power, whole_power, whole_root
 from .tracing import Body, define, routine, traced
@@ -45,6 +53,7 @@ __all__ = [
     "add_shared",
     "as_long_as",
     "call",
+    "call_named",
     "ceil_div",
     "clip",
     "constant",

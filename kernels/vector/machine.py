@@ -94,3 +94,8 @@ def call(function: Lanes, *words: Lanes | int) -> Lanes:
     """Call the C function at an address, with integer arguments."""
     pointer = code.inttoptr(function.value, ir.FunctionType(WORD, [WORD] * len(words)).as_pointer())
     return Lanes(code.call(pointer, [word(w).value for w in words]), "int64")
+
+
+def call_named(symbol: str, *words: Lanes | int) -> Lanes:
+    """As `call`, for a function that is looked up when the code is loaded."""
+    return Lanes(intrinsic_call(symbol, WORD, *(word(w).value for w in words)), "int64")
