@@ -148,6 +148,7 @@ def test_a_folder_that_is_only_read_is_spared(tmp_path):
         os.utime(entry, (0, 0))
     run(OTHER_BUILD, DRAW, NUMBA_CACHE_DIR=tmp_path)
     assert entries(folder)
+    assert len(list(tmp_path.iterdir())) == 2
 
 
 def test_so_is_one_whose_readers_may_not_touch_it(tmp_path):
