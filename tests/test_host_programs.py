@@ -180,8 +180,14 @@ def test_a_fork_from_c_pools_on_one_thread(layer):
 @needs_fork
 @each_layer
 def test_a_fork_from_c_before_our_first_call_leaves_the_hosts_pool_alone(layer):
-    program = "count(100); in_child(pool, c_fork); print(count(100))"
-    assert run(PARALLEL, FORKING, COUNT, program, **layer) == "100"
+    program = """
+        from fracpool._run import threads
+
+        threads.RECOUNT_SECONDS = 1000  # so the child begins with the parent's count
+        print(threads.threads_at_hand(), count(100), flush=True)
+        in_child(pool, c_fork)
+    """
+    assert run(PARALLEL, FORKING, COUNT, program, **layer) == "3 100"
 
 
 @pytest.mark.skipif(

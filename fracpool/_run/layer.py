@@ -37,4 +37,4 @@ def _let_children_use_openmp() -> None:
     # GCC 9 was the first to have this function.
     pauses = [getattr(library, "omp_pause_resource_all", None) for library in runtimes]
     if omppool.openmp_vendor == "GNU" and pauses and all(pauses):
-        forks.register(pauses, omppool.launch_threads)
+        forks.pause_openmp(pauses, omppool.launch_threads)

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from .._check.values import integer
 from .._model.windows import round_up
 from .._plan.plan import Plan
+from ..kernels.runtime import forks
 from ..kernels.runtime.jit import first_use
 from ..kernels.runtime.launch import (
     BUSY,
@@ -23,6 +24,7 @@ from ..kernels.runtime.launch import (
     CLOCK_ID,
     ELAPSED,
     LINE_WORDS,
+    LOCK,
     SERIAL_ESTIMATE,
     TEAM,
     TICK,
@@ -92,7 +94,10 @@ class _Pool:
     def start(self) -> None:
         """Get the pool ready, or find that it is unusable."""
         with first_use():
-            if self.driver or os.getpid() != self.owner:
+            if os.getpid() != self.owner:
+                self.threads = 1
+                return
+            if self.driver:
                 return
             try:
                 name = layer.start()
@@ -104,13 +109,16 @@ class _Pool:
             if name != "omp":  # the others have only the threads and the CPUs that Numba saw
                 self.capacity, self.cpus = numba.config.NUMBA_NUM_THREADS, system.cpus
                 self.recount_at = 0.0
+            driver = run_parallel()
             words = np.zeros((self.capacity + 2) * LINE_WORDS, np.int64)
             words = words[-words.ctypes.data % CACHE_LINE // words.itemsize :]
             self.board, self.board_address = words.view(np.float64).data, words.ctypes.data
             words[CLOCK], words[CLOCK_ID], self.board[TICK] = system.clock()
+            if hasattr(os, "fork"):  # a child trusts its parent's count for a moment
+                forks.lock_in_children(words[LOCK:].ctypes.data)
             if name == "workqueue":
                 words[TEAM] = start_team(self.capacity - 1)
-            self.driver = run_parallel()
+            self.driver = driver
 
     def run(self, plan: Plan, lo: int, hi: int, src: int, src2: int, dst: int, dst2: int) -> int:
         """Run tasks on the pool if it is to be had, and else on this thread."""
@@ -118,7 +126,7 @@ class _Pool:
         threads, wanted = self.threads_at_hand(), self.wanted(src < 0)
         if wanted < threads:
             threads = wanted
-        if threads == 1 or hi - lo == 1 or os.getpid() != self.owner:
+        if threads == 1 or hi - lo == 1:
             return _run_here(plan, lo, hi, src, src2, dst, dst2)
         if driver is None:
             self.start()

@@ -104,8 +104,8 @@ def run_serial(
 # in its tick; the seconds that the last launch took, and that one thread would have taken; when
 # this one started; a lock; and the team that stands in for Numba's pool, or 0.
 LINE_WORDS = CACHE_LINE // 8
-CLOCK, CLOCK_ID, TICK, ELAPSED, SERIAL_ESTIMATE, _STARTED, _LOCK, TEAM = range(8)
-# In place of an alarm word: another thread has the pool.
+CLOCK, CLOCK_ID, TICK, ELAPSED, SERIAL_ESTIMATE, _STARTED, LOCK, TEAM = range(8)
+# In place of an alarm word: another thread has the pool, or the parent process has.
 BUSY = -(1 << 62)
 # Then each worker has a line, its slot: its share's next task and stop, and its own estimate.
 _NEXT, _STOP, _ESTIMATE = range(3)
@@ -215,7 +215,7 @@ def run_parallel(
     threads: int, workers: int, board: int,
 ) -> int:  # fmt: skip
     """As `run_serial`, and tell on the board how long it took. Or do nothing, and return `BUSY`."""
-    if not _try_lock(board + 8 * _LOCK):
+    if not _try_lock(board + 8 * LOCK):
         return BUSY
     arrays, slots = _open(src, src2, dst, dst2, scratch), board + CACHE_LINE
     _deal(slots, lo, hi, workers)
@@ -229,5 +229,5 @@ def run_parallel(
             _work(numba.int64(worker), plan, arrays, slots, hi - lo, workers)
         _set_num_threads(hosts_threads)
     _file_report(slots, workers)
-    _unlock(board + 8 * _LOCK)
+    _unlock(board + 8 * LOCK)
     return _alarm(arrays)

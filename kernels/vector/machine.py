@@ -99,3 +99,8 @@ def call(function: Lanes, *words: Lanes | int) -> Lanes:
 def call_named(symbol: str, *words: Lanes | int) -> Lanes:
     """As `call`, for a function that is looked up when the code is loaded."""
     return Lanes(intrinsic_call(symbol, WORD, *(word(w).value for w in words)), "int64")
+
+
+def address_named(symbol: str) -> Lanes:
+    """The address of a word that is looked up when the code is loaded."""
+    return Lanes(code.ptrtoint(ir.GlobalVariable(code.module, WORD, symbol), WORD), "int64")
