@@ -2,17 +2,20 @@
 
     python make.py FOLDER
 
-Each folder beside this script was made by the release it is named after. Never make one again:
-people hold files like these, and every later release must load them.
+e410e1c wrote format-1, and 6bafafa format-2. Never make a folder again: people hold files like
+these, and every later release must load them.
 """
 
+import pickle
 import sys
 from pathlib import Path
 
 import torch
 from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import fracpool.nn as ours
+from fracpool.compat import torch as functional
 
 ARGUMENTS = {
     "MaxPool": (3, 2, 1, 1, False, True),
@@ -103,18 +106,48 @@ class Scatter(nn.Module):
         return [self.unpool(x, indices), added]
 
 
+class Gradient(nn.Module):
+    """Both passes of a maximum that keeps a byte for each winner."""
+
+    def forward(self, x):
+        layer = None, "max", 2, [3, 3, 2, 2, 1, 1, 1, 1, 0], False
+        maxima, places = torch.ops.fracpool._pool_with_places(x, *layer)
+        return [maxima, torch.ops.fracpool._gather(maxima, *layer, x.shape, places)]
+
+
+class Counting(nn.Module):
+    """As the compiler records a seeded layer in training."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("step", torch.tensor(3))
+
+    def forward(self, x):
+        step, advance = torch.ops.fracpool.choose_step(self.step, 7)
+        self.step.add_(advance)
+        seeds = torch.stack([torch.full_like(step, 7), step])
+        return [torch.ops.fracpool.pool(x, seeds, "fractional_avg", 2, [5, 6, 0, 0], False)]
+
+
+def public_functions():
+    functions = {name: getattr(functional, name) for name in functional.__all__}
+    return functions | {n: getattr(ours, n) for n in ("patch", "replace_pools", "restore_pools")}
+
+
 def store_program(path, module, inputs):
     program = torch.export.export(module, inputs)
     for node in program.graph.nodes:  # these name the files of the machine that exported
-        for key in ("stack_trace", "from_node"):
+        for key in ("stack_trace", "from_node", "nn_module_stack"):
             node.meta.pop(key, None)
     torch.export.save(program, path)
     run = torch.export.load(path).module()
-    return inputs, [run(*inputs) for _ in range(STEPS)]
+    results = [run(*inputs) for _ in range(STEPS)]
+    return inputs, [y if torch.is_tensor(y) else list(y) for y in results]  # not fx's own list
 
 
 def main(folder):
     folder.mkdir()
+    (folder / "functions.pickle").write_bytes(pickle.dumps(public_functions()))
     torch.manual_seed(0)
     model = every_layer()
     inputs = {name: inputs_for(name) for name in model}
@@ -125,13 +158,19 @@ def main(folder):
     expected = {"model": (inputs, answers(model, inputs))}
 
     (x,) = inputs["MaxPool2d"]
-    for op, module, arguments in [
-        ("pool", Pool(), (x,)),
-        ("pool_with_indices", PoolWithIndices(), (x.to(memory_format=torch.channels_last),)),
+    last, unpooled = x.to(memory_format=torch.channels_last), inputs["MaxUnpool2d"]
+    # An export holds PyTorch's ops, unless it is of a graph that has ours already.
+    for name, module, arguments in [
+        ("pool", make_fx(Pool())(x), (x,)),
+        ("pool_with_indices", make_fx(PoolWithIndices())(last), (last,)),
         ("spread", Spread(), (x,)),
-        ("scatter", Scatter(), inputs["MaxUnpool2d"]),
+        ("scatter", make_fx(Scatter())(*unpooled), unpooled),
+        ("_gather", Gradient(), (x,)),
+        ("choose_step", Counting(), (x,)),
+        ("training", model["seeded"].train(), (x,)),
+        ("evaluation", model["sized"].eval(), (x,)),
     ]:
-        expected[op] = store_program(folder / f"{op}.pt2", module, arguments)
+        expected[name] = store_program(folder / f"{name}.pt2", module, arguments)
     torch.save(expected, folder / "expected.pt")
 
 
