@@ -60,11 +60,18 @@ def step_of(model, x, training):
     return lambda: torch.autograd.grad(model(leaves[0]), leaves, grad)
 
 
-def compare(step, seconds):
-    """The stock time, and the patched one over it. Short turns share out a noisy spell."""
+def contenders(model, x, training):
+    """The stock step and ours, each with the context that it runs in."""
+    step = step_of(model, x, training)
+    return (step, contextlib.nullcontext), (step, fp.nn.patch)
 
-    def turn(patched, calls):
-        with fp.nn.patch() if patched else contextlib.nullcontext():
+
+def compare(sides, seconds):
+    """The stock time, and ours over it. Short turns share out a noisy spell."""
+
+    def turn(is_ours, calls):
+        step, context = sides[is_ours]
+        with context():
             timeit.timeit(step, number=1 + calls // 4)  # compiles, and refills the caches
             return timeit.timeit(step, number=calls) / calls
 
@@ -72,13 +79,14 @@ def compare(step, seconds):
     pairs, end = [], time.perf_counter() + seconds
     while time.perf_counter() < end or len(pairs) < 10:
         order = (False, True) if len(pairs) % 2 else (True, False)
-        pairs.append({patched: turn(patched, calls) for patched in order})
+        pairs.append({is_ours: turn(is_ours, calls) for is_ours in order})
     stock = statistics.median(pair[False] for pair in pairs)
     return stock, statistics.median(pair[True] / pair[False] for pair in pairs)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def race(description, label, cases, contenders):
+    """Print a row for each case, and return whether any was too slow."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--seconds", type=float, default=1.0, help="for each comparison")
     parser.add_argument("--threads", type=int, help="for both libraries")
     args = parser.parse_args()
@@ -87,9 +95,9 @@ def main():
         fp.set_num_threads(args.threads)
 
     worst = 0.0
-    print(f"{'stock time, and patched over stock':47}{'inference':>20}{'training':>20}")
-    for name, model, x in cases():
-        results = [compare(step_of(model, x, mode), args.seconds) for mode in (False, True)]
+    print(f"{f'stock time, and {label} over stock':47}{'inference':>20}{'training':>20}")
+    for name, model, x in cases:
+        results = [compare(contenders(model, x, mode), args.seconds) for mode in (False, True)]
         figures = "".join(f"{1e6 * stock:11.1f} us {ratio:5.2f}" for stock, ratio in results)
         print(f"{name:32}{'x'.join(map(str, x.shape)):15}{figures}", flush=True)
         worst = max(worst, *(ratio for _, ratio in results))
@@ -98,4 +106,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(race(__doc__, "patched", cases(), contenders))

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from .._check.layout import Layout
 from .._check.sequences import sizes_for_ratio
-from ..compat.torch._modes import is_exporting
+from ..compat.torch._modes import is_exporting, is_symbolic
 
 # The integer form of the rule is exact up to here. A longer axis is compiled for its size.
 LONGEST_SYMBOLIC_AXIS = 2**16
@@ -80,8 +80,7 @@ def _symbolic_count(size: Any, ratio: float) -> Any:
     from torch.fx.experimental import symbolic_shapes
 
     ratio = float(symbolic_shapes.guard_scalar(ratio))
-    # An older PyTorch cannot tell, and compiles for each size.
-    if hasattr(symbolic_shapes, "has_static_value") and not symbolic_shapes.has_static_value(size):
+    if is_symbolic(size):
         if is_exporting():
             return _exported_count(size, ratio)
         if size <= LONGEST_SYMBOLIC_AXIS:

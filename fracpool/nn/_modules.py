@@ -1,12 +1,13 @@
 """PyTorch's pooling layers, on fracpool's kernels.
 
-Each is a subclass of its namesake, with no state of its own. Input that the
-kernels cannot take, such as a tensor on a GPU, goes to PyTorch's own op.
+Each is a subclass of its namesake, with no state of its own. Compiled code, and input that
+the kernels cannot take, such as a tensor on a GPU, go to PyTorch's own op.
 """
 
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import torch
 from torch import Tensor, nn
 
 from ..compat import torch as functional
@@ -15,7 +16,8 @@ from ._captum import share_rule
 
 
 def _is_ours(x: Any) -> bool:
-    return not needs_pytorch(x) and is_dense(x)
+    # The compiler fuses PyTorch's op with its neighbours, but would copy both ways around ours.
+    return not torch.compiler.is_compiling() and not needs_pytorch(x) and is_dense(x)
 
 
 class _Replacement(nn.Module):

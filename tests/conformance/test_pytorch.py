@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from pytorch_kernels import kernels_run
 
 from fracpool.compat import torch as ours
 
@@ -238,11 +239,13 @@ def assert_same_with_gradient(actual, expected, x):
 
 
 @pytest.mark.parametrize("name", [name for name in ours.__all__ if name.endswith("2d")])
-def test_compiles_to_one_graph(name):
+def test_compiles_to_one_graph_of_pytorchs_ops(name):
     torch.compiler.reset()
     function, x = differentiable_call(name)
     compiled = torch.compile(function, fullgraph=True, backend="aot_eager")
-    assert_same_with_gradient(compiled(x), function(x, F), x)
+    with kernels_run() as kernels:
+        assert_same_with_gradient(compiled(x), function(x, F), x)
+    assert kernels == []
 
 
 @pytest.mark.parametrize("name", ["max_pool2d", "avg_pool2d"])

@@ -198,7 +198,8 @@ def test_sizes_stay_symbolic_when_compiled():
     for shape in [(2, 3, 9, 11), (4, 5, 15, 13), (6, 2, 21, 17)]:
         x = torch.rand(shape)
         torch.testing.assert_close(compiled(x), function(x, F))
-    assert len(graphs) == 1 and graphs[0].count("torch.ops.fracpool") == 5
+    # Only the windows of the last three follow the sizes.
+    assert len(graphs) == 1 and graphs[0].count("torch.ops.fracpool") == 3
 
 
 def through_onnx(model, x, **options):

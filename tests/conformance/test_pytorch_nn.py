@@ -7,8 +7,10 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from functorch.compile import make_boxed_func
 from test_docs import failures
 from torch import nn
+from torch._dynamo.backends.common import aot_autograd
 
 import fracpool as fp
 import fracpool.nn as ours
@@ -59,6 +61,31 @@ def test_a_replaced_layer_runs_our_op_and_gives_the_same(name):
     with torch.autograd.profiler.profile() as profile:
         mine(*inputs)
     assert any(event.name.startswith("fracpool::") for event in profile.function_events)
+
+
+def compiled_graphs(function, inputs):
+    """What Inductor would be given: the forward graph, and the backward one in training."""
+    graphs = []
+
+    def keep(graph, _):
+        graphs.append([(node.target, len(node.args)) for node in graph.graph.nodes])
+        return make_boxed_func(graph)
+
+    torch.compiler.reset()
+    y = torch.compile(function, fullgraph=True, backend=aot_autograd(fw_compiler=keep))(*inputs)
+    y = y[0] if isinstance(y, tuple) else y
+    if y.requires_grad:
+        y.sum().backward()
+    return graphs
+
+
+@pytest.mark.parametrize("training", [False, True])
+@pytest.mark.parametrize("name", LAYERS)
+def test_a_replaced_layer_compiles_to_the_stock_graph(name, training):
+    layers = (getattr(module, name)(*ARGUMENTS[name[:-2]]) for module in (ours, nn))
+    with torch.set_grad_enabled(training):
+        mine, theirs = (compiled_graphs(layer, inputs_for(name)) for layer in layers)
+    assert mine == theirs and len(mine) == 1 + training
 
 
 @pytest.mark.parametrize("name", LAYERS)

@@ -93,11 +93,15 @@ def test_a_checkpoint_may_be_watched_only_when_it_runs_again(name):
 
 
 @pytest.mark.parametrize("name", ["stem", "stem, last"])
-def test_one_compiled_graph_gathers_for_all_sizes(name):
+def test_one_compiled_graph_of_our_ops_gathers_for_all_sizes(name):
     pool, x, _ = step_of(name)
+    layer = None, "max", 2, [3, 3, 2, 2, 1, 1, 1, 1, 0], STEPS[name][1]
     torch.compiler.reset()
     compiled = torch.compile(
-        lambda x: pool(ours, x), fullgraph=True, dynamic=True, backend="aot_eager"
+        lambda x: torch.ops.fracpool._pool_with_places(x, *layer)[0],
+        fullgraph=True,
+        dynamic=True,
+        backend="aot_eager",
     )
     with torch._dynamo.config.patch(error_on_recompile=True):
         for part in (x, x[..., :5, :7]):

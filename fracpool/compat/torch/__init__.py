@@ -1,8 +1,8 @@
 """The pooling functions of ``torch.nn.functional``, with its signatures and its answers.
 
 Arrays give arrays, and need no PyTorch. CPU tensors give tensors, which keep
-their memory format and work with autograd and ``torch.compile``. Where the
-kernels cannot run, as on a GPU or in an exported graph, PyTorch's own op does.
+their memory format and work with autograd. On a GPU, in an exported graph and
+mostly under ``torch.compile``, PyTorch's own op runs instead of the kernels.
 Input is ``(N, C, ...)``, or ``(C, ...)`` without a batch.
 """
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from ..._check.values import flag
+from ._modes import is_symbolic
 
 # In the order of our signatures, which is PyTorch's.
 _PARAMETERS = {
@@ -24,6 +25,22 @@ _PARAMETERS = {
 }
 _FLAGS = ("ceil_mode", "count_include_pad", "return_indices")
 _HALVES = (torch.float16, torch.bfloat16)
+
+
+def compiles_better(family: str, rank: int, x: Tensor, options: tuple[Any, ...]) -> bool:
+    """Whether the compiler is at work, and had better get PyTorch's op.
+
+    It fuses that with its neighbours, in a layout of its choice, but copies both ways around
+    ours. Only windows that follow a dynamic size need ours: PyTorch's compile for every size.
+    """
+    if not torch.compiler.is_compiling():
+        return False
+    if family in ("adaptive_avg_pool", "max_unpool"):  # which take symbols
+        return True
+    sizes = [n for given in options for n in (given if isinstance(given, Sequence) else [given])]
+    if family == "fractional_max_pool" and options[1] is None:  # a ratio gives the output size
+        sizes += x.shape[-rank:]
+    return not any(is_symbolic(size) for size in sizes if isinstance(size, int))
 
 
 def _plain(name: str, value: Any, rank: int) -> Any:
@@ -47,7 +64,7 @@ def _traced_unpool(rank: int, x: Tensor, indices: Tensor, output_size: Any, **wi
         sizes = [(x.shape[i - rank] - 1) * stride[i] + kernel[i] - 2 * pad[i] for i in range(rank)]
     else:
         sizes = list(output_size)[-rank:] if isinstance(output_size, Sequence) else [output_size]
-    ops: Any = torch._C._nn
+    ops = torch.ops.aten
     if rank == 1:
         return ops.max_unpool2d(x.unsqueeze(-1), indices.unsqueeze(-1), [*sizes, 1]).squeeze(-1)
     if rank == 2:

@@ -68,3 +68,11 @@ def needs_pytorch(x: Any) -> bool:
         or _is_transformed()
         or is_leaving_python()
     )
+
+
+def is_symbolic(size: Any) -> bool:
+    """An older PyTorch cannot tell, and compiles for each size."""
+    from torch.fx.experimental import symbolic_shapes  # here, because it loads SymPy
+
+    can_tell = hasattr(symbolic_shapes, "has_static_value")
+    return can_tell and not symbolic_shapes.has_static_value(size)

@@ -27,15 +27,13 @@ from ._poolings import planes_of
 
 
 def suit(layer: Layer, dtype: torch.dtype, shape: Shape, strides: Shape, last: bool) -> bool:
-    """`torch.compile` traces this. So that it seldom compiles again, small inputs suit there."""
     check_rank(layer.rank, shape)
-    row = shape[-1], shape[1] if last else 1
-    if not (_can_place(layer, dtype, shape, last) and _are_dense(shape, strides, last)):
-        return False
-    # A fractional gather needs a copy of the caller's samples, which the compiler would drop.
-    if torch.compiler.is_compiling():
-        return layer.kind == "max"
-    return repays_placing(math.prod(shape), *row)
+    return (
+        not torch.compiler.is_compiling()  # the tests below would tie the code to some sizes
+        and _can_place(layer, dtype, shape, last)
+        and _are_dense(shape, strides, last)
+        and repays_placing(math.prod(shape), shape[-1], shape[1] if last else 1)
+    )
 
 
 def _can_place(layer: Layer, dtype: torch.dtype, shape: Shape, last: bool) -> bool:

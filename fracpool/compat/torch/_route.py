@@ -86,6 +86,6 @@ def route(family: str, rank: int, input: Any, options: tuple[Any, ...]) -> Any:
         return _FAMILIES[family](_arrays, rank, _arrays.operand("input", input), *options)
     from . import _fallback, _modes, _tensors
 
-    if _modes.needs_pytorch(input):
+    if _modes.needs_pytorch(input) or _fallback.compiles_better(family, rank, input, options):
         return _fallback.pool(family, rank, input, options)
     return _FAMILIES[family](_tensors, rank, _tensors.operand("input", input), *options)
