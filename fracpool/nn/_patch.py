@@ -7,11 +7,17 @@ import torch
 
 from .._patch import Patch
 from ..compat import torch as functional
-from ._stand_ins import Function, make_stand_in
+from ..compat.torch._modes import internal
+from ._stand_ins import Function, make_stand_in, tally
 
 # PyTorch makes its Lp pooling from the others, so that needs no patch of its own.
 _NAMES = [name for name in functional.__all__ if not name.startswith("lp_pool")]
 _stand_ins: set[Function] = set()
+_SCRIPT_TABLES = (
+    "_jit_internal.boolean_dispatched",
+    "jit._builtins._find_builtin",
+    "jit._builtins._register_builtin",
+)
 
 
 def _script_as(original: Any, stand_in: Any) -> None:
@@ -47,15 +53,20 @@ def patch() -> Patch:
     Returns
     -------
     Patch
-        A handle with ``undo()``. As a context manager, it undoes the patch on exit.
+        A handle with ``undo()``, and ``counts`` of the calls: ``"kernels"``, and each reason
+        for leaving one to PyTorch. As a context manager, it undoes the patch on exit.
 
     Examples
     --------
     >>> import torch
     >>> from fracpool.nn import patch
-    >>> with patch():
-    ...     torch.nn.MaxPool2d(2)(torch.ones(8, 16, 64, 64)).shape
-    torch.Size([8, 16, 32, 32])
+    >>> with patch() as handle:
+    ...     y = torch.nn.MaxPool2d(2)(torch.ones(8, 16, 64, 64))
+    >>> handle.counts
+    Counter({'kernels': 1})
     """
     namespace = torch.nn.functional
-    return Patch(namespace, {name: _stand_in(name, getattr(namespace, name)) for name in _NAMES})
+    # Without its tables TorchScript would fail on a stand-in, so PyTorch then keeps every call.
+    names = _NAMES if None not in map(internal, _SCRIPT_TABLES) else []
+    stand_ins = {name: _stand_in(name, getattr(namespace, name)) for name in names}
+    return Patch(namespace, stand_ins, tally)

@@ -6,17 +6,18 @@ a layer of PyTorch's own Python. The averages have no such layer: they test the 
 and leave out the arguments that are at their defaults, which PyTorch is slow to parse.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch._jit_internal import boolean_dispatched
 from torch.compiler import is_dynamo_compiling
 from torch.overrides import has_torch_function_unary
 
 from ..compat import torch as functional
-from ._suitable import suits_kernels
+from ..compat.torch._modes import internal
+from ._suitable import reason_to_leave
 
 Function = Callable[..., Any]
 
@@ -25,19 +26,42 @@ Function = Callable[..., Any]
 FEWEST_BYTES = 2**18
 _WINDOWS, _ADAPTIVE, _QUICK, _NEVER = 1, 2, 16, 2**40
 _ZERO = 0  # to test by identity, which is quick, and which 0.0 and False fail
+_SMALL, _GLOBAL = "small input", "global pooling"
+
+# Every call adds to one entry. A Counter would take twice as long over that.
+tally: defaultdict[str, int] = defaultdict(int)
 
 
-def _is_large(input: Any, if_contiguous: int, otherwise: int = _QUICK) -> bool:
+@torch.compiler.assume_constant_result  # so that it runs once, and the code has no side effect
+def _count_compilation() -> None:
+    tally["compiled"] += 1
+
+
+def _count(reason: str) -> None:
+    if is_dynamo_compiling():
+        _count_compilation()
+    else:
+        tally[reason] += 1
+
+
+def _is_large(
+    input: Any, if_contiguous: int, otherwise: int = _QUICK, reason: str = _SMALL
+) -> bool:
+    """If not, the call is counted as left to PyTorch."""
+    if type(input) is not Tensor or is_dynamo_compiling():
+        _count("not a plain tensor")
+        return False
     try:
-        # In bytes, because a trace would record the number of elements.
-        size = input.nbytes if type(input) is Tensor and not is_dynamo_compiling() else -1
+        size = input.nbytes  # because a trace would record the number of elements
     except RuntimeError:  # a sparse tensor
-        return False
-    if size < FEWEST_BYTES:
-        return False
-    least = FEWEST_BYTES * (if_contiguous if input.is_contiguous() else otherwise)
-    # PyTorch's threads shorten its call, but not our way to the kernels.
-    return size >= least and size >= least * min(torch.get_num_threads() // 2, 4)
+        size, reason = -1, "not a plain tensor"
+    if size >= FEWEST_BYTES:
+        least = FEWEST_BYTES * (if_contiguous if input.is_contiguous() else otherwise)
+        # PyTorch's threads shorten its call, but not our way to the kernels.
+        if size >= least and size >= least * min(torch.get_num_threads() // 2, 4):
+            return True
+    tally[reason] += 1
+    return False
 
 
 def _is_global(output_size: Any) -> bool:
@@ -46,17 +70,22 @@ def _is_global(output_size: Any) -> bool:
 
 
 def _pool(name: str, original: Function, input: Tensor, *args: Any) -> Any:
-    if suits_kernels(name, input, args):
+    reason = reason_to_leave(name, input, args)
+    if reason is None:
         try:
-            return getattr(functional, name)(input, *args)
+            result = getattr(functional, name)(input, *args)
         except (TypeError, ValueError):
-            pass  # PyTorch has its own error for this call, or an answer
+            reason = "arguments"  # PyTorch has its own error for this call, or an answer
+        else:
+            tally["kernels"] += 1
+            return result
+    tally[reason] += 1
     return original(input, *args)
 
 
 def _branches(original: Function) -> tuple[Function, Function]:
     """What PyTorch's function calls with and without `return_indices`."""
-    dispatch: Any = boolean_dispatched.get(original, {})
+    dispatch: Any = internal("_jit_internal.boolean_dispatched").get(original, {})
     return dispatch.get("if_true", original), dispatch.get("if_false", original)
 
 
@@ -91,6 +120,7 @@ def _avg_pool1d(name: str, original: Function) -> Function:
         except RuntimeError:  # a sparse tensor
             is_small = False
         if is_small and ceil_mode is False and count_include_pad is True:
+            tally[_SMALL] += 1
             return original(input, kernel_size, stride, padding)
         if _is_large(input, _WINDOWS):
             window = kernel_size, stride, padding, ceil_mode
@@ -106,6 +136,7 @@ def _avg_pool(name: str, original: Function) -> Function:
         count_include_pad: Any = True, divisor_override: Any = None, *, out: Any = None,
     ) -> Any:  # fmt: skip
         if out is not None:
+            _count("arguments")
             window = kernel_size, stride, padding, ceil_mode
             return original(input, *window, count_include_pad, divisor_override, out=out)
         try:
@@ -120,6 +151,7 @@ def _avg_pool(name: str, original: Function) -> Function:
             and count_include_pad is True
             and divisor_override is None
         ):
+            tally[_SMALL] += 1
             if padding is not _ZERO:
                 return original(input, kernel_size, stride, padding)
             if stride is not kernel_size:
@@ -140,7 +172,7 @@ def _adaptive_max_pool(name: str, original: Function) -> Function:
 
     def stand_in(input: Any, output_size: Any, return_indices: Any = False) -> Any:
         if _is_large(input, _ADAPTIVE) and (
-            not _is_global(output_size) or _is_large(input, _ADAPTIVE, _NEVER)
+            not _is_global(output_size) or _is_large(input, _ADAPTIVE, _NEVER, _GLOBAL)
         ):
             return _pool(name, original, input, output_size, return_indices)
         return (with_indices if return_indices else without)(input, output_size, return_indices)
@@ -150,12 +182,12 @@ def _adaptive_max_pool(name: str, original: Function) -> Function:
 
 def _adaptive_avg_pool(name: str, original: Function) -> Function:
     is_pytorchs = getattr(original, "__globals__", None) is vars(torch.nn.functional)
-    op = getattr(torch._C._nn, name) if is_pytorchs else original
+    op = internal(f"_C._nn.{name}", original) if is_pytorchs else original
 
     def stand_in(input: Any, output_size: Any) -> Any:
         # PyTorch turns a global average into a mean, which is as quick as ours.
         if _is_large(input, _ADAPTIVE) and (
-            not _is_global(output_size) or _is_large(input, _NEVER, _NEVER)
+            not _is_global(output_size) or _is_large(input, _NEVER, _NEVER, _GLOBAL)
         ):
             return _pool(name, original, input, output_size)
         if type(output_size) is int and not has_torch_function_unary(input):

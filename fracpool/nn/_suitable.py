@@ -1,4 +1,4 @@
-"""The calls for which our functions give just what PyTorch's would, errors and strides too."""
+"""Why our functions might not give just what PyTorch's would, errors and strides too."""
 
 import functools
 import inspect
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..compat import torch as functional
-from ..compat.torch._modes import is_plain_eager
+from ..compat.torch._modes import has_saved_tensor_hooks, is_plain_eager
 from ..compat.torch._tensors import is_channels_last
 
 # For the others, PyTorch may refuse 16-bit floats, or autocast may widen them.
@@ -49,17 +49,21 @@ def _is_usual(name: str, parameter: str, value: Any) -> bool:
     return has_all_axes and all(type(size) is int or (size is None and rank > 1) for size in value)
 
 
-def suits_kernels(name: str, x: Tensor, args: tuple[Any, ...]) -> bool:
-    if not is_plain_eager(x) or not x.is_floating_point():
-        return False
+def reason_to_leave(name: str, x: Tensor, args: tuple[Any, ...]) -> str | None:
+    """Why the call must stay with PyTorch, or None if it suits the kernels."""
+    if not x.is_cpu:
+        return "another device"
+    if not x.is_floating_point() or (x.itemsize == 2 and name not in _TAKE_HALVES):
+        return "dtype"
+    if not is_plain_eager(x):
+        return "traced or transformed"
+    # A checkpoint may repeat the call once the patch is gone, and PyTorch's op saves other tensors.
+    if torch.is_grad_enabled() and has_saved_tensor_hooks():
+        return "saved-tensor hooks"
     if "unpool" in name and torch.are_deterministic_algorithms_enabled():
-        return False  # PyTorch has its own say on that
-    if x.itemsize == 2 and name not in _TAKE_HALVES:
-        return False
-    if is_channels_last(x, int(name[-2])):
-        if name not in _KEEP_CHANNELS_LAST:
-            return False
-    elif not x.is_contiguous():
-        return False
+        return "deterministic algorithms"  # PyTorch has its own say on that
+    is_last = is_channels_last(x, int(name[-2]))
+    if not (name in _KEEP_CHANNELS_LAST if is_last else x.is_contiguous()):
+        return "memory layout"
     given = zip(_parameters(name), args, strict=True)
-    return all(_is_usual(name, parameter, value) for parameter, value in given)
+    return None if all(_is_usual(name, *argument) for argument in given) else "arguments"

@@ -1,5 +1,6 @@
 """`fracpool.nn.patch` changes who does the pooling, and nothing that a program can see."""
 
+import contextlib
 import copy
 import io
 import pickle
@@ -13,6 +14,7 @@ from captum.attr import DeepLift
 from pytorch_kernels import kernels_run, patch_every_size
 from test_pytorch import TOLERANCES, differentiable_call, outcome, random_call, telling_strides
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 from fracpool.compat import torch as ours
 from fracpool.nn import patch, replace_pools, restore_pools
@@ -65,13 +67,78 @@ def test_what_pytorch_does_faster_stays_with_it():
     assert kernels == []
 
 
+def test_a_handle_counts_its_calls_by_what_became_of_them():
+    x = torch.rand(8, 64, 64, 64)
+    with patch() as outer:
+        F.max_pool2d(x, 2)
+        with patch() as inner, kernels_run() as kernels:
+            F.avg_pool2d(x, 2)
+            F.adaptive_avg_pool2d(x, 1)
+            F.max_pool2d(x.long(), 2)
+            F.max_pool2d(x.mT, 2)
+            F.max_pool2d(x.to("meta"), 2)
+            F.max_pool2d(nn.Parameter(x), 2)
+            F.avg_pool2d(x, 2, out=torch.empty(0))
+            torch.func.vmap(nn.MaxPool2d(2))(x)
+            with torch.autograd.graph.save_on_cpu():
+                F.max_pool2d(x, 2)
+        F.max_pool2d(x, 2)
+    with patch():
+        F.max_pool2d(x, 2)
+    reasons = ["global pooling", "dtype", "memory layout", "another device", "not a plain tensor"]
+    reasons += ["arguments", "traced or transformed", "saved-tensor hooks"]
+    assert kernels == ["pool"]
+    assert inner.counts == dict.fromkeys(["kernels", *reasons], 1)
+    assert outer.counts - inner.counts == {"kernels": 2}
+
+
+@pytest.mark.parametrize("name", ours.__all__)
+def test_a_small_call_is_counted_once(name):
+    function, x = differentiable_call(name)
+    with patch() as handle:
+        function(x, F)
+    assert handle.counts == {"small input": 1}
+
+
+def test_counting_compiles_nothing_again():
+    torch.compiler.reset()
+    model, x = torch.compile(Network(), fullgraph=True, backend="eager"), torch.rand(1, 3, 16, 16)
+    with patch() as handle, torch._dynamo.config.patch(error_on_recompile=True):
+        for _ in range(3):
+            model(x)
+            F.max_pool2d(x, 2)
+    assert handle.counts == {"compiled": 4, "small input": 3}
+
+
+@pytest.mark.parametrize("patched", ["forward", "backward", "both"])
+@pytest.mark.parametrize("use_reentrant", [False, True])
+@pytest.mark.parametrize("name", ours.__all__)
+def test_a_checkpoint_may_outlast_a_patch(name, use_reentrant, patched, every_size):
+    function, x = differentiable_call(name)
+
+    def gradient(forward, backward):
+        x.grad = None
+        torch.manual_seed(0)
+        with forward():
+            y = checkpoint(lambda x: function(x.exp(), F).sin(), x, use_reentrant=use_reentrant)
+        with backward():
+            y.sum().backward()
+        return x.grad
+
+    stock = contextlib.nullcontext
+    passes = {"forward": (patch, stock), "backward": (stock, patch), "both": (patch, patch)}
+    with kernels_run() as kernels:
+        torch.testing.assert_close(gradient(*passes[patched]), gradient(stock, stock))
+    assert bool(kernels) == use_reentrant
+
+
 @pytest.mark.parametrize("name", ours.__all__)
 def test_every_function_reaches_the_kernels(name, every_size):
     function, x = differentiable_call(name)
     expected = function(x, F)
-    with patch(), kernels_run() as kernels:
+    with patch() as handle, kernels_run() as kernels:
         torch.testing.assert_close(function(x, F), expected)
-    assert len(kernels) == 1
+    assert len(kernels) == 1 and handle.counts == {"kernels": 1}
 
 
 @pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..._check.values import flag
-from ._modes import is_symbolic
+from ._modes import internal, is_symbolic
 
 # In the order of our signatures, which is PyTorch's.
 _PARAMETERS = {
@@ -64,7 +64,7 @@ def _traced_unpool(rank: int, x: Tensor, indices: Tensor, output_size: Any, **wi
         sizes = [(x.shape[i - rank] - 1) * stride[i] + kernel[i] - 2 * pad[i] for i in range(rank)]
     else:
         sizes = list(output_size)[-rank:] if isinstance(output_size, Sequence) else [output_size]
-    ops = torch.ops.aten
+    ops = internal("_C._nn", torch.ops.aten)  # the public ones would record the sizes as constants
     if rank == 1:
         return ops.max_unpool2d(x.unsqueeze(-1), indices.unsqueeze(-1), [*sizes, 1]).squeeze(-1)
     if rank == 2:

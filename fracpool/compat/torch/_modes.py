@@ -1,18 +1,45 @@
 """Who may pool a tensor just now: our kernels directly, our ops, or only PyTorch."""
 
+import operator
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.jit import is_tracing
+from torch.overrides import has_torch_function_unary
 
 _DTYPES = (
     *(torch.float32, torch.float64, torch.float16, torch.bfloat16),
     *(torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
 )
-_is_tracing, _dispatch_modes = torch._C._is_tracing, torch._C._len_torch_dispatch_stack
-_is_transformed, _has_storage = torch._C._are_functorch_transforms_active, torch._C._has_storage
-_has_function_mode = torch._C._is_torch_function_mode_enabled
+
+
+def internal(path: str, otherwise: Any = None) -> Any:
+    """A private part of `torch` that has no public equal, or `otherwise` if it is gone."""
+    try:
+        return operator.attrgetter(path)(torch)
+    except AttributeError:
+        return otherwise
+
+
+# Where PyTorch no longer answers, we assume what keeps a call from the kernels.
+_dispatch_modes = internal("_C._len_torch_dispatch_stack", lambda: 1)
+_is_transformed = internal("_C._are_functorch_transforms_active", lambda: True)
+_has_storage = internal("_C._has_storage", lambda _: False)
+
+
+def may_have_tangents() -> bool:
+    """Whether forward-mode autograd is on."""
+    return getattr(forward_ad, "_current_level", 0) >= 0
+
+
+def has_saved_tensor_hooks() -> bool:
+    try:
+        with torch.autograd.graph.disable_saved_tensors_hooks("raises if there are any"):
+            return False
+    except RuntimeError:
+        return True
 
 
 def is_dense(x: Tensor) -> bool:
@@ -24,7 +51,7 @@ def is_watched(x: Any) -> bool:
     return (
         torch.compiler.is_compiling()
         or type(x) is not Tensor
-        or _is_tracing()
+        or is_tracing()
         or _dispatch_modes() > 0
         or _is_transformed()
         or not _has_storage(x)
@@ -37,8 +64,8 @@ def is_plain_eager(x: Any) -> bool:
     return (
         not torch.compiler.is_compiling()
         and type(x) is Tensor
-        and not (_is_tracing() or _dispatch_modes() or _is_transformed() or _has_function_mode())
-        and forward_ad._current_level < 0
+        and not (is_tracing() or _dispatch_modes() or _is_transformed())
+        and not (has_torch_function_unary(x) or may_have_tangents())
         and x.is_cpu
         and _has_storage(x)  # which no layout but the strided one has
         and not x.is_nested
@@ -53,7 +80,7 @@ def is_exporting() -> bool:
 
 def is_leaving_python() -> bool:
     """Whether a graph is being recorded that must run without this package."""
-    return torch.jit.is_tracing() or is_exporting()
+    return is_tracing() or is_exporting()
 
 
 def needs_pytorch(x: Any) -> bool:
@@ -64,7 +91,7 @@ def needs_pytorch(x: Any) -> bool:
         or x.is_quantized
         or x.is_mkldnn
         or x.is_nested
-        or forward_ad._current_level >= 0
+        or may_have_tangents()
         or _is_transformed()
         or is_leaving_python()
     )

@@ -12,7 +12,7 @@ from torch.autograd import forward_ad
 from . import _kernels as kernels
 from . import _places as places
 from ._layers import Layer
-from ._modes import is_watched
+from ._modes import is_watched, may_have_tangents
 
 
 def is_tracked(x: Tensor) -> bool:
@@ -40,7 +40,7 @@ def _define(
     eager: Any = type(full_name, (torch.autograd.Function,), methods)
 
     def call(x: Tensor, *others: Any) -> Any:
-        if forward_ad._current_level >= 0:  # only a backward pass comes here then, and is linear
+        if may_have_tangents():  # only a backward pass comes here then, and is linear
             primal, change = forward_ad.unpack_dual(x)
             if change is not None:
                 return forward_ad.make_dual(call(primal, *others), call(change, *others))
