@@ -1,6 +1,6 @@
 """Pooling modules for PyTorch models. Importing this imports PyTorch."""
 
-from ._fractional import FractionalAvgPool2d
+from ._fractional import FractionalAvgPool2d, FractionalCellMaxPool2d
 from ._modules import (
     AdaptiveAvgPool1d,
     AdaptiveAvgPool2d,
@@ -37,6 +37,7 @@ __all__ = [
     "AvgPool2d",
     "AvgPool3d",
     "FractionalAvgPool2d",
+    "FractionalCellMaxPool2d",
     "FractionalMaxPool2d",
     "FractionalMaxPool3d",
     "LPPool1d",

@@ -1,13 +1,12 @@
 """Recognise a call that activation checkpointing repeats, and recall the step it had.
 
-A checkpoint restores PyTorch's generator, which our layers do not draw from, and has no hook for
-other state. So each call is noted on the objects that stand for the checkpointed blocks around
-it: the context of an autograd function if the checkpoint is reentrant, and otherwise the object
-that its saved-tensor hooks share. The notes go when the graph does.
+A checkpoint restores PyTorch's generator, which seeded layers do not draw from, and has no hook
+for other state. So each call is noted on the objects that stand for the blocks around it that
+may be repeated: the context of an autograd function, as in a reentrant checkpoint or compiled
+code, or the object that a non-reentrant checkpoint's hooks share. The notes go when the graph does.
 """
 
 import inspect
-import warnings
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -18,7 +17,18 @@ from torch import Tensor
 from torch.autograd.function import BackwardCFunction
 from torch.utils import checkpoint
 
+from ..compat.torch._modes import internal
+
 _NOTES = "_fracpool_steps"
+_INTERNALS = (
+    "_C._current_autograd_node",
+    "_C._current_graph_task_id",
+    "_C._is_fwd_grad_enabled",
+    "_C._autograd._pop_saved_tensors_default_hooks",
+    "_C._autograd._push_saved_tensors_default_hooks",
+    "utils.checkpoint._CheckpointFrame",
+)
+CAN_RECALL = all(map(internal, _INTERNALS))
 
 
 @dataclass
@@ -26,6 +36,7 @@ class _Calls:
     """The calls of one series in one block."""
 
     steps: list[Tensor] = field(default_factory=list)
+    sites: list[int] = field(default_factory=list)  # of each in compiled code, or 0
     repetition: Any = None  # which run of the block `repeated` counts the calls of
     repeated: int = 0
 
@@ -70,14 +81,16 @@ def _function_contexts() -> Iterator[Any]:
         frame = frame.f_back
 
 
-def remember_step(series: int, step: Tensor) -> None:
+def remember_step(series: int, site: int, step: Tensor) -> None:
     blocks = list(_function_contexts())
     for block, repetition in _hooked_blocks():
         if repetition is not None:  # the blocks further out are not running for the first time
             break
         blocks.append(block)
     for block in blocks:
-        vars(block).setdefault(_NOTES, {}).setdefault(series, _Calls()).steps.append(step)
+        calls = vars(block).setdefault(_NOTES, {}).setdefault(series, _Calls())
+        calls.steps.append(step)
+        calls.sites.append(site)
 
 
 def _repeated_block() -> tuple[Any, Any] | None:
@@ -96,45 +109,24 @@ def _repeats_in_order(block: Any) -> bool:
     )
 
 
-def earlier_step(series: int) -> Tensor | None:
+def earlier_step(series: int, site: int) -> Tensor | None:
     """The step of the call that this one repeats, or None if it is new."""
     found = _repeated_block()
     if found is None:
         return None
     block, repetition = found
     calls = getattr(block, _NOTES, {}).get(series, _Calls())
+    if site and calls.sites.count(site) == 1 and not _repeats_in_order(block):
+        return calls.steps[calls.sites.index(site)]
     if calls.repetition != repetition:
         calls.repetition, calls.repeated = repetition, 0
     is_ambiguous = len(calls.steps) > 1 and not _repeats_in_order(block)
     if is_ambiguous or calls.repeated == len(calls.steps):
         raise RuntimeError(
-            "FractionalAvgPool2d was called in training mode during a backward pass, and cannot "
+            "a seeded fractional pooling layer was called during a backward pass, and cannot "
             "tell which earlier call to repeat the cells of; use torch.utils.checkpoint "
             "(reentrant, before PyTorch 2.8), keep the layer outside the recomputed block, or "
             "give it deterministic=True"
         )
     calls.repeated += 1
     return calls.steps[calls.repeated - 1]
-
-
-@torch.compiler.assume_constant_result  # so that a strict export runs it, and does not trace it
-def _warn_of_counting() -> None:
-    warnings.warn(
-        "FractionalAvgPool2d is being traced or exported in training mode, so every run of the "
-        "graph gets new cells, and checkpointing the graph cannot give a right gradient; call "
-        "eval() first, give the layer deterministic=True, or checkpoint the layer itself",
-        stacklevel=2,
-    )
-
-
-def unrepeatable(result: Tensor, step: Tensor) -> Tensor:
-    """`result`, in a graph of PyTorch's ops alone, which cannot learn that it is being repeated.
-
-    A non-reentrant checkpoint refuses a repeat that saves tensors of other shapes. So the graph
-    saves an empty one whose shape holds the step.
-    """
-    _warn_of_counting()
-    length: Any = step.clone() if torch.jit.is_tracing() else step.item()
-    if not torch.jit.is_tracing():
-        torch._check(length >= 0)
-    return result + (result[..., :0, :1] * result.new_zeros((0, length))).sum()

@@ -1,4 +1,4 @@
-"""Fractional average pooling from PyTorch's own ops, for wherever the kernels cannot run.
+"""Pooling over fractional cells from PyTorch's own ops, for wherever the kernels cannot run.
 
 The cells are those of the kernels, bit for bit. Sizes may be symbolic or traced, so
 nothing here loops or branches on one.
@@ -72,7 +72,7 @@ def _pseudo_random_ends(cells: Tensor, size: Tensor, count: Tensor, words: Tenso
     return torch.where(size % count == 0, (cells + 1) * short, ends)
 
 
-def _cell_ends(
+def cell_ends(
     sizes: Sequence[Any], counts: Sequence[Any], seeds: Tensor, pseudo_random: bool
 ) -> list[Tensor]:
     """Where each cell ends, for the rows and for the columns."""
@@ -111,12 +111,26 @@ def _sum_cells(x: Tensor, ends: Tensor, overlapping: bool) -> tuple[Tensor, Tens
     return sums + torch.where(has_next, following, 0), taps + has_next.long()
 
 
-def average_cells(
-    x: Tensor, counts: Sequence[Any], seeds: Tensor, pseudo_random: bool, overlapping: bool
-) -> Tensor:
-    rows, columns = _cell_ends(x.shape[-2:], counts, seeds, pseudo_random)
+def average_cells(x: Tensor, rows: Tensor, columns: Tensor, overlapping: bool) -> Tensor:
     wide = x.float() if x.dtype in (torch.float16, torch.bfloat16) else x
-    sums, heights = _sum_cells(wide.transpose(-1, -2), rows.to(x.device), overlapping)
-    sums, widths = _sum_cells(sums.transpose(-1, -2), columns.to(x.device), overlapping)
+    sums, heights = _sum_cells(wide.transpose(-1, -2), rows, overlapping)
+    sums, widths = _sum_cells(sums.transpose(-1, -2), columns, overlapping)
     means = sums / (heights[:, None] * widths)
     return means if wide is x else means.to(x.dtype)
+
+
+def _max_along_rows(x: Tensor, ends: Tensor, overlapping: bool) -> Tensor:
+    size, count = x.shape[-1], ends.shape[0]
+    earlier = torch.arange(count, device=x.device) - 1
+    starts = torch.where(earlier < 0, 0, ends.gather(0, earlier.clamp(min=0)))
+    lasts = torch.where(ends < size, ends, ends - 1) if overlapping else ends - 1
+    # Every cell gets the most taps that any can have, by repeating its last one.
+    taps = starts[:, None] + torch.arange(size // count + 2, device=x.device)
+    # Not `amax`, which shares a gradient among ties.
+    return x[..., torch.minimum(taps, lasts[:, None])].max(-1).values
+
+
+def max_cells(x: Tensor, rows: Tensor, columns: Tensor, overlapping: bool) -> Tensor:
+    # Along the rows first, so that a tie goes to the first element in row-major order.
+    maxima = _max_along_rows(x, columns, overlapping).transpose(-1, -2)
+    return _max_along_rows(maxima, rows, overlapping).transpose(-1, -2).contiguous()

@@ -57,7 +57,7 @@ def replace_pools(model: _Model) -> _Model:
 def restore_pools(model: _Model) -> _Model:
     """Turn fracpool's layers in a model into PyTorch's, in place: the inverse of `replace_pools`.
 
-    `FractionalAvgPool2d`, which PyTorch lacks, and your subclasses are left alone.
+    The layers that PyTorch lacks, and your subclasses, are left alone.
 
     Parameters
     ----------

@@ -1,14 +1,20 @@
-"""Where a layer's series of cells starts, and how far along it each training call is."""
+"""The seeds of a call's cells: from PyTorch's generator, or from a seeded layer's own series."""
 
-import hashlib
-import threading
-from typing import Any
+import contextlib
+import itertools
 
 import torch
 from torch import Tensor
+from torch.fx.experimental.proxy_tensor import get_innermost_proxy_mode
+from torch.utils.checkpoint import checkpoint
 
-from ..compat.torch._modes import is_leaving_python
-from ._checkpoints import earlier_step, remember_step
+from ..compat.torch._modes import internal, is_leaving_python
+from ._checkpoints import CAN_RECALL, earlier_step, remember_step
+
+_SEED_LIMIT = 2**32
+_outside_transforms = internal("_C._DisableFuncTorch", contextlib.nullcontext)
+_is_transformed_tensor = internal("_C._functorch.is_functorch_wrapped_tensor", lambda _: True)
+_sites = itertools.count(1)
 
 
 def signed(seed: int) -> int:
@@ -16,69 +22,72 @@ def signed(seed: int) -> int:
     return (seed + 2**63) % 2**64 - 2**63
 
 
-def _last_seeding() -> list[Any]:
-    """Something that changes with each `torch.manual_seed`, even if the seed is the same.
-
-    The CPU's generator keeps no trace of that, but a new callback is queued for each kind of
-    accelerator that has not been started.
-    """
-    trackers = [getattr(device, "_lazy_seed_tracker", None) for device in (torch.cuda, torch.xpu)]
-    return [getattr(tracker, "manual_seed_all_cb", None) for tracker in trackers]
+@torch.compiler.assume_constant_result
+def has_memory_budget() -> bool:
+    """Whether a compiled backward pass may work anything out again from the graph's inputs."""
+    budget = internal("_functorch.config.activation_memory_budget", 1)
+    is_limited = budget < 1 or internal("_functorch.config.aggressive_recomputation", False)
+    return is_limited and torch.is_grad_enabled()
 
 
-_lock = threading.Lock()
-_last_generator: Any = None
-_seeds_taken = 0
+def _draw_for_compiler() -> Tensor:
+    """The numbers of `randint`, by an op for which Inductor has no generator of its own."""
+    return torch.ops.aten.random.to(torch.empty(2, dtype=torch.int64, device="cpu"), _SEED_LIMIT)
 
 
-def fresh_seed() -> int:
-    """A seed that follows from PyTorch's generator, which is only read."""
-    global _last_generator, _seeds_taken
-    with _lock, torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch():
-        state = torch.get_rng_state().numpy().tobytes()
-        # Layers made with no draw between them see one state, and must still differ.
-        generator = state, _last_seeding()
-        _seeds_taken = _seeds_taken + 1 if generator == _last_generator else 0
-        _last_generator = generator
-        digest = hashlib.sha256(state + _seeds_taken.to_bytes(8, "little")).digest()
-    return int.from_bytes(digest[:8], "little") >> 1
+def draw_seeds() -> Tensor:
+    if is_leaving_python():
+        return torch.randint(_SEED_LIMIT, (2,), device="cpu")
+    if torch.compiler.is_dynamo_compiling():
+        if has_memory_budget():  # a repeated draw gets its numbers back only within a checkpoint
+            return checkpoint(_draw_for_compiler, use_reentrant=False)
+        return _draw_for_compiler()
+    with _outside_transforms():  # the samples of a `vmap` share their cells, as in a batch
+        return torch.randint(_SEED_LIMIT, (2,), device="cpu")
 
 
-def _choose_step(step: Tensor, series: int) -> tuple[Tensor, bool]:
+def can_count() -> bool:
+    """Whether a repeated call would be recognised. A recorded graph cannot learn of it."""
+    if is_leaving_python() or not CAN_RECALL:
+        return False
+    return torch.compiler.is_dynamo_compiling() or get_innermost_proxy_mode() is None
+
+
+def _choose_step(step: Tensor, series: int, site: int = 0) -> tuple[Tensor, bool]:
     """The step of this call, and whether the call is a new one."""
-    earlier = earlier_step(series)
+    earlier = earlier_step(series, site)
     chosen = step.clone() if earlier is None else earlier
-    remember_step(series, chosen)
+    remember_step(series, site, chosen)
     return chosen, earlier is None
 
 
-def _choose_step_kernel(step: Tensor, series: int) -> tuple[Tensor, Tensor]:
-    chosen, is_new = _choose_step(step, series)
+def _choose_step_kernel(step: Tensor, series: int, site: int = 0) -> tuple[Tensor, Tensor]:
+    chosen, is_new = _choose_step(step, series, site)
     return chosen.clone(), torch.full_like(step, is_new)
 
 
 # An op, because compiled code can learn only as it runs that a checkpoint is repeating it.
 _OP = "fracpool::choose_step"
-torch.library.define(
-    _OP, "(Tensor step, int series) -> (Tensor, Tensor)", tags=(torch.Tag.pt2_compliant_tag,)
-)
+_SCHEMA = "(Tensor step, int series, int site=0) -> (Tensor, Tensor)"
+torch.library.define(_OP, _SCHEMA, tags=(torch.Tag.pt2_compliant_tag,))
 torch.library.impl(_OP, "default", _choose_step_kernel)
-torch.library.register_fake(_OP, lambda step, _: (torch.empty_like(step), torch.empty_like(step)))
+torch.library.register_fake(_OP, lambda step, *_: (torch.empty_like(step), torch.empty_like(step)))
+
+
+@torch.compiler.assume_constant_result
+def _new_site() -> int:
+    """A number for one call in compiled code, whose backward pass may repeat any of them."""
+    return next(_sites)
 
 
 def take_step(step: Tensor, series: int) -> Tensor:
-    """The number of this training call. The counter `step` moves on, unless it is a repeat."""
-    if is_leaving_python():
-        chosen = step.clone()
-        step.add_(1)
-    elif torch.compiler.is_compiling():
-        chosen, advance = torch.ops.fracpool.choose_step(step, series)
+    """The number of this call. The counter `step` moves on, unless it is a repeat."""
+    if torch.compiler.is_compiling():
+        chosen, advance = torch.ops.fracpool.choose_step(step, series, _new_site())
         step.add_(advance)
-    elif torch._C._functorch.is_functorch_wrapped_tensor(step):
-        chosen, is_new = _choose_step(step, series)
-        step.add_(int(is_new))
     else:
-        with torch._C._DisableFuncTorch():  # torch.func forbids changing a captured tensor
+        # torch.func forbids changing a tensor that it was not given.
+        with contextlib.nullcontext() if _is_transformed_tensor(step) else _outside_transforms():
             chosen, is_new = _choose_step(step, series)
             step.add_(int(is_new))
     return chosen if chosen.is_meta else chosen.cpu()

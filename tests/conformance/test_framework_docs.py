@@ -12,6 +12,8 @@ def test_page(page):
 
 
 # The other layers are documented by PyTorch.
-@pytest.mark.parametrize("item", [nn.FractionalAvgPool2d, nn.replace_pools])
+@pytest.mark.parametrize(
+    "item", [nn.FractionalAvgPool2d, nn.FractionalCellMaxPool2d, nn.replace_pools]
+)
 def test_module_docstring(item):
     assert not failures(item.__doc__, item.__name__)

@@ -16,7 +16,7 @@ from torch.autograd import forward_ad
 from torch.export import Dim
 
 from fracpool.compat import torch as ours
-from fracpool.nn import FractionalAvgPool2d, replace_pools
+from fracpool.nn import FractionalAvgPool2d, FractionalCellMaxPool2d, replace_pools
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:.*torch.jit.*deprecated", "ignore:There is a performance drop"
@@ -223,9 +223,17 @@ def test_a_replaced_model_exports_to_onnx():
 
 
 @pytest.mark.parametrize("options", [{}, {"pseudo_random": True, "overlapping": True}])
-def test_fractional_average_pooling_exports_to_onnx(options):
-    layer = FractionalAvgPool2d(1.44, seed=-3, seed2=2**63 + 5, **options).eval()
+@pytest.mark.parametrize("kind", [FractionalAvgPool2d, FractionalCellMaxPool2d])
+def test_pooling_over_cells_exports_to_onnx(options, kind):
+    layer = kind(1.44, seed=-3, seed2=2**63 + 5, **options).eval()
     shapes = ({2: Dim.DYNAMIC, 3: Dim.DYNAMIC},)
     run, _ = through_onnx(layer, torch.rand(2, 3, 13, 17), dynamic_shapes=shapes)
     x = torch.rand(2, 3, 108, 22)
     torch.testing.assert_close(run(x), layer(x))
+
+
+def test_always_random_cells_export_to_onnx():
+    x = torch.rand(1, 1, 50, 50)
+    run, _ = through_onnx(FractionalCellMaxPool2d(1.44, always_random=True).eval(), x)
+    passes = torch.cat([run(x) for _ in range(4)])
+    assert len(passes.unique(dim=0)) == 4 and torch.isin(passes, x).all()

@@ -1,9 +1,9 @@
-"""`FractionalAvgPool2d` under PyTorch's tools, against the same layer run plainly."""
+"""The layers over random cells under PyTorch's tools, against the same layer run plainly."""
 
-import contextlib
 import copy
 import functools
 import io
+import math
 import random
 
 import programs
@@ -13,16 +13,18 @@ from pytorch_kernels import kernels_run
 from test_pytorch_fallbacks import TOOLS, saved_trace
 from torch import nn
 from torch.export import Dim
-from torch.utils.checkpoint import CheckpointError, checkpoint
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils.checkpoint import checkpoint
 
 import fracpool as fp
-from fracpool.nn import FractionalAvgPool2d
+from fracpool.nn import FractionalAvgPool2d, FractionalCellMaxPool2d
 from fracpool.nn._cell_counts import LONGEST_SYMBOLIC_AXIS, _integer_rule
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore:.*torch.jit.*deprecated", "ignore:.*traced or exported in training mode"
-)
+pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.*deprecated")
 
+KINDS = FractionalAvgPool2d, FractionalCellMaxPool2d
+both_kinds = pytest.mark.parametrize("kind", KINDS, ids=["average", "maximum"])
+both_sources = pytest.mark.parametrize("seed", [5, 0], ids=["seeded", "unseeded"])
 OPTIONS = [
     {"pooling_ratio": (1.44, 1.2)},
     {"output_size": (5, 7), "pseudo_random": True, "overlapping": True},
@@ -38,8 +40,8 @@ def direct(function, *inputs):
     return function(*inputs)
 
 
-def twins(**options):
-    layer = FractionalAvgPool2d(**(options or {"pooling_ratio": 1.44}), seed=5)
+def twins(kind=FractionalAvgPool2d, seed=5, **options):
+    layer = kind(**(options or {"pooling_ratio": 1.44}), seed=seed)
     return layer, copy.deepcopy(layer)
 
 
@@ -49,9 +51,9 @@ def fresh_start():
     torch.compiler.reset()
 
 
-def gradients(program, steps=2):
+def gradients(program, steps=2, **layer):
     """Of some training steps on one input, and the calls that the layer counted."""
-    layer, x = twins()[0], torch.rand(1, 2, 23, 29, generator=torch.manual_seed(0))
+    layer, x = twins(**layer)[0], torch.rand(1, 2, 23, 29, generator=torch.manual_seed(0))
     x.requires_grad_()
     for _ in range(steps):
         loss = program(lambda x: layer(x).square(), x).sum()
@@ -78,9 +80,11 @@ PROGRAMS = {
 
 @pytest.mark.parametrize("through", [plain, reentrant], ids=["plain", "reentrant"])
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_checkpointing_changes_nothing(name, through):
-    actual, expected = (gradients(functools.partial(PROGRAMS[name], t)) for t in (through, direct))
-    torch.testing.assert_close(actual, expected)
+@both_kinds
+@both_sources
+def test_checkpointing_changes_nothing(name, through, kind, seed):
+    programs = (functools.partial(PROGRAMS[name], way) for way in (through, direct))
+    torch.testing.assert_close(*(gradients(p, kind=kind, seed=seed) for p in programs))
 
 
 @pytest.mark.filterwarnings("ignore:None of the inputs have requires_grad")
@@ -94,11 +98,12 @@ def test_checkpoints_may_nest(outer, inner):
 
 
 @pytest.mark.parametrize("place", ["outside", "inside"])
-def test_checkpointing_with_the_compiler(place):
+@both_sources
+def test_checkpointing_with_the_compiler(place, seed):
     compile = functools.partial(torch.compile, backend="aot_eager_decomp_partition")
     results = []
     for is_compiled in (True, False):
-        layer, x = twins()[0], torch.rand(1, 2, 23, 29, generator=torch.manual_seed(0))
+        layer, x = twins(seed=seed)[0], torch.rand(1, 2, 23, 29, generator=torch.manual_seed(0))
 
         def block(x, layer=layer):
             return layer(layer(x).square()).square()
@@ -115,7 +120,25 @@ def test_checkpointing_with_the_compiler(place):
     torch.testing.assert_close(*results)
 
 
-def test_a_checkpoint_cannot_be_compiled_into_one_graph():
+@pytest.mark.parametrize("budget", [0.0, 0.5, 1.0])
+@both_sources
+def test_inductor_may_repeat_calls_to_save_memory(seed, budget):
+    x = torch.rand(1, 2, 23, 29, generator=torch.manual_seed(0), requires_grad=True)
+    (layer, twin), results = twins(seed=seed), []
+    compiled = torch.compile(lambda x: layer(layer(x).sin()), fullgraph=True)
+    for run, ways in [
+        (compiled, (direct, plain, reentrant)),
+        (lambda x: twin(twin(x).sin()), (direct,) * 3),
+    ]:
+        torch.manual_seed(0)
+        x.grad = None
+        with torch._functorch.config.patch(activation_memory_budget=budget):
+            math.prod(way(run, x) for way in ways).sum().backward()
+        results.append(x.grad)
+    torch.testing.assert_close((results[0], layer.step), (results[1], twin.step))
+
+
+def test_a_checkpoint_of_a_seeded_layer_cannot_be_compiled_into_one_graph():
     layer, x = twins()[0], torch.rand(1, 1, 9, 9, requires_grad=True)
     with pytest.raises(torch._dynamo.exc.TorchDynamoException, match=r"(?i)side.effect"):
         torch.compile(lambda x: plain(layer, x), fullgraph=True, backend="eager")(x)
@@ -154,18 +177,19 @@ def test_without_what_an_older_pytorch_lacks(monkeypatch):
 
 
 def test_an_unexplained_call_in_a_backward_pass_is_refused():
-    layer, x = FractionalAvgPool2d(1.44), torch.rand(1, 1, 9, 9, requires_grad=True)
+    layer, x = twins()[0], torch.rand(1, 1, 9, 9, requires_grad=True)
     y = x.square()
     y.register_hook(lambda grad: grad + layer(grad).sum())
     with pytest.raises(RuntimeError, match="cannot tell which earlier call"):
         y.sum().backward()
 
 
-def test_pytorchs_ops_give_the_cells_of_the_kernels():
+@both_kinds
+def test_pytorchs_ops_give_the_cells_of_the_kernels(kind):
     r = random.Random(0)
     for _ in range(120):
         sizes = r.randint(1, 40), r.randint(1, r.choice([12, 900]))
-        layer = FractionalAvgPool2d(
+        layer = kind(
             output_size=[r.randint((size + 2) // 3, size) for size in sizes],
             pseudo_random=r.random() < 0.5,
             overlapping=r.random() < 0.5,
@@ -177,6 +201,27 @@ def test_pytorchs_ops_give_the_cells_of_the_kernels():
         with kernels_run() as kernels:
             torch.testing.assert_close(torch.func.vmap(layer)(x), layer(x))
         assert kernels == ["pool"]
+
+
+@pytest.mark.parametrize("overlapping", [False, True])
+@pytest.mark.parametrize("last", [False, True])
+def test_the_first_maximum_of_a_cell_gets_its_gradient(overlapping, last):
+    layer = FractionalCellMaxPool2d((1.44, 2.3), overlapping=overlapping, seed=3).eval()
+    x = torch.randint(3, (2, 4, 23, 29)).float()  # full of ties
+    x.view(-1)[::53], x[0, 0, :5] = torch.nan, -torch.inf
+    x = x.to(memory_format=torch.channels_last) if last else x
+    options = {"overlapping": overlapping, "data_format": "NCHW"}
+    expected, *cells = fp.fractional_max_pool(x.numpy(), (1.44, 2.3), seed=3, **options)
+    grad = torch.randint(1, 9, expected.shape).float()
+    sent = fp.fractional_max_pool_grad(x.numpy(), grad.numpy(), *cells, **options)
+    portable, backward = torch.func.vjp(layer, x)
+    with kernels_run() as kernels:
+        y = layer(x.requires_grad_())
+        results = [(y, *torch.autograd.grad(y, x, grad)), (portable, *backward(grad))]
+    assert kernels == ["pool_with_indices", "scatter"]
+    assert y.is_contiguous(memory_format=torch.channels_last) == last
+    wanted = torch.from_numpy(expected), torch.from_numpy(sent)
+    torch.testing.assert_close(results, [wanted] * 2, rtol=0, atol=0, equal_nan=True)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
@@ -217,24 +262,42 @@ RECORDERS = {
 @pytest.mark.filterwarnings("error::torch.jit.TracerWarning")
 @pytest.mark.parametrize("options", OPTIONS, ids=["ratio", "size"])
 @pytest.mark.parametrize("recorder", RECORDERS)
-def test_a_graph_trains_on_the_same_cells_at_any_size(recorder, options):
-    layer, twin = twins(**options)
-    counts_every_run = recorder in ("trace", "export", "strict export")
-    warning = pytest.warns(UserWarning, match="checkpointing the graph")
-    with warning if counts_every_run else contextlib.nullcontext():
-        graph = RECORDERS[recorder](layer, torch.rand(3, 2, 20, 25))
-    twin.load_state_dict(layer.state_dict())  # a trace is also a call
+@both_kinds
+def test_a_graph_trains_on_the_same_cells_at_any_size(recorder, options, kind):
+    layer, twin = twins(kind, **options)
+    if recorder in ("trace", "export", "strict export"):  # which draw from PyTorch's generator
+        twin = kind(**options)
+    graph = RECORDERS[recorder](layer, torch.rand(3, 2, 20, 25))
     for shape in SHAPES:
-        x = torch.rand(shape, requires_grad=True)
-        results = graph(x), twin(x)
+        x, results = torch.rand(shape, requires_grad=True), []
+        for run in (graph, twin):
+            torch.manual_seed(shape[0])
+            results.append(run(x))
         torch.testing.assert_close(*results)
         torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in results))
-    if counts_every_run:
-        with torch.jit.optimized_execution(False), pytest.raises(CheckpointError, match="metadata"):
-            plain(lambda x: graph(x).square(), x).sum().backward()
 
 
-@pytest.mark.filterwarnings("error:.*traced or exported in training mode")
+@pytest.mark.parametrize(
+    "record",
+    [RECORDERS["trace"], saved_export, lambda layer, x: make_fx(layer)(x)],
+    ids=["trace", "export", "make_fx"],
+)
+@both_kinds
+def test_a_recorded_training_graph_can_be_checkpointed(record, kind):
+    for seed in (5, 0):
+        x = torch.rand(2, 2, 23, 29, requires_grad=True)
+        graph = record(twins(kind, seed)[0], x)
+        assert not torch.equal(graph(x), graph(x))
+        # TorchScript cannot be stopped early.
+        for through in (functools.partial(plain, early_stop=False), reentrant):
+            x.grad = None
+            with torch.jit.optimized_execution(False):  # or the repeat runs another graph
+                y = through(graph, x)
+                y.backward(grad := torch.rand_like(y))
+            # Both poolings are linear near x, so this holds only if both passes had one grid.
+            torch.testing.assert_close((x.grad * x).sum(), (grad * y).sum())
+
+
 def test_a_graph_with_fixed_cells_can_be_checkpointed():
     layer, x = twins()[0].eval(), torch.rand(3, 2, 20, 25, requires_grad=True)
     graph = RECORDERS["trace"](layer, x)
@@ -248,13 +311,16 @@ def test_a_graph_with_fixed_cells_can_be_checkpointed():
 
 
 def test_one_compilation_serves_many_sizes():
-    model = nn.Sequential(*(FractionalAvgPool2d(ratio) for ratio in (1.44, 1.1, 2**0.5, 1.3)))
+    ratios = 1.44, 1.1, 2**0.5, 1.3
+    model = nn.Sequential(*(KINDS[i % 2](ratio, seed=i // 2) for i, ratio in enumerate(ratios)))
     twin = copy.deepcopy(model)
     compiled = torch.compile(model, fullgraph=True, dynamic=True, backend="aot_eager")
     with torch._dynamo.config.patch(error_on_recompile=True):
         for shape in [(2, 3, 20, 25), (4, 5, 27, 14), (3, 2, 41, 38)]:
             x = torch.rand(shape)
-            torch.testing.assert_close(compiled(x), twin(x))
+            with torch.random.fork_rng():
+                expected = twin(x)
+            torch.testing.assert_close(compiled(x), expected)
 
 
 def test_a_saved_trace_runs_at_another_size_or_fails():
@@ -264,9 +330,10 @@ def test_a_saved_trace_runs_at_another_size_or_fails():
         saved_trace(FractionalAvgPool2d(output_size=9).eval(), x)(x[..., :8])
 
 
-def test_a_deep_network_exports_with_dynamic_sizes():
+@both_kinds
+def test_a_deep_network_exports_with_dynamic_sizes(kind):
     options = [{"pooling_ratio": 2**0.5}, {"pooling_ratio": 1.44}, {"output_size": 2}]
-    blocks = [(nn.Conv2d(2, 2, 3), FractionalAvgPool2d(**given)) for given in options]
+    blocks = [(nn.Conv2d(2, 2, 3), kind(**given)) for given in options]
     model = nn.Sequential(*(layer for block in blocks for layer in block)).eval()
     shapes = ({2: Dim("height", min=20), 3: Dim("width", min=20, max=500)},)
     program = torch.export.export(model, (torch.rand(1, 2, 30, 40),), dynamic_shapes=shapes)
@@ -284,10 +351,11 @@ def test_an_fx_graph_follows_its_mode_and_runs_hooks_once():
 
 @pytest.mark.parametrize("training", [True, False])
 @pytest.mark.parametrize("tool", ["vmap", "grad", "jvp", "dual"])
-def test_under_torch_func(tool, training):
-    (layer, twin), x = twins(), torch.rand(2, 23, 19)
+@both_kinds
+def test_under_torch_func(tool, training, kind):
+    (layer, twin), x = twins(kind), torch.rand(2, 23, 19)
     for _ in range(2):
-        cells = FractionalAvgPool2d(1.44, seed=5, seed2=int(twin.step)).eval()
+        cells = kind(1.44, seed=5, seed2=int(twin.step)).eval()
         twin.train(training)(x)
         leaf = x.clone().requires_grad_()
         expected = {
@@ -310,25 +378,48 @@ def test_per_sample_gradients_with_the_buffer_as_an_argument():
 
 
 @pytest.mark.parametrize("device", ["cpu", "meta"])
-def test_on_another_device(device):
+@both_kinds
+@both_sources
+def test_on_another_device(device, kind, seed):
     with torch.device(device):
-        y = FractionalAvgPool2d(1.44)(torch.empty(1, 2, 23, 19, device="meta"))
+        y = kind(1.44, seed=seed)(torch.empty(1, 2, 23, 19, device="meta"))
     assert y.is_meta and y.shape == (1, 2, 15, 13)
 
 
-def test_manual_seed_fixes_unseeded_layers_without_advancing():
-    x = torch.rand(1, 1, 40, 40)
+@both_kinds
+def test_unseeded_layers_follow_pytorchs_generator(kind):
+    x, layers = torch.rand(1, 1, 40, 40), [kind(1.44) for _ in range(2)]
 
     def run(seed):
-        state = torch.manual_seed(seed).get_state()
-        layers = [FractionalAvgPool2d(1.44) for _ in range(2)]
-        results = torch.stack([layer(x) for layer in layers * 2])
-        assert torch.equal(state, torch.get_rng_state())
-        return results
+        torch.manual_seed(seed)
+        return torch.stack([layer(x) for layer in layers * 2])
 
     first = run(3)
     assert torch.equal(first, run(3))
     assert len(torch.cat([first, run(4)]).unique(dim=0)) == 8
+    torch.manual_seed(3)
+    torch.testing.assert_close(torch.func.vmap(layers[0])(x), first[0])
+
+
+@both_kinds
+def test_each_worker_and_epoch_gets_other_cells(kind):
+    x, layer = torch.rand(1, 1, 50, 50), kind(1.44)
+    loader = torch.utils.data.DataLoader(
+        range(4), num_workers=2, collate_fn=lambda _: layer(x), multiprocessing_context="fork"
+    )
+    assert len(torch.cat([*loader, *loader]).unique(dim=0)) == 8
+
+
+@both_kinds
+@both_sources
+def test_always_random_evaluates_as_it_trains(kind, seed):
+    x, passes = torch.rand(1, 1, 50, 50), []
+    for layer in (kind(1.44, seed=seed), kind(1.44, seed=seed, always_random=True).eval()):
+        torch.manual_seed(1)
+        with torch.inference_mode():
+            passes.append(torch.cat([layer(x) for _ in range(4)]))
+    assert torch.equal(*passes) and len(passes[1].unique(dim=0)) == 4
+    assert "always_random=True" in repr(layer)
 
 
 def test_manual_seed_means_the_same_in_another_process():
@@ -346,5 +437,6 @@ def test_manual_seed_leaves_a_seeded_series_alone():
     x = torch.rand(1, 1, 40, 40)
     expected = fp.fractional_avg_pool(x.numpy(), 1.44, seed=5, data_format="NCHW")[0]
     for seed in (1, 2):
-        torch.manual_seed(seed)
+        state = torch.manual_seed(seed).get_state()
         torch.testing.assert_close(twins()[0](x).numpy(), expected)
+        assert torch.equal(state, torch.get_rng_state())

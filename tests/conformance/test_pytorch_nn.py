@@ -14,7 +14,7 @@ from torch._dynamo.backends.common import aot_autograd
 
 import fracpool as fp
 import fracpool.nn as ours
-from fracpool.nn import FractionalAvgPool2d, replace_pools, restore_pools
+from fracpool.nn import FractionalAvgPool2d, FractionalCellMaxPool2d, replace_pools, restore_pools
 
 ARGUMENTS = {
     "MaxPool": (3, 2, 1, 1, False, True),
@@ -184,12 +184,35 @@ def test_fractional_training_steps_count_up_seed2(x, options):
     assert all(torch.equal(other(x), following) for other in copies)
 
 
-def test_unseeded_fractional_layers_differ_without_pytorchs_generator(x):
-    state, layer = torch.get_rng_state(), FractionalAvgPool2d(1.44)
-    first = layer(x)
-    assert not torch.equal(first, layer(x))
-    assert not torch.equal(first, FractionalAvgPool2d(1.44)(x))
-    assert torch.equal(state, torch.get_rng_state())
+@pytest.mark.parametrize("options", [{}, {"pseudo_random": True}, {"overlapping": True}])
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.float16, torch.bfloat16])
+def test_cell_maxima_are_those_of_the_function(x, options, dtype):
+    layer, x = FractionalCellMaxPool2d(1.44, seed=-5, seed2=3, **options), x.detach().to(dtype)
+    for training, seed2, image in [(True, 3, x), (True, 4, x[0]), (False, 3, x)]:
+        expected, *_ = fp.fractional_max_pool(
+            x.double().numpy(), 1.44, seed=-5, seed2=seed2, data_format="NCHW", **options
+        )
+        y = layer.train(training)(image)
+        assert y.dtype == dtype
+        np.testing.assert_array_equal(y.double(), expected if image is x else expected[0])
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32, torch.uint8])
+def test_a_cast_of_the_model_leaves_the_step_exact(x, dtype):
+    layer, step = FractionalAvgPool2d(1.44, seed=2**40 + 1), 2**24 + 1
+    layer.step.fill_(step)
+    nn.Sequential(layer).type(dtype)
+    np.testing.assert_allclose(layer(x).detach(), native(x, seed=2**40 + 1, seed2=step))
+    assert layer.state_dict()["step"].item() == step + 1
+
+
+@pytest.mark.parametrize("kind", [FractionalAvgPool2d, FractionalCellMaxPool2d])
+def test_a_layer_made_on_the_meta_device_can_be_initialised(x, kind):
+    with torch.device("meta"):
+        layer = kind(1.44, seed=1)
+    layer.to_empty(device="cpu").step.fill_(99)
+    layer.reset_parameters()  # as FSDP does
+    assert torch.equal(layer(x), kind(1.44, seed=1)(x))
 
 
 def test_fractional_cells_are_fixed_if_deterministic_or_evaluating(x):
@@ -198,8 +221,9 @@ def test_fractional_cells_are_fixed_if_deterministic_or_evaluating(x):
             np.testing.assert_allclose(layer(x).detach(), native(x, deterministic=True))
 
 
-def test_fractional_gradients_follow_the_cells_of_their_own_step(x):
-    layer = FractionalAvgPool2d(output_size=(9, 13), overlapping=True, seed=1)
+@pytest.mark.parametrize("kind", [FractionalAvgPool2d, FractionalCellMaxPool2d])
+def test_fractional_gradients_follow_the_cells_of_their_own_step(x, kind):
+    layer = kind(output_size=(9, 13), overlapping=True, seed=1)
     for y in [layer(x), layer(x)]:
         grad = torch.rand_like(y)
         torch.testing.assert_close((torch.autograd.grad(y, x, grad)[0] * x).sum(), (grad * y).sum())
@@ -224,6 +248,10 @@ def test_fractional_layer_refuses_bad_arguments(x):
     for options in [{}, {"pooling_ratio": 0.5}, {"pooling_ratio": 2, "output_size": 2}]:
         with pytest.raises(ValueError, match="pooling_ratio"):
             FractionalAvgPool2d(**options)
+    with pytest.raises(ValueError, match="always_random"):
+        FractionalCellMaxPool2d(2, deterministic=True, always_random=True)
+    with pytest.raises(TypeError, match="always_random"):
+        FractionalCellMaxPool2d(2, always_random="yes")
     with pytest.raises(TypeError, match="seed"):
         FractionalAvgPool2d(2, seed=1.5)
     with pytest.raises(ValueError, match="output_size"):

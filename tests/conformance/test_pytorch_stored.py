@@ -19,24 +19,27 @@ def release(request):
     return STORED / request.param
 
 
+def assert_answers(model, release):
+    inputs, expected = torch.load(release / "expected.pt")["model"]
+    assert model["unseeded"].step == 3
+    actual = answers(model, inputs)
+    for step in range(STEPS):  # its training cells come from PyTorch's generator now
+        assert actual[step].pop("unseeded").shape == expected[step].pop("unseeded").shape
+    torch.testing.assert_close(actual, expected)
+
+
 def test_a_whole_model_goes_on_training(release):
     model = torch.load(release / "model.pt", weights_only=False)
-    inputs, expected = torch.load(release / "expected.pt")["model"]
     kinds = {type(layer) for layer in model.values()}
     assert len(kinds & {getattr(ours, n) for n in ours.__all__}) == 21
     assert "FractionalAvgPool2d(" in repr(model)
-    torch.testing.assert_close(answers(model, inputs), expected)
+    assert_answers(model, release)
 
 
 def test_a_state_dict_resumes_the_seeded_series(release):
     model = every_layer()
     model.load_state_dict(torch.load(release / "state.pt"), strict=True)
-    inputs, expected = torch.load(release / "expected.pt")["model"]
-    assert model["unseeded"].step == 3
-    actual = answers(model, inputs)
-    for step in range(STEPS):  # a state dict does not hold the seeds of an unseeded layer
-        del actual[step]["unseeded"], expected[step]["unseeded"]
-    torch.testing.assert_close(actual, expected)
+    assert_answers(model, release)
 
 
 def test_pickled_functions_are_todays():

@@ -26,6 +26,7 @@ from ..._run.scatter import Sender, sharing_threads
 from ..._run.templates import prepare_call
 from ..._run.threads import follow_for_tensors
 from ._layers import Layer, are_channels_last, output_shape
+from ._modes import internal
 from ._poolings import (
     boundaries_of,
     checked_samples,
@@ -38,6 +39,7 @@ from ._poolings import (
 )
 
 follow_for_tensors(torch.get_num_threads)
+_is_zero_tensor = internal("Tensor._is_zerotensor", lambda _: False)
 
 
 @functools.cache
@@ -62,7 +64,7 @@ def readable(x: Tensor) -> Tensor:
     """The tensor, with its values in its memory."""
     if x.data_ptr() or not x.numel():
         return x.resolve_neg() if x.is_neg() else x
-    if x._is_zerotensor():
+    if _is_zero_tensor(x):
         return torch.zeros(x.shape, dtype=x.dtype, device="cpu")
     raise ValueError(f"input has shape {tuple(x.shape)}, but its storage was freed")
 
@@ -153,6 +155,10 @@ def _fractional_max(
     return tuple(results) if with_indices else results[0]
 
 
+def _cells(layer: Layer, shape: Shape, seeds: Tensor | None) -> Boundaries:
+    return () if seeds is None else boundaries_of(layer, tuple(shape), seeds.tolist())
+
+
 def _average(
     x: Tensor, draw: Tensor | None, layer: Layer, last: bool, shape: Shape | None
 ) -> Tensor:
@@ -161,8 +167,7 @@ def _average(
         pooling_for(x.shape, x.dtype, layer, False, shape is not None),
         shape or tuple(x.shape),
     )
-    boundaries = () if draw is None else boundaries_of(layer, inputs, draw.tolist())
-    result: Tensor = run(x, pooling, layer.rank, last, shape, boundaries)
+    result: Tensor = run(x, pooling, layer.rank, last, shape, _cells(layer, inputs, draw))
     if x.dtype is torch.int64:
         return result.div_(
             torch.from_numpy(integer_divisors(layer, pooling, inputs)), rounding_mode="trunc"
@@ -171,9 +176,10 @@ def _average(
 
 
 def _maximum(x: Tensor, draw: Tensor | None, layer: Layer, with_indices: bool, last: bool) -> Any:
-    if draw is not None:
+    if draw is not None and layer.kind == "fractional_max":
         return _fractional_max(x, layer, draw, with_indices, last)
-    return run(x, pooling_for(x.shape, x.dtype, layer, with_indices), layer.rank, last)
+    pooling = pooling_for(x.shape, x.dtype, layer, with_indices)
+    return run(x, pooling, layer.rank, last, None, _cells(layer, x.shape, draw))
 
 
 def pool(

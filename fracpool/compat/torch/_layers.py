@@ -30,6 +30,7 @@ class Layer(NamedTuple):
     adaptive_avg    output size
     fractional_max  output size, kernel
     fractional_avg  output size; pseudo-random, overlapping
+    cell_max        output size; pseudo-random, overlapping
     unpool          output size
     ==============  ==================================================================
     """

@@ -67,7 +67,7 @@ def _forward_rule(layer: Layer, shape: Shape) -> Rule:
 
     if layer.kind.startswith("adaptive"):
         return adaptive
-    if layer.kind == "fractional_avg":
+    if layer.kind in ("fractional_avg", "cell_max"):
         return cells
     ceil_mode, counts_padding = (*layer.numbers[4 * rank :], 0)[:2]
     taps, strides, pads, steps = map(layer.group, range(4))
@@ -116,7 +116,7 @@ def _gaps(layer: Layer, shape: Shape) -> Gaps:
 
 
 def boundaries_of(layer: Layer, shape: Shape, seeds: list[int]) -> Boundaries:
-    """The cells of a fractional average whose input has `shape`."""
+    """The cells that `seeds` give to an input of `shape`."""
     pair, pseudo_random = (seeds[0] % 2**64, seeds[1] % 2**64), bool(layer.numbers[layer.rank])
     return pack(draw(shape[-layer.rank :], _gaps(layer, shape), pseudo_random, pair))
 

@@ -53,8 +53,13 @@ def answers(model, inputs):
     """Some more training steps, then evaluation."""
     torch.manual_seed(0)
     modes = [True] * STEPS + [False]
-    with torch.no_grad():
-        return [{n: model.train(mode)[n](*inputs[n]) for n in model} for mode in modes]
+
+    def run(name, mode):
+        # Its draws must not change the samples of PyTorch's fractional layers.
+        with torch.no_grad(), torch.random.fork_rng(enabled=name == "unseeded"):
+            return model.train(mode)[name](*inputs[name])
+
+    return [{name: run(name, mode) for name in model} for mode in modes]
 
 
 class Pool(nn.Module):
