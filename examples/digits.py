@@ -1,7 +1,8 @@
-"""Train a small network with fractional pooling on scikit-learn's 8x8 handwritten digits.
+"""Train a network after Graham's "Fractional Max-Pooling" on scikit-learn's 8x8 digits.
 
-Halving twice would leave 2x2 pixels. A ratio of 1.3 goes from 8 to 6 to 4,
-over new regions at every step. Needs torch and scikit-learn.
+As in the paper, 2x2 convolutions that widen linearly alternate with maxima over random,
+overlapping cells at a ratio of sqrt(2), and a test averages several passes, each over new cells.
+Adam shortens the training. Needs torch and scikit-learn.
 """
 
 import torch
@@ -9,14 +10,62 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 from torch import nn
 
-from fracpool.nn import AdaptiveAvgPool2d, FractionalAvgPool2d
+from fracpool.nn import FractionalCellMaxPool2d
 
-EPOCHS, BATCH = 8, 64
+EPOCHS, BATCH, PASSES = 20, 32, 12
+WIDTH, LEAK = 32, 1 / 3
 
 
-def block(inputs, outputs):
-    convolution = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU())
+def convolution(inputs, outputs, size):
+    layer = nn.Conv2d(inputs, outputs, size)
+    nn.init.kaiming_normal_(layer.weight, LEAK)
+    return nn.Sequential(layer, nn.LeakyReLU(LEAK))
+
+
+def pooling():
+    return FractionalCellMaxPool2d(2**0.5, overlapping=True, always_random=True)
+
+
+def network():
+    return nn.Sequential(
+        nn.ZeroPad2d(2),  # 12 pixels a side
+        convolution(1, WIDTH, 2),
+        pooling(),  # 11 to 7
+        convolution(WIDTH, 2 * WIDTH, 2),
+        pooling(),  # 6 to 4
+        convolution(2 * WIDTH, 3 * WIDTH, 2),
+        pooling(),  # 3 to 2
+        convolution(3 * WIDTH, 4 * WIDTH, 2),
+        convolution(4 * WIDTH, 5 * WIDTH, 1),
+        nn.Flatten(),
+        nn.Linear(5 * WIDTH, 10),
+    )
+
+
+def train(model, images, labels):
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.002)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, EPOCHS)
+    for epoch in range(1, EPOCHS + 1):
+        total = 0.0
+        for batch in torch.randperm(len(images)).split(BATCH):
+            loss = nn.functional.cross_entropy(model(images[batch]), labels[batch])
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            total += loss.item() * len(batch)
+        schedule.step()
+        print(f"epoch {epoch}: loss {total / len(images):.4f}")
+
+
+def test(model, images, labels):
+    with torch.inference_mode():
+        passes = torch.stack([model.eval()(images).softmax(1) for _ in range(PASSES)])
+    # A batch shares its cells, so one pass can be lucky: take the mean accuracy of them all.
+    single = (passes.argmax(2) == labels).float().mean()
+    averaged = (passes.mean(0).argmax(1) == labels).float().mean()
+    print(f"accuracy on {len(labels)} held-out digits")
+    print(f"  1 pass: {single:.1%}")
+    print(f"  {PASSES} passes: {averaged:.1%}")
 
 
 def main():
@@ -26,35 +75,9 @@ def main():
     images = digits.images[:, None].astype("float32") / 16
     split = train_test_split(images, digits.target, random_state=0, stratify=digits.target)
     train_images, test_images, train_labels, test_labels = map(torch.from_numpy, split)
-
-    model = nn.Sequential(
-        block(1, 16),
-        block(16, 32),
-        FractionalAvgPool2d(1.3, seed=1),
-        block(32, 32),
-        FractionalAvgPool2d(1.3, seed=2),
-        block(32, 32),
-        AdaptiveAvgPool2d(1),
-        nn.Flatten(),
-        nn.Linear(32, 10),
-    )
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, EPOCHS)
-
-    for epoch in range(1, EPOCHS + 1):
-        total = 0.0
-        for batch in torch.randperm(len(train_images)).split(BATCH):
-            loss = nn.functional.cross_entropy(model(train_images[batch]), train_labels[batch])
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
-            total += loss.item() * len(batch)
-        schedule.step()
-        print(f"epoch {epoch}: loss {total / len(train_images):.4f}")
-
-    with torch.inference_mode():
-        right = model.eval()(test_images).argmax(1) == test_labels
-    print(f"held-out accuracy: {right.float().mean():.1%} of {len(right)} digits")
+    model = network()
+    train(model, train_images, train_labels)
+    test(model, test_images, test_labels)
 
 
 if __name__ == "__main__":

@@ -73,7 +73,7 @@ def test_pytorchs_threads_and_generator_are_left_alone(python):
             torch.set_num_threads(threads)
             fp.compat.torch.max_pool2d(x, 3, 2, 1).sum().backward()
             fp.compat.torch.fractional_max_pool2d(x.detach().numpy(), 2, 40)
-            FractionalAvgPool2d(1.5)(x)
+            FractionalAvgPool2d(1.5, seed=1)(x)
             print(torch.get_num_threads(), torch.equal(state, torch.get_rng_state()))
         assert _threads._pool.driver is not None, "no call used threads"
     """
@@ -92,6 +92,48 @@ def test_the_first_call_may_be_a_compiled_one(python):
     assert python("-c", program).strip() == "True"
 
 
+@pytest.mark.parametrize(
+    "gone",
+    [
+        "_C._len_torch_dispatch_stack _C._current_autograd_node _C._DisableFuncTorch",
+        "_C._are_functorch_transforms_active _C._functorch.is_functorch_wrapped_tensor",
+        "_C._has_storage _C._nn.adaptive_avg_pool2d",
+        "autograd.forward_ad._current_level",
+        "_jit_internal.boolean_dispatched",
+    ],
+    ids=lambda gone: gone.split()[0],
+)
+def test_where_a_private_name_is_gone_pytorch_keeps_the_calls(python, gone):
+    program = """
+        import contextlib, operator, sys
+        import torch, torch._dynamo
+        from torch.utils.checkpoint import checkpoint
+
+        @contextlib.contextmanager
+        def hidden():  # only briefly, since this PyTorch needs them itself
+            paths = [f"torch.{path}".rsplit(".", 1) for path in sys.argv[1].split()]
+            owners = [(operator.attrgetter(path)(sys.modules[__name__]), n) for path, n in paths]
+            kept = [(owner, name, vars(owner).pop(name)) for owner, name in owners]
+            yield
+            for owner, name, value in kept:
+                setattr(owner, name, value)
+
+        x = torch.rand(8, 64, 64, 64)
+        with hidden():
+            import fracpool.nn
+            with fracpool.nn.patch() as handle:
+                results = [torch.nn.functional.avg_pool2d(x, 2), fracpool.nn.AvgPool2d(2)(x)]
+        torch.testing.assert_close(results, [torch.nn.functional.avg_pool2d(x, 2)] * 2)
+
+        x = torch.rand(1, 2, 23, 29, requires_grad=True)
+        y = checkpoint(fracpool.nn.FractionalAvgPool2d(1.44, seed=1), x, use_reentrant=True)
+        y.backward(y)
+        torch.testing.assert_close((x.grad * x).sum(), y.square().sum())
+        print(handle.counts["kernels"])
+    """
+    assert python("-c", program, gone).strip() == "0"
+
+
 def figure(label, output):
     return float(re.search(rf"{label}: +([-+.\de]+)", output)[1])
 
@@ -105,4 +147,6 @@ def test_pretrained_resnet_is_unchanged_by_replace_pools(python):
 
 
 def test_a_network_with_fractional_pooling_learns_digits(python):
-    assert figure("held-out accuracy", python(str(EXAMPLES / "digits.py"))) > 95
+    output = python(str(EXAMPLES / "digits.py"))
+    single, averaged = figure("1 pass", output), figure("12 passes", output)
+    assert averaged > 97 and averaged > single > 90
