@@ -15,6 +15,7 @@ from ..._check.reduction import Describe, maximum, mean, norm
 from ..._check.values import flag, integer
 from ..._model.geometry import Shape
 from ..._run.indices import send_to_indices
+from ..._run.prepared import explaining
 from ..._types import Array, Indices, Sizes
 from ._arguments import FLOATS, attribute, global_pooling, tensor, window_of, window_pooling
 
@@ -112,6 +113,8 @@ def MaxPool(  # type: ignore[misc]
     if not flag("return_indices", return_indices):
         return pooling.run(x)
     maxima, positions = pooling.with_indices.run(x)
+    if explaining():
+        return maxima, positions
     return maxima, _whole_tensor_indices(positions, x.shape, column_major)
 
 

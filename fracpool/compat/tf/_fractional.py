@@ -19,6 +19,7 @@ from ..._ops.fractional import (
     fractional_max_pool_grad,
 )
 from ..._run.pooling import pool_over
+from ..._run.prepared import explaining
 from ..._types import Array, Indices, Ratios, Sizes
 from ._arguments import listed
 from ._tensors import check_dtype, companion, narrowed, tensor
@@ -87,6 +88,8 @@ def FractionalAvgPool(
     rows, columns = forward_cells(Layout("NHWC"), x.shape, *choice)[0]
     geometry, sizes = _cells(x.shape, (rows, columns), overlapping)
     sums = pool_over(x, geometry, total(x.dtype))
+    if explaining():
+        return sums, rows, columns
     return ((sums - np.fmod(sums, sizes)) // sizes).astype(native(x.dtype)), rows, columns
 
 

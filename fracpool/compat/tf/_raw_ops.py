@@ -13,6 +13,7 @@ from ..._model.geometry import Shape
 from ..._model.operations import native
 from ..._run.indices import send_to_indices
 from ..._run.pooling import Pooling
+from ..._run.prepared import explaining
 from ..._run.winners import send_to_winners
 from ..._types import Array, Sizes
 from ._arguments import listed, named_padding, raw_padding, window_pooling
@@ -52,6 +53,8 @@ def maxima_with_argmax(
     if dtype.itemsize == 4 and (x.size if with_batch else math.prod(x.shape[1:])) > 2**31:
         raise ValueError(f"int32 cannot index an input of shape {x.shape}; ask for int64")
     output, argmax = pooling.with_indices.run(x)
+    if explaining():
+        return output, argmax
     channels = x.shape[3]
     argmax *= channels
     offsets = np.arange(channels, dtype=np.int64)
@@ -225,6 +228,8 @@ def MaxPoolGradGradV2(
     shape = geometry.out_shape
     companion("orig_output", orig_output, shape, x.dtype)
     gradient, winners = companion("grad", grad, x.shape, x.dtype), pooling.with_indices.run(x)[1]
+    if explaining():
+        return winners
     axis = geometry.pooled_axes[0]
 
     def by_plane(array: Array) -> Array:

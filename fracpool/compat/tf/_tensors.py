@@ -1,7 +1,6 @@
 """Read TensorFlow's tensors as arrays."""
 
 import sys
-import warnings
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from ..._check.reduction import dtype_name
 from ..._containers.masks import Array, is_masked
 from ..._model.geometry import Shape
 from ..._model.operations import native
+from ..._run.prepared import explaining
 
 
 def tensor(name: str, value: Any, rank: int | None = None) -> Array:
@@ -27,38 +27,31 @@ def tensor(name: str, value: Any, rank: int | None = None) -> Array:
 
 
 def _converted(name: str, value: Any) -> Array:
+    if _is_watched(value):
+        raise TypeError(
+            f"a GradientTape is watching {name}, but fracpool.compat.tf returns arrays, through "
+            "which no gradient flows; use fracpool.tensorflow, or pass tf.stop_gradient of it"
+        )
     array = as_array(name, value)
     if is_masked(array):
         raise TypeError(
             f"{name} has a mask, which TensorFlow's ops would ignore; fill it, or call the "
             "functions of fracpool itself, which leave masked elements out"
         )
-    if _is_watched(value):
-        warnings.warn(
-            f"a GradientTape is watching {name}, but fracpool.compat.tf returns arrays, through "
-            "which no gradient flows; use fracpool.tensorflow",
-            stacklevel=_frames_to_caller(),
-        )
     return array
 
 
 def _is_watched(value: Any) -> bool:
-    tensorflow = sys.modules.get("tensorflow")
     record = sys.modules.get("tensorflow.python.eager.record")  # no public function tells this
-    if tensorflow is None or record is None or not record.could_possibly_record():
+    could_record = getattr(record, "could_possibly_record", None)
+    is_recorded = getattr(record, "should_record_backprop", None)
+    if could_record is None or is_recorded is None or not could_record():
         return False
-    if not tensorflow.is_tensor(value):
-        return False
+    tensorflow = sys.modules["tensorflow"]
+    parts = tensorflow.nest.flatten(value) if isinstance(value, (list, tuple)) else [value]
+    tensors = [p for p in parts if tensorflow.is_tensor(p) or hasattr(p, "__tf_tensor__")]
     # Reading a variable is what makes a tape watch it.
-    return bool(record.should_record_backprop([tensorflow.convert_to_tensor(value)]))
-
-
-def _frames_to_caller() -> int:
-    """The `stacklevel` of the first frame outside this package."""
-    level, frame = 1, sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("fracpool."):
-        level, frame = level + 1, frame.f_back
-    return level
+    return bool(is_recorded(list(map(tensorflow.convert_to_tensor, tensors))))
 
 
 def _holds_python_numbers(value: Any) -> bool:
@@ -74,6 +67,8 @@ def check_dtype(name: str, dtype: np.dtype[Any], allowed: tuple[str, ...]) -> No
 
 def narrowed(name: str, sums: Array, dtype: np.dtype[Any]) -> Array:
     """Summed gradients in the op's own dtype. TensorFlow would let integers wrap round."""
+    if explaining():
+        return sums
     if dtype.kind in "iu" and sums.dtype != native(dtype):
         for extreme in (sums.min(initial=0).item(), sums.max(initial=0).item()):
             if not np.iinfo(dtype).min <= int(extreme) <= np.iinfo(dtype).max:
