@@ -4,8 +4,9 @@ import inspect
 import math
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from types import FrameType
 from typing import Any
 
 import keras
@@ -17,15 +18,15 @@ from .._bridge.pool import Fractional, Pool
 def over_cells(pool: Pool, x: Any, cells: Sequence[Any], ratios: Sequence[float]) -> Any:
     backend = keras.config.backend()
     if backend == "tensorflow":
-        from ..tensorflow import _fractional
+        from ..tensorflow import _fractional, _kernels
 
-        return _fractional.over_cells(pool, x, cells, ratios)
+        return _fractional.over_cells(_kernels.Pooling(pool, tuple(ratios)), x, cells)
 
     assert isinstance(pool.windows, Fractional)
     pairs = zip(pool.axes, cells, strict=True)
     widest = tuple(math.ceil(int(x.shape[axis]) / (len(edges) - 1)) for axis, edges in pairs)
     windows = replace(pool.windows, widest=widest)
-    if backend == "jax":
+    if backend == "jax" and not _is_called_by("jax2onnx"):  # which knows only JAX's primitives
         from ..jax import _layout, _pooling
 
         packing = _layout.Packing(x.shape, pool.axes)
@@ -42,17 +43,27 @@ def over_cells(pool: Pool, x: Any, cells: Sequence[Any], ratios: Sequence[float]
     return _from_gathers(keras.ops, pool, windows, x, cells)
 
 
+def _callers() -> Iterator[FrameType]:
+    return (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+
+
+def _is_called_by(package: str) -> bool:
+    return package in sys.modules and any(
+        frame.f_globals.get("__name__", "").startswith(f"{package}.") for frame in _callers()
+    )
+
+
 def is_recomputing() -> bool:
     """Whether a backward pass is repeating this call. JAX itself refuses to, given a seed state."""
     backend = keras.config.backend()
     if backend == "tensorflow":  # where `tf.recompute_grad` leaves no other trace
-        frames = traceback.walk_stack(inspect.currentframe())
-        return any(frame.f_code.co_name == "inner_recompute_grad" for frame, _ in frames)
+        return any(frame.f_code.co_name == "inner_recompute_grad" for frame in _callers())
     if backend != "torch":
         return False
     import torch
+    from torch.utils.module_tracker import ModuleTracker
 
-    return not torch.compiler.is_compiling() and torch._C._current_graph_task_id() != -1
+    return not torch.compiler.is_compiling() and ModuleTracker().is_bw
 
 
 def untraced(function: Callable[..., Any]) -> Callable[..., Any]:

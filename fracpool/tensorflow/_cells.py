@@ -3,6 +3,7 @@
 `stock` applies the caller's arguments to a tensor. It is given one plane, on which it is cheap.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -28,15 +29,9 @@ def _in_graph(plane: tf.Tensor, stock: Stock) -> Any:
     return type(drawn)(output, *map(_with_true_length, cells, output.shape[1:3]))
 
 
-def _fresh_on_one_axis(size: int, ratio: float, pseudo_random: bool) -> tf.Tensor:
-    """Unseeded axes are independent, so a line of each will do for the plane."""
-    # Random, or the graph optimizer would fold the cells into constants, or merge two draws.
-    # Op determinism wants it seeded, but its values have no bearing on the cells.
-    line = tf.raw_ops.RandomUniform(shape=(1, size, 1, 1), dtype=tf.float32, seed=1)
-    drawn = tf.raw_ops.FractionalMaxPool(
-        value=line, pooling_ratio=[1, ratio, 1, 1], pseudo_random=pseudo_random
-    )
-    return _with_true_length(drawn.row_pooling_sequence, drawn.output.shape[1])
+def _plane(x: tf.Tensor, height: int | None = None, width: int | None = None) -> tf.Tensor:
+    """Made of `x`, so that the optimizer folds or merges draws only where it would the op."""
+    return tf.cast(tf.stop_gradient(x)[:1, :height, :width, :1], tf.float32)
 
 
 def drawn(
@@ -52,22 +47,24 @@ def drawn(
                 "fractional pooling needs a known height and width under jit_compile=True, got "
                 f"shape {x.shape}; put them in the input's signature, or do without jit_compile"
             )
-        return _in_graph(tf.cast(tf.stop_gradient(x)[:1, :, :, :1], tf.float32), stock)
-    if is_fixed and not is_compiling():
-        return _in_graph(tf.zeros((1, *sizes, 1)), stock)
+        return _in_graph(_plane(x), stock)
+    if not is_compiling():
+        if is_fixed:
+            return _in_graph(tf.zeros((1, *sizes, 1)), stock)
+        # Unseeded axes are independent, so a strip along each will do for the plane.
+        height, width = map(math.ceil, ratios)
+        columns = _in_graph(_plane(x, height=height), stock).col_pooling_sequence
+        return _in_graph(_plane(x, width=width), stock)._replace(col_pooling_sequence=columns)
 
-    with tf.init_scope():
+    with tf.init_scope():  # XLA has no fractional op
         example = stock(tf.zeros((1, *sizes, 1)))
-    if is_fixed:  # XLA has no fractional op
+    if is_fixed:
         cells = [boundaries.numpy() for boundaries in example[1:]]
-    elif is_compiling():
+    else:
         cells = [
             random_boundaries(_stock.xp, widths, tf.random.uniform(widths.shape), pseudo_random)
             for widths in map(even_widths, sizes, example.output.shape[1:3])
         ]
-    else:
-        pairs = zip(sizes, ratios, strict=True)
-        cells = [_fresh_on_one_axis(size, ratio, pseudo_random) for size, ratio in pairs]
     return type(example)(None, *(tf.cast(boundaries, tf.int64) for boundaries in cells))
 
 

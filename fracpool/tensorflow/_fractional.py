@@ -1,14 +1,14 @@
 """Fractional pooling, over the cells that TensorFlow's own op draws."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from .._bridge.cells import ratios_of
 from .._bridge.pool import Fractional, Kind, Pool
-from . import _cells, _stock
-from ._kernels import Pooling
+from . import _cells
+from ._kernels import Pooling, stock_forward
 from ._placement import is_compiling, kernels_can_run
 
 
@@ -19,16 +19,11 @@ def cell_pool(kind: Kind, x: tf.Tensor, overlapping: Any) -> Pool | None:
     return Pool(kind, Fractional(overlapping), "NHWC") if isinstance(overlapping, bool) else None
 
 
-def over_cells(
-    pool: Pool, x: tf.Tensor, cells: Sequence[tf.Tensor], ratios: Sequence[float]
-) -> tf.Tensor:
-    def stock(x: tf.Tensor, *cells: tf.Tensor) -> tf.Tensor:
-        return _stock.fractional(pool, x, cells, ratios)
-
-    return Pooling(pool, stock).forward(x, *cells) if kernels_can_run(x) else stock(x, *cells)
+def over_cells(pooling: Pooling, x: tf.Tensor, cells: Sequence[tf.Tensor]) -> tf.Tensor:
+    return pooling.forward(x, *cells) if kernels_can_run(x) else stock_forward(pooling, x, *cells)
 
 
-def _spatial_ratios(pooling_ratio: Any) -> tuple[float, ...] | None:
+def spatial_ratios(pooling_ratio: Any) -> tuple[float, ...] | None:
     """None for what TensorFlow is left to refuse."""
     try:
         given = ratios_of(pooling_ratio)
@@ -45,11 +40,17 @@ def pooled(
     pseudo_random: bool,
     overlapping: bool,
     is_fixed: bool,
-    stock: Callable[[tf.Tensor], Any],
+    stock: _cells.Stock,
 ) -> Any:
     """`stock` applies the caller's arguments to a tensor, with TensorFlow's op."""
-    pool, ratios = cell_pool(kind, x, overlapping), _spatial_ratios(pooling_ratio)
+    pool, ratios = cell_pool(kind, x, overlapping), spatial_ratios(pooling_ratio)
     if pool is None or ratios is None or not (kernels_can_run(x) or is_compiling()):
         return stock(x)
-    drawn = _cells.drawn(x, stock, ratios, pseudo_random, is_fixed)
-    return drawn._replace(output=over_cells(pool, x, drawn[1:], ratios))
+    return over_drawn_cells(Pooling(pool, ratios), x, pseudo_random, is_fixed, stock)
+
+
+def over_drawn_cells(
+    pooling: Pooling, x: tf.Tensor, pseudo_random: bool, is_fixed: bool, stock: _cells.Stock
+) -> Any:
+    drawn = _cells.drawn(x, stock, pooling.ratios, pseudo_random, is_fixed)
+    return drawn._replace(output=over_cells(pooling, x, drawn[1:]))

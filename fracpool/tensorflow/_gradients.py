@@ -1,46 +1,32 @@
 """The backward ops of ``tf.raw_ops``. `stock` is the caller's call, made to TensorFlow."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import tensorflow as tf
 
-from .._bridge.pool import Pool, Regular
+from .._bridge.pool import Pool
+from .._types import Array
 from ..compat import tf as facade
-from . import _stock
+from ._dispatch import Step
 from ._kernels import Pooling, Stock, with_gradient
-from ._placement import choose, kernels_can_run
-from ._tensors import call
-from ._windows import least_shape
+from ._placement import kernels_can_run
+from ._regular import Argmax
+from ._tensors import copied
+from ._windows import has_windows
 
 
-def _over_given_cells(x: tf.Tensor, *cells: tf.Tensor) -> tf.Tensor:
-    """Nothing bounds the width of a caller's cells, so TensorFlow's ops cannot stand in."""
-    message = (
-        "a saved or compiled graph cannot differentiate FractionalAvgPoolGrad or "
-        "FractionalMaxPoolGrad; differentiate the forward op twice instead"
-    )
-    with tf.control_dependencies([tf.Assert(False, [message])]):
-        return x[:, : tf.reduce_min(cells[0]), : tf.reduce_min(cells[1])]  # of no static size
-
-
-def _pooling(pool: Pool | None, x: tf.Tensor) -> Pooling | None:
-    if pool is None or not x.dtype.is_floating or not kernels_can_run(x):
+def _pooling(pool: Pool | None, x: tf.Tensor, *others: tf.Tensor) -> Pooling | None:
+    if pool is None or any(each.shape.rank is None for each in (x, *others)):
         return None
-    is_regular = isinstance(pool.windows, Regular)
-    return Pooling(pool, partial(_stock.regular, pool) if is_regular else _over_given_cells)
+    return Pooling(pool) if x.dtype.is_floating and kernels_can_run(x) else None
 
 
 def _backward(
     pool: Pool | None, source: tf.Tensor, grad: tf.Tensor, cells: Sequence[tf.Tensor], stock: Stock
 ) -> tf.Tensor:
-    pooling = _pooling(pool, grad)
-    if pooling is None:
-        return stock()
-    # On a CPU, TensorFlow's op refuses channels first.
-    own_op = (lambda *_: stock()) if pooling.pool.data_format == "NHWC" else None
-    return pooling.backward(grad, source, *cells, stock=own_op)
+    pooling = _pooling(pool, grad, source, *cells)
+    return stock() if pooling is None else pooling.backward(grad, source, *cells)
 
 
 def to_maxima(
@@ -63,7 +49,7 @@ def shared_out(
 
 
 def at_maxima(pool: Pool | None, x: tf.Tensor, change: tf.Tensor, stock: Stock) -> tf.Tensor:
-    pooling = _pooling(pool, x)
+    pooling = _pooling(pool, x, change)
     return stock() if pooling is None else pooling.tangent(change, x)
 
 
@@ -75,23 +61,23 @@ def to_argmax(
     with_batch: Any,
     stock: Stock,
 ) -> tf.Tensor:
-    if (
-        pool is None
-        or _pooling(pool, x) is None
-        or not isinstance(windows := pool.windows, Regular)
-    ):
+    if pool is None or not isinstance(with_batch, bool) or not _pooling(pool, x, grad, argmax):
         return stock()
-    window = (1, *windows.ksize, 1), (1, *windows.strides, 1), str(windows.padding)
 
-    def send(x: Any, grad: Any, argmax: Any) -> Any:
-        return facade.raw_ops.MaxPoolGradWithArgmax(x, grad, argmax, *window, with_batch)
-
-    def value(grad: tf.Tensor, argmax: tf.Tensor) -> tf.Tensor:
-        return choose(x, least_shape(pool), lambda: call(send, [x, grad, argmax], x.dtype), stock)
-
-    def gradient(change: tf.Tensor, _: tf.Tensor, argmax: tf.Tensor) -> tf.Tensor:
+    def gradient(change: tf.Tensor, _: tf.Tensor, x: tf.Tensor, argmax: tf.Tensor) -> tf.Tensor:
         if with_batch:
             return tf.gather(tf.reshape(change, [-1]), argmax)
         return tf.gather(tf.reshape(change, [tf.shape(change)[0], -1]), argmax, batch_dims=1)
 
-    return with_gradient(value, gradient, grad, argmax)
+    step = Step(_send, _stock_send, Argmax(pool, with_batch, argmax.dtype))
+    return with_gradient(step, gradient, grad, x, argmax)
+
+
+def _send(options: Argmax, grad: Array, x: Array, argmax: Array) -> tf.Tensor | None:
+    if not has_windows(options.pool, x.shape):
+        return None
+    return copied(facade.raw_ops.MaxPoolGradWithArgmax(x, grad, argmax, **options.attributes))
+
+
+def _stock_send(options: Argmax, grad: tf.Tensor, x: tf.Tensor, argmax: tf.Tensor) -> tf.Tensor:
+    return tf.raw_ops.MaxPoolGradWithArgmax(input=x, grad=grad, argmax=argmax, **options.attributes)

@@ -9,14 +9,16 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
-from tensorflow.python.eager import record
 
-from .._bridge.pool import Pool
+from .._bridge.pool import Pool, Regular
+from .._ops.regular import min_pool
 from .._types import Array
-from ._placement import choose
-from ._tensors import call, filled
-from ._windows import least_shape
+from . import _private, _stock
+from ._dispatch import Step
+from ._tensors import filled
+from ._windows import has_windows
 
 Stock = Callable[..., tf.Tensor]
 
@@ -38,9 +40,9 @@ def with_gradient(value: Stock, gradient: Stock, x: tf.Tensor, *fixed: tf.Tensor
     # The gradient of a branch of `tf.cond` can read only tensors that were made in it.
     inputs = [tf.identity(each) for each in (x, *fixed)]
     # In a graph, forward mode would ignore a custom gradient. So we record the call ourselves.
-    with record.stop_recording():
+    with _private.stop_recording():
         result = pooled(*inputs)
-    record.record_operation("fracpool", [result], inputs, partial(gradients, inputs))
+    _private.record_operation("fracpool", [result], inputs, partial(gradients, inputs))
     return result
 
 
@@ -54,61 +56,87 @@ def _transposed(function: Stock, at: tf.Tensor, grad: tf.Tensor) -> tf.Tensor:
 
 
 class Pooling(NamedTuple):
-    """`stock(x, *cells)` is the same pool in TensorFlow's ops, for where ours cannot run."""
-
     pool: Pool
-    stock: Stock
+    ratios: tuple[float, ...] = ()  # that the cells were drawn with, unless the caller gave them
+    is_strict: bool = False  # whether a maximum must treat NaN and -inf as TensorFlow's does
 
     def forward(self, x: tf.Tensor, *cells: tf.Tensor) -> tf.Tensor:
-        def run(x: Array, *cells: Array) -> tf.Tensor:
-            shape = self.pool.output_shape(x.shape, cells)
-            return filled(shape, x.dtype, partial(self.pool.forward, x, cells))
-
         def gradient(grad: tf.Tensor, x: tf.Tensor, *cells: tf.Tensor) -> tf.Tensor:
             return self.backward(grad, x if self.pool.selects else tf.shape(x), *cells)
 
-        value = partial(_either, least_shape(self.pool), run, self.stock)
-        return with_gradient(value, gradient, x, *cells)
+        return with_gradient(Step(_forward, stock_forward, self), gradient, x, *cells)
 
-    def backward(self, grad: tf.Tensor, *fixed: tf.Tensor, stock: Stock | None = None) -> tf.Tensor:
-        """`fixed` is the source and then the cells."""
-
-        def run(grad: Array, source: Array, *cells: Array) -> tf.Tensor:
-            x, shape = (source, source.shape) if self.pool.selects else (None, source.tolist())
-            return filled(shape, grad.dtype, partial(self.pool.backward, x, grad, cells))
-
+    def backward(self, grad: tf.Tensor, source: tf.Tensor, *cells: tf.Tensor) -> tf.Tensor:
         def gradient(change: tf.Tensor, _: tf.Tensor, *fixed: tf.Tensor) -> tf.Tensor:
             return self.tangent(change, *fixed)
 
-        nonempty = (1,) * len(self.pool.data_format)
-        value = partial(_either, nonempty, run, stock or self._stock_backward)
-        return with_gradient(value, gradient, grad, *fixed)
+        return with_gradient(Step(_backward, _stock_backward, self), gradient, grad, source, *cells)
 
     def tangent(self, change: tf.Tensor, source: tf.Tensor, *cells: tf.Tensor) -> tf.Tensor:
         if not self.pool.selects:
             return self.forward(change, *cells)
 
-        def run(change: Array, x: Array, *cells: Array) -> tf.Tensor:
-            if change.shape != x.shape:
-                raise ValueError(f"grad must have the input's shape, {x.shape}, got {change.shape}")
-            shape = self.pool.output_shape(x.shape, cells)
-            return filled(shape, change.dtype, partial(self.pool.tangent, x, change, cells))
-
         def gradient(grad: tf.Tensor, _: tf.Tensor, *fixed: tf.Tensor) -> tf.Tensor:
             return self.backward(grad, *fixed)
 
-        value = partial(_either, least_shape(self.pool), run, self._stock_tangent)
-        return with_gradient(value, gradient, change, source, *cells)
-
-    def _stock_backward(self, grad: tf.Tensor, source: tf.Tensor, *cells: tf.Tensor) -> tf.Tensor:
-        x = source if self.pool.selects else tf.zeros(source, grad.dtype)
-        return _transposed(lambda x: self.stock(x, *cells), x, grad)
-
-    def _stock_tangent(self, change: tf.Tensor, x: tf.Tensor, *cells: tf.Tensor) -> tf.Tensor:
-        any_grad = tf.zeros_like(self.stock(x, *cells))
-        return _transposed(lambda grad: self._stock_backward(grad, x, *cells), any_grad, change)
+        return with_gradient(Step(_tangent, _stock_tangent, self), gradient, change, source, *cells)
 
 
-def _either(least: tuple[int, ...], run: Stock, stock: Stock, *inputs: tf.Tensor) -> tf.Tensor:
-    first = inputs[0]
-    return choose(first, least, lambda: call(run, inputs, first.dtype), lambda: stock(*inputs))
+def _takes(pooling: Pooling, x: Array) -> bool:
+    pool = pooling.pool
+    if not has_windows(pool, x.shape):
+        return False
+    if not pooling.is_strict or not pool.selects or x.dtype.kind in "iu":
+        return True
+    # What TensorFlow makes of NaN and -inf differs from one of its ops to the next.
+    minima = min_pool(x, [x.shape[axis] for axis in pool.axes], axis=pool.axes)
+    return bool(np.isfinite(minima.astype(np.float64).min()))
+
+
+def _forward(pooling: Pooling, x: Array, *cells: Array) -> tf.Tensor | None:
+    if not _takes(pooling, x):
+        return None
+    shape = pooling.pool.output_shape(x.shape, cells)
+    return filled(shape, x.dtype, partial(pooling.pool.forward, x, cells))
+
+
+def _backward(pooling: Pooling, grad: Array, source: Array, *cells: Array) -> tf.Tensor | None:
+    x, shape = (source, source.shape) if pooling.pool.selects else (None, source.tolist())
+    if not grad.size or (x is not None and not _takes(pooling, x)):
+        return None
+    return filled(shape, grad.dtype, partial(pooling.pool.backward, x, grad, cells))
+
+
+def _tangent(pooling: Pooling, change: Array, x: Array, *cells: Array) -> tf.Tensor | None:
+    if change.shape != x.shape:
+        raise ValueError(f"grad must have the input's shape, {x.shape}, got {change.shape}")
+    if not _takes(pooling, x):
+        return None
+    shape = pooling.pool.output_shape(x.shape, cells)
+    return filled(shape, change.dtype, partial(pooling.pool.tangent, x, change, cells))
+
+
+def stock_forward(pooling: Pooling, x: tf.Tensor, *cells: tf.Tensor) -> tf.Tensor:
+    pool, ratios, is_strict = pooling
+    if isinstance(pool.windows, Regular):
+        return _stock.regular(pool, x)
+    if not ratios:
+        return _stock.over_any_cells(pool, x, cells)
+    if is_strict and pool.selects:  # FractionalMaxPool starts from the lowest finite number
+        x = tf.where(x > x.dtype.min, x, x.dtype.min)
+    return _stock.fractional(pool, x, cells, ratios)
+
+
+def _stock_backward(
+    pooling: Pooling, grad: tf.Tensor, source: tf.Tensor, *cells: tf.Tensor
+) -> tf.Tensor:
+    x = source if pooling.pool.selects else tf.zeros(source, grad.dtype)
+    x = tf.ensure_shape(x, [None] * grad.shape.rank)
+    return _transposed(lambda x: stock_forward(pooling, x, *cells), x, grad)
+
+
+def _stock_tangent(
+    pooling: Pooling, change: tf.Tensor, x: tf.Tensor, *cells: tf.Tensor
+) -> tf.Tensor:
+    any_grad = tf.zeros_like(stock_forward(pooling, x, *cells))
+    return _transposed(lambda grad: _stock_backward(pooling, grad, x, *cells), any_grad, change)

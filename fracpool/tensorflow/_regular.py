@@ -1,19 +1,19 @@
 """Pooling over evenly spaced windows. `stock` is the caller's call, made to TensorFlow."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import tensorflow as tf
-from tensorflow.python.eager.record import stop_recording
 
 from .._bridge.pool import Pool, Regular
+from .._types import Array
 from ..compat import tf as facade
-from . import _stock
+from . import _private, _stock
+from ._dispatch import Step
 from ._kernels import Pooling
-from ._placement import choose, kernels_can_run
-from ._tensors import call
-from ._windows import least_shape
+from ._placement import kernels_can_run
+from ._tensors import copied
+from ._windows import has_windows
 
 
 class MaxPoolWithArgmax(NamedTuple):
@@ -21,12 +21,31 @@ class MaxPoolWithArgmax(NamedTuple):
     argmax: tf.Tensor
 
 
+class Argmax(NamedTuple):
+    """The options of `MaxPoolWithArgmax`, or of its gradient."""
+
+    pool: Pool
+    with_batch: bool
+    dtype: tf.DType
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        windows = self.pool.windows
+        assert isinstance(windows, Regular)
+        return {
+            "ksize": (1, *windows.ksize, 1),
+            "strides": (1, *windows.strides, 1),
+            "padding": windows.padding,
+            "include_batch_in_index": self.with_batch,
+        }
+
+
 def pooled(pool: Pool | None, x: tf.Tensor, stock: Callable[[], tf.Tensor]) -> tf.Tensor:
     if pool is None:
         return stock()
     if not kernels_can_run(x):
         return stock() if pool.data_format[-1] == "C" else _stock.regular(pool, x)
-    return Pooling(pool, partial(_stock.regular, pool)).forward(x)
+    return Pooling(pool).forward(x)
 
 
 def pooled_with_argmax(
@@ -34,16 +53,21 @@ def pooled_with_argmax(
 ) -> Any:
     if pool is None or not isinstance(pool.windows, Regular) or not kernels_can_run(x):
         return stock()
-    window: tuple[Any, Any, Any] = pool.windows.ksize, pool.windows.strides, pool.windows.padding
-    is_plain = isinstance(window[2], str) and isinstance(with_batch, bool)
+    is_plain = isinstance(pool.windows.padding, str) and isinstance(with_batch, bool)
     if not is_plain or pool.data_format != "NHWC" or dtype not in (tf.int32, tf.int64):
         return stock()
-    index_dtype = tf.as_dtype(dtype)
+    options = Argmax(pool, with_batch, tf.as_dtype(dtype))
+    with _private.stop_recording():  # or a tape would have the step differentiated
+        argmax = Step(_find, _stock_find, options, options.dtype)(x)
+    return MaxPoolWithArgmax(Pooling(pool).forward(x), argmax)
 
-    def find(x: Any) -> Any:
-        return facade.max_pool_with_argmax(x, *window, "NHWC", index_dtype, with_batch)[1]
 
-    with stop_recording():  # forward mode would differentiate the branches as they are traced
-        least = least_shape(pool)
-        argmax = choose(x, least, lambda: call(find, [x], index_dtype), lambda: stock()[1])
-    return MaxPoolWithArgmax(pooled(pool, x, lambda: stock()[0]), argmax)
+def _find(options: Argmax, x: Array) -> tf.Tensor | None:
+    if not has_windows(options.pool, x.shape):
+        return None
+    found = facade.raw_ops.MaxPoolWithArgmax(x, Targmax=options.dtype, **options.attributes)
+    return copied(found[1])
+
+
+def _stock_find(options: Argmax, x: tf.Tensor) -> tf.Tensor:
+    return tf.raw_ops.MaxPoolWithArgmax(input=x, Targmax=options.dtype, **options.attributes).argmax

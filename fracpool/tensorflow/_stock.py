@@ -67,3 +67,23 @@ def fractional(
         return primitives.at_winners(xp, x, x, spans)
     wide = tf.cast(x, tf.float32) if x.dtype.size < 4 else x
     return tf.cast(primitives.averages(xp, wide, spans), x.dtype)
+
+
+def over_any_cells(pool: Pool, x: tf.Tensor, cells: Sequence[tf.Tensor]) -> tf.Tensor:
+    """For a caller's own cells, whose width is known only when the graph runs."""
+    assert isinstance(pool.windows, Fractional)
+    # The last axis goes first, so that ties are settled in row-major order.
+    for axis, boundaries in reversed([*zip(pool.axes, cells, strict=True)]):
+        size = tf.shape(x, boundaries.dtype)[axis]
+        first, last, *_ = primitives.cells(xp, boundaries, size, 0, pool.windows.overlapping)
+        positions = first[:, None] + tf.range(tf.reduce_max(last - first) + 1)
+        taps = tf.gather(x, tf.minimum(positions, last[:, None]), axis=axis)
+        later_axes = x.shape.rank - axis - 1
+        if pool.selects:
+            winners = tf.argmax(taps, axis + 1)
+            counted = tf.one_hot(winners, tf.shape(positions)[1], True, False, axis + 1)
+        else:
+            counted = (positions <= last[:, None])[(..., *[None] * later_axes)]
+        count = tf.reduce_sum(tf.cast(counted, x.dtype), -1 - later_axes)
+        x = tf.reduce_sum(tf.where(counted, taps, 0), -1 - later_axes) / count
+    return x

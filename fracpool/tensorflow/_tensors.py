@@ -1,4 +1,4 @@
-"""Convert arguments to tensors, and run a function of arrays on tensors without copying them."""
+"""Convert arguments to tensors, and tensors to arrays and back without copying them."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from .._containers.foreign import hides_elements
 from .._types import Array
-from ._placement import HOST
 
+_HOST = "/job:localhost/replica:0/task:0/device:CPU:0"
 _ALIGNMENT = 64  # what TensorFlow's kernels assume of every tensor
 _from_dlpack = tf.experimental.dlpack.from_dlpack
 
@@ -41,13 +41,13 @@ def tensors(**operands: Any) -> list[tf.Tensor]:
 
 
 def _bitcast(tensor: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
-    with tf.device(HOST):
+    with tf.device(_HOST):
         return tf.bitcast(tensor, dtype)
 
 
-def _view(tensor: tf.Tensor) -> Array:
+def view(tensor: tf.Tensor) -> Array:
     if tensor.dtype == tf.bfloat16:  # which the buffer protocol cannot describe
-        return _view(_bitcast(tensor, tf.uint16)).view(tf.bfloat16.as_numpy_dtype)
+        return view(_bitcast(tensor, tf.uint16)).view(tf.bfloat16.as_numpy_dtype)
     return np.asarray(memoryview(tensor))
 
 
@@ -63,17 +63,6 @@ def filled(shape: Sequence[int], dtype: np.dtype[Any], fill: Callable[[Array], N
     return _from_dlpack(array.__dlpack__())
 
 
-def call(function: Callable[..., Any], inputs: Sequence[tf.Tensor], dtype: tf.DType) -> tf.Tensor:
-    """In a graph, the result's shape is unknown."""
-
-    def on_tensors(*eager: tf.Tensor) -> tf.Tensor:
-        result = function(*map(_view, eager))
-        if not isinstance(result, np.ndarray):
-            return result
-        with tf.device(HOST):
-            return tf.convert_to_tensor(result)
-
-    if tf.executing_eagerly():
-        return on_tensors(*inputs)
-    # `numpy_function` would copy every input, which takes longer than pooling it.
-    return tf.py_function(on_tensors, inputs, dtype)
+def copied(array: Array) -> tf.Tensor:
+    with tf.device(_HOST):
+        return tf.convert_to_tensor(array)

@@ -131,12 +131,13 @@ def _is_list(value: Any, length: int) -> bool:
     return not tf.is_tensor(value) and is_sequence(value) and len(value) == length
 
 
-def least_shape(pool: Pool) -> Shape:
-    """The smallest input that has a window. For less, TensorFlow gives nothing or an error."""
-    windows, least = pool.windows, [1] * len(pool.data_format)
+def has_windows(pool: Pool, shape: Shape) -> bool:
+    """For an input that has none, TensorFlow gives an empty result or an error."""
+    windows = pool.windows
     if isinstance(windows, Regular) and windows.padding != "SAME":
         for number, axis in enumerate(pool.axes):
             extent = (windows.ksize[number] - 1) * windows.dilation[number] + 1
             pads = 0 if isinstance(windows.padding, str) else sum(windows.padding[number])
-            least[axis] = max(extent - pads, 1)
-    return tuple(least)
+            if shape[axis] + pads < extent:
+                return False
+    return 0 not in shape

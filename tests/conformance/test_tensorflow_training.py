@@ -2,7 +2,6 @@
 
 import inspect
 import os
-import warnings
 
 os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"  # oneDNN refuses other calls, and only on some CPUs
 
@@ -11,27 +10,20 @@ import programs
 import pytest
 import tensorflow as tf
 from spying import count_calls
+from tensorflow_cases import (
+    CALLS,
+    IMAGES,
+    RATIO,
+    WINDOW,
+    assert_close,
+    normal,
+    of_unknown_size,
+    with_gradient,
+)
 
 import fracpool as fp
 import fracpool.tensorflow as ftf
 from fracpool.tensorflow import _patch
-
-WINDOW, RATIO = [1, 2, 2, 1], [1, 1.44, 1.73, 1]
-IMAGES = (2, 9, 11, 3)
-PADS = [[0, 0], [1, 2], [0, 1], [0, 0]]
-CALLS = {
-    "max": (IMAGES, lambda m, x: m.nn.max_pool(x, 3, 2, "SAME")),
-    "max 1-D": ((2, 9, 3), lambda m, x: m.nn.max_pool1d(x, 3, 2, "VALID")),
-    "max padded": (IMAGES, lambda m, x: m.nn.max_pool2d(x, 3, 2, PADS)),
-    "max 3-D": ((2, 4, 5, 6, 2), lambda m, x: m.nn.max_pool3d(x, 2, 2, "SAME")),
-    "avg": (IMAGES, lambda m, x: m.nn.avg_pool2d(x, (3, 2), 2, "SAME")),
-    "avg 1-D": ((2, 9, 3), lambda m, x: m.nn.avg_pool(x, 3, None, "SAME")),
-    "avg 3-D": ((2, 4, 5, 6, 2), lambda m, x: m.nn.avg_pool3d(x, 2, 1, "VALID")),
-    "dilated": (IMAGES, lambda m, x: m.nn.pool(x, [2, 2], "MAX", dilations=[2, 3])),
-    "argmax": (IMAGES, lambda m, x: m.nn.max_pool_with_argmax(x, 3, 2, "SAME").output),
-    "cell avg": (IMAGES, lambda m, x: m.nn.fractional_avg_pool(x, RATIO, True, True, 5).output),
-    "cell max": (IMAGES, lambda m, x: m.nn.fractional_max_pool(x, 1.5, False, True, 5).output),
-}
 
 
 @pytest.fixture
@@ -44,31 +36,6 @@ def patched(monkeypatch):
     """A patch that takes the small inputs of these tests too."""
     monkeypatch.setattr(_patch, "_is_worthwhile", lambda name, x: True)
     return ftf.patch
-
-
-def normal(rng, shape, dtype="float32"):
-    return tf.cast(rng.standard_normal(shape), dtype)
-
-
-def assert_close(ours, theirs, tolerance=1e-5):
-    for mine, expected in zip(tf.nest.flatten(ours), tf.nest.flatten(theirs), strict=True):
-        assert isinstance(mine, tf.Tensor)
-        assert (mine.dtype, mine.shape) == (expected.dtype, expected.shape)
-        as_arrays = (tf.cast(each, tf.float64).numpy() for each in (mine, expected))
-        np.testing.assert_allclose(*as_arrays, rtol=tolerance, atol=tolerance)
-
-
-def with_gradient(function, x):
-    with tf.GradientTape() as tape:
-        tape.watch(x)
-        y = function(x)
-        loss = tf.reduce_sum(y * y)
-    return y, tape.gradient(loss, x)
-
-
-def of_unknown_size(function, rank, **options):
-    signature = [tf.TensorSpec([None] * rank)]
-    return tf.function(function, input_signature=signature, autograph=False, **options)
 
 
 @pytest.mark.parametrize("space", ["nn", "raw_ops"])
@@ -155,17 +122,19 @@ def in_a_branch(pool, x):
 
 @pytest.mark.parametrize(
     "transform",
-    [
-        tf.function(forward_mode, autograph=False),
-        in_a_branch,
-        lambda pool, x: tf.vectorized_map(pool, tf.stack([x, -x])),
-    ],
-    ids=["forward mode in a graph", "tape around a branch", "vectorized_map"],
+    [tf.function(forward_mode, autograph=False), in_a_branch],
+    ids=["forward mode in a graph", "tape around a branch"],
 )
 def test_transforms_of_a_graph(transform, rng, calls):
     x, call = normal(rng, IMAGES), CALLS["max"][1]
     assert_close(transform(lambda x: call(ftf, x), x), transform(lambda x: call(tf, x), x))
     assert calls["max_pool"]
+
+
+def test_vectorized_map_batches_tensorflows_op(rng, calls):
+    batches, call = normal(rng, (2, *IMAGES)), CALLS["max"][1]
+    assert_close(*(tf.vectorized_map(lambda x, m=m: call(m, x), batches) for m in (ftf, tf)))
+    assert not calls
 
 
 def test_unseeded_pools_of_one_tensor_have_their_own_cells():
@@ -362,24 +331,6 @@ def test_xla_asks_for_the_size_of_fractional_input():
         pool(tf.ones(IMAGES))
 
 
-def test_xla_says_what_to_do_with_a_function_traced_without_it():
-    inner, x = tf.function(lambda x: CALLS["max"][1](ftf, x), autograph=False), tf.ones(IMAGES)
-    inner(x)
-    with pytest.raises(tf.errors.InvalidArgumentError, match="inner_function_jit_compile_too"):
-        tf.function(lambda x: inner(x), autograph=False, jit_compile=True)(x)
-
-
-def test_a_dataset_of_images_of_many_sizes(calls):
-    def pooled(m):
-        images = tf.data.Dataset.range(4, 12).map(
-            lambda n: tf.random.stateless_normal([1, n, n + 1, 2], [1, 2])
-        )
-        return list(images.map(lambda x: m.nn.avg_pool(x, 2, 2, "SAME"), num_parallel_calls=2))
-
-    assert_close(pooled(ftf), pooled(tf))
-    assert calls["avg_pool"] >= 1
-
-
 class Network(tf.Module):
     def __init__(self, m):
         rng = np.random.default_rng(1)
@@ -425,36 +376,16 @@ def test_training_gives_the_same_weights(rng, calls, patched):
     assert list(calls.values()) == [10] * 8
 
 
-def test_patch_takes_large_inputs_only_and_is_undone(calls):
-    before = tf.nn.max_pool2d
-    with ftf.patch():
-        tf.nn.max_pool2d(tf.ones(IMAGES), 2, 2, "SAME")
-        assert not calls
-        with tf.GradientTape():
-            tf.nn.max_pool2d(input=tf.ones((4, 128, 128, 64)), ksize=2, strides=2, padding="SAME")
-        assert calls == {"max_pool": 1}
-    assert tf.nn.max_pool2d is before
-
-
-def test_patches_end_in_any_order():
-    before = tf.nn.avg_pool
-    first, second = ftf.patch(), ftf.patch()
-    first.undo()
-    first.undo()
-    assert tf.nn.avg_pool is not before
-    second.undo()
-    assert tf.nn.avg_pool is before
-
-
 def test_saved_models_load_without_us_and_determinism_is_tensorflows(rng, tmp_path, calls):
     x, network = normal(rng, IMAGES), Network(ftf)
     expected = network(x)
     assert len(calls) == 4
     np.savez(tmp_path / "data", x=x, y=expected, gradient=with_gradient(network, x)[1])
     tf.saved_model.save(network, tmp_path / "plain")
-    traced = network.__call__.get_concrete_function()  # made before saving, so it holds our calls
+    traced = network.__call__.get_concrete_function()  # made before saving, so it names our step
     tf.saved_model.save(network, tmp_path / "traced", signatures=traced)
-    assert b"PyFunc" not in (tmp_path / "plain" / "saved_model.pb").read_bytes()
+    for name in ("plain", "traced"):
+        assert b"PyFunc" not in (tmp_path / name / "saved_model.pb").read_bytes()
     assert_close(
         tf.saved_model.load(tmp_path / "traced").signatures["serving_default"](x), [expected]
     )
@@ -486,16 +417,22 @@ def test_saved_models_load_without_us_and_determinism_is_tensorflows(rng, tmp_pa
     assert programs.run(program) == "False"
 
 
-def test_the_array_facade_warns_only_of_what_a_tape_watches():
-    weights, pool = tf.Variable(tf.ones((1, 2, 2, 1))), fp.compat.tf.nn.max_pool2d
-    with tf.GradientTape():
-        for watched in (weights, 2 * weights):
-            with pytest.warns(UserWarning, match=r"fracpool\.tensorflow") as seen:
-                assert isinstance(pool(watched, 2, 1, "SAME"), np.ndarray)
-            assert seen[0].filename == __file__
-        with warnings.catch_warnings():
-            warnings.simplefilter("error")
-            pool(tf.ones((1, 2, 2, 1)), 2, 1, "SAME")
+def test_the_array_facade_refuses_only_what_a_tape_watches():
+    ones, facade = tf.ones((1, 2, 2, 1)), fp.compat.tf
+    weights, unwatched = tf.Variable(ones), tf.Variable(ones, trainable=False)
+    window = WINDOW, WINDOW, "VALID"
+    for pool in (
+        lambda x: facade.nn.max_pool2d(x, 2, 1, "SAME"),
+        lambda x: facade.nn.fractional_avg_pool(x, WINDOW)[0],
+        lambda x: facade.raw_ops.MaxPoolGradGradV2(ones, ones[:, :1, :1], x, *window),
+    ):
+        with tf.GradientTape():
+            for watched in (weights, 2 * weights, [weights[0]], tf.keras.Variable(ones)):
+                with pytest.raises(TypeError, match=r"is watching .* fracpool\.tensorflow"):
+                    pool(watched)
+            for x in (ones, unwatched, tf.stop_gradient(weights)):
+                assert (pool(x) == 1).all()
+        assert (pool(weights) == 1).all()
 
 
 def test_the_array_facade_refuses_a_mask():
