@@ -28,6 +28,7 @@ class _FractionalPooling2D(keras.layers.Layer):
         deterministic: bool = False,
         seed: int | None = None,
         data_format: str | None = None,
+        always_random: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -38,6 +39,9 @@ class _FractionalPooling2D(keras.layers.Layer):
         self.pseudo_random = flag("pseudo_random", pseudo_random)
         self.overlapping = flag("overlapping", overlapping)
         self.deterministic = flag("deterministic", deterministic)
+        self.always_random = flag("always_random", always_random)
+        if self.always_random and self.deterministic:
+            raise ValueError("always_random and deterministic exclude each other; give only one")
         self.data_format = keras.config.image_data_format() if data_format is None else data_format
         if self.data_format not in list(_FORMATS):
             raise ValueError(f"data_format must be in {list(_FORMATS)}, got {shown(data_format)}")
@@ -64,7 +68,7 @@ class _FractionalPooling2D(keras.layers.Layer):
         x, pool = inputs, self._pool
         if not keras.backend.is_float_dtype(x.dtype):
             x = keras.ops.cast(x, self.compute_dtype)
-        is_random = training and not self.deterministic
+        is_random = self.always_random or (training and not self.deterministic)
         if is_random and _backends.is_recomputing():
             raise RuntimeError(
                 f"{self.name} is being recomputed for a backward pass, and other cells would make "
@@ -111,8 +115,8 @@ class _FractionalPooling2D(keras.layers.Layer):
         return random_boundaries(keras.ops, widths, uniform, self.pseudo_random)
 
     def get_config(self) -> dict[str, Any]:
-        names = "pseudo_random", "overlapping", "deterministic", "seed", "data_format"
-        options = {name: getattr(self, name) for name in names}
+        names = "pseudo_random", "overlapping", "deterministic", "always_random", "seed"
+        options = {name: getattr(self, name) for name in (*names, "data_format")}
         return {**super().get_config(), "pooling_ratio": tuple(self.pooling_ratio), **options}
 
 
@@ -134,6 +138,8 @@ class FractionalAvgPooling2D(_FractionalPooling2D):
         Without one, training follows ``keras.utils.set_random_seed``, and inference uses 0.
     data_format : {"channels_last", "channels_first"}, optional
         By default ``keras.config.image_data_format()``.
+    always_random : bool, optional
+        Draw new cells in inference too, to average the predictions of several passes.
     """
 
     _kind = "avg"

@@ -3,7 +3,6 @@
 from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -27,7 +26,8 @@ def kernels_can_run(x: Tensor) -> bool:
 
 
 def _view(tensor: Tensor) -> Array:
-    return np.from_dlpack(tensor.detach())  # `numpy()` would forbid resizing it ever after
+    # Through an alias, because `numpy()` forbids resizing a tensor ever after.
+    return torch.from_dlpack(tensor.detach().resolve_neg()).numpy()
 
 
 def _filled(like: Tensor, shape: tuple[int, ...], fill: Any, *arrays: Any) -> Tensor:

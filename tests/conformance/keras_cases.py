@@ -1,7 +1,9 @@
 """The tests of `fracpool.keras` on the backend that KERAS_BACKEND names. See `test_keras.py`."""
 
 import contextlib
+import pickle
 from itertools import pairwise
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -16,6 +18,7 @@ NATIVE = {
     FractionalAvgPooling2D: fp.fractional_avg_pool,
     FractionalMaxPooling2D: fp.fractional_max_pool,
 }
+STORED = Path(__file__).with_name("stored") / "format-2"
 as_array = keras.ops.convert_to_numpy
 only_tensorflow = pytest.mark.skipif(BACKEND != "tensorflow", reason="TensorFlow's graphs")
 
@@ -123,6 +126,31 @@ def test_weights_alone_restore_an_unseeded_model(x, tmp_path):
     np.testing.assert_array_equal(as_array(second(x)), as_array(first(x)))
 
 
+def test_stored_models_and_layers_predict_as_they_did():
+    expected = np.load(STORED / "keras_expected.npz")
+    x, model = expected["x"], keras.saving.load_model(STORED / "model.keras")
+    np.testing.assert_allclose(as_array(model(x)), expected["model"], atol=1e-5)
+    assert int(model.optimizer.iterations) == 3
+    layers = pickle.loads((STORED / "keras_layers.pickle").read_bytes())
+    assert [layer.seed for layer in layers] == [2**31 - 5, 3, None, None, None]
+    for number, (layer, in_model) in enumerate(zip(layers, model.layers[1:], strict=True)):
+        assert layer.get_config() == in_model.get_config()
+        np.testing.assert_allclose(as_array(layer(x)), expected[f"layer {number}"], atol=1e-6)
+    assert np.isfinite(model.train_on_batch(x, expected["model"]))
+
+
+@pytest.mark.parametrize("kind", NATIVE)
+def test_always_random_draws_in_inference_too(kind, x, tmp_path):
+    model = keras.Sequential([keras.Input(x.shape[1:]), kind(1.44, always_random=True, seed=1)])
+    model.save(tmp_path / "model.keras")
+    model = keras.saving.load_model(tmp_path / "model.keras")
+    in_training = kind(1.44, seed=1)
+    passes = [model.predict(x, verbose=0), model.predict(x, verbose=0), as_array(model(x))]
+    assert len({y.tobytes() for y in passes}) == 3
+    for y in passes:
+        np.testing.assert_allclose(y, as_array(in_training(x, training=True)), atol=1e-6)
+
+
 class Rematerialized(keras.layers.Layer):
     def __init__(self, layer):
         super().__init__()
@@ -151,8 +179,7 @@ def test_only_fixed_cells_can_be_rematerialized(deterministic, x, calls):
 @pytest.mark.skipif(BACKEND != "torch", reason="PyTorch's tracers")
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("kind", NATIVE)
-def test_pytorchs_tracers_record_gathers(kind, x, tmp_path):
-    import onnxruntime
+def test_pytorchs_tracers_record_gathers(kind, x):
     import torch
     from torch.fx.experimental.proxy_tensor import make_fx
 
@@ -160,10 +187,76 @@ def test_pytorchs_tracers_record_gathers(kind, x, tmp_path):
     expected = as_array(model(x))
     graph = make_fx(lambda x: model(x))(torch.zeros(x.shape))
     np.testing.assert_allclose(graph(torch.tensor(x)), expected, atol=1e-6)
-    model.export(tmp_path / "model.onnx", format="onnx", verbose=False)
-    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
-    (y,) = session.run(None, {session.get_inputs()[0].name: x[:1]})
-    np.testing.assert_allclose(y, expected[:1], atol=1e-6)
+
+
+def through_onnx(model, x, folder):
+    import onnxruntime
+
+    model.export(str(folder / "model.onnx"), format="onnx", verbose=False)
+    session = onnxruntime.InferenceSession(folder / "model.onnx")
+    return session.run(None, {session.get_inputs()[0].name: x})[0]
+
+
+def through_openvino(model, x, folder):
+    import openvino
+
+    model.export(str(folder / "model.xml"), format="openvino", verbose=False)
+    options = {"INFERENCE_PRECISION_HINT": "f32"}
+    return openvino.Core().compile_model(folder / "model.xml", "CPU", options)(x)[0]
+
+
+def through_saved_model(model, x, folder):
+    import tensorflow as tf
+
+    model.export(folder, verbose=False)
+    assert b"PyFunc" not in (folder / "saved_model.pb").read_bytes()
+    loaded = tf.saved_model.load(folder)
+    return loaded.serve(x)
+
+
+def through_litert(model, x, folder):
+    import tensorflow as tf
+
+    model.export(str(folder / "model.tflite"), format="litert", verbose=False)
+    run = tf.lite.Interpreter(str(folder / "model.tflite")).get_signature_runner()
+    (y,) = run(**dict.fromkeys(run.get_input_details(), x)).values()
+    return y
+
+
+# What Keras itself can export on each backend.
+EXPORTS = {
+    "tensorflow": [through_onnx, through_openvino, through_saved_model, through_litert],
+    "jax": [through_onnx, through_saved_model],
+    "torch": [through_onnx, through_openvino],
+}[BACKEND]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("through", EXPORTS)
+def test_an_export_loads_and_runs(through, x, tmp_path):
+    layers = [
+        FractionalMaxPooling2D(1.44, overlapping=True),
+        FractionalAvgPooling2D((1.3, 1.2), seed=1),
+        FractionalMaxPooling2D((1.5, 1), data_format="channels_first"),
+    ]
+    model = keras.Sequential([keras.Input(x.shape[1:]), keras.layers.Dense(3), *layers])
+    expected = as_array(model(x))
+    np.testing.assert_allclose(through(model, x, tmp_path), expected, atol=1e-5)
+
+
+@only_tensorflow
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("through", EXPORTS)
+def test_a_patched_model_exports_as_ever(through, rng, tmp_path):
+    import fracpool.tensorflow
+
+    x = rng.standard_normal((1, 1280, 1280, 3), "float32")
+    layers = [keras.layers.MaxPooling2D(2), keras.layers.AveragePooling2D(2)]
+    model = keras.Sequential([keras.Input(batch_shape=x.shape), *layers])
+    expected = model(x)
+    with fracpool.tensorflow.patch() as patch:
+        np.testing.assert_allclose(through(model, x, tmp_path), expected, atol=1e-6)
+    assert patch.counts and not patch.counts["kernels"]
 
 
 @pytest.mark.parametrize("kind", NATIVE)
@@ -188,14 +281,17 @@ def test_images_of_unknown_size(x, calls):
 
 
 @only_tensorflow
-def test_an_export_holds_only_tensorflows_ops(x, tmp_path):
-    import tensorflow as tf
-
+def test_a_saved_model_takes_images_of_any_size(x, tmp_path):
     model = keras.Sequential([keras.Input((None, None, 2)), FractionalMaxPooling2D(1.44)])
     expected = model(x)
-    model.export(tmp_path, verbose=False)
-    np.testing.assert_array_equal(tf.saved_model.load(tmp_path).serve(x), expected)
-    assert b"PyFunc" not in (tmp_path / "saved_model.pb").read_bytes()
+    np.testing.assert_array_equal(through_saved_model(model, x, tmp_path), expected)
+
+
+@only_tensorflow
+def test_predict_runs_our_kernels(x, calls):
+    model = keras.Sequential([keras.Input(x.shape[1:]), FractionalMaxPooling2D(1.44)])
+    model.predict(x, verbose=0)
+    assert calls == {"fractional_max_pool": 1}
 
 
 @only_tensorflow
@@ -219,6 +315,28 @@ def test_second_derivative_in_pytorch(kind):
     assert torch.autograd.gradgradcheck(lambda x: layer(x) ** 2, (x,))
 
 
+@pytest.mark.skipif(BACKEND != "torch", reason="PyTorch's tensors")
+@pytest.mark.parametrize("kind", NATIVE)
+def test_lazily_negated_tensors_and_old_numpy(kind, x, calls, monkeypatch):
+    import torch
+
+    def read_only(tensor, from_dlpack=np.from_dlpack):  # as before NumPy 2.2.5
+        array = from_dlpack(tensor)
+        array.flags.writeable = False
+        return array
+
+    def passes(negate):
+        leaf = negate(torch.tensor(x)).requires_grad_()
+        y = kind(1.44, seed=1)(leaf)
+        return y, *torch.autograd.grad(y, leaf, negate(y.detach()))
+
+    monkeypatch.setattr(np, "from_dlpack", read_only)
+    y, gradient = passes(torch._neg_view)
+    torch.testing.assert_close((y, gradient), passes(torch.neg))
+    assert list(calls.values()) == [2, 2]
+    assert y.untyped_storage().resizable() and gradient.untyped_storage().resizable()
+
+
 @pytest.mark.skipif(BACKEND != "torch", reason="PyTorch's compiler")
 @pytest.mark.filterwarnings("error:Dynamo")
 @pytest.mark.parametrize("kind", NATIVE)
@@ -238,6 +356,8 @@ def test_torch_compile_runs_gathers(kind, x, calls):
         {"pooling_ratio": [1, 2, 2, 1]},
         {"seed": 1.5},
         {"data_format": "NHWC"},
+        {"always_random": "yes"},
+        {"always_random": True, "deterministic": True},
     ],
 )
 def test_bad_arguments_are_named(options):

@@ -10,7 +10,8 @@ import pytest
 def test_backend(backend):
     cases = Path(__file__).with_name("keras_cases.py")
     options = "-q", "--tb=short", "-p", "no:cacheprovider"
-    with programs.start("-m", "pytest", *options, cases, KERAS_BACKEND=backend) as process:
+    variables = {"KERAS_BACKEND": backend, "TF_ENABLE_ONEDNN_OPTS": 0}
+    with programs.start("-m", "pytest", *options, cases, **variables) as process:
         try:
             report = process.communicate(timeout=programs.TIME_LIMIT)[0]
         finally:
