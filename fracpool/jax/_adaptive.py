@@ -5,7 +5,7 @@ from typing import Any
 import jax
 from jax.typing import ArrayLike, DTypeLike
 
-from .._bridge.pool import Adaptive, Kind, Pool
+from .._bridge.pool import Adaptive, Kind, Pool, Regular
 from .._check.layout import hashable_axis, layout_of
 from .._check.values import integers
 from .._types import Sizes
@@ -20,7 +20,12 @@ def _pool(
     packing = Packing(x.shape, layout.spatial)
     shape = layout.resized("output_size", x.shape, integers("output_size", output_size, 0))
     sizes = tuple(shape[axis] for axis in packing.axes)
-    return Pool(kind, Adaptive(sizes), packing.data_format), packing
+    if any(x.shape[axis] % shape[axis] for axis in packing.axes):
+        return Pool(kind, Adaptive(sizes), packing.data_format), packing
+    # These are blocks, for which XLA has an op.
+    block = tuple(x.shape[axis] // shape[axis] for axis in packing.axes)
+    blocks = Regular(block, block, ((0, 0),) * len(block), (1,) * len(block))
+    return Pool(kind, blocks, packing.data_format), packing
 
 
 def adaptive_avg_pool(

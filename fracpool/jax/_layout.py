@@ -41,10 +41,13 @@ class Packing:
     def pack(self, x: jax.Array) -> jax.Array:
         pooled = [x.shape[axis] for axis in self.axes]
         moved = jnp.moveaxis(x, self.axes, self._adjacent)
-        return moved.reshape(math.prod(self._before), *pooled, math.prod(self._after))
+        # JAX follows an explicit sharding through a reshape only if that changes one side.
+        batched = moved.reshape(math.prod(self._before), *pooled, *self._after)
+        return batched.reshape(*batched.shape[: 1 + len(pooled)], math.prod(self._after))
 
     def unpack(self, y: jax.Array) -> jax.Array:
-        split = y.reshape(*self._before, *y.shape[1:-1], *self._after)
+        split = y.reshape(*y.shape[:-1], *self._after)
+        split = split.reshape(*self._before, *split.shape[1:])
         return jnp.moveaxis(split, self._adjacent, self.axes)
 
     def in_order(self, by_axis: dict[int, Any]) -> tuple[Any, ...]:

@@ -29,11 +29,13 @@ def missing_options(skip_nan: Any, nodata: Any, min_count: Any) -> Options:
     return tuple(options.items())
 
 
-def _varying_alike(x: jax.Array, cells: Cells) -> tuple[jax.Array, Cells]:
+def _varying_with(cells: Cells, x: jax.Array) -> jax.Array:
     """Under `shard_map`, cells that differ by device make a shared input's gradient a sum."""
     if not cells or jax.sharding.get_abstract_mesh().empty:
-        return x, cells
-    return jax.lax.optimization_barrier((x, cells))  # which, as any op of JAX's, tells it so
+        return x
+    # JAX learns that from any op that takes both. This one keeps all of `x`, so XLA drops it.
+    start = sum(edges[0] for edges in cells)
+    return jax.lax.dynamic_slice_in_dim(x, start, x.shape[1], axis=1)
 
 
 def _check_now(pool: Pool, x: jax.Array, cells: Cells, sizes: Shape, dtype: Any) -> None:
@@ -56,14 +58,14 @@ def _forward(pool: Pool, x: jax.Array, cells: Cells, dtype: Any) -> Step:
 def extremes(
     pool: Pool, packing: Packing, x: jax.Array, cells: Cells, missing: Options, indices: Any = False
 ) -> Any:
-    x, cells = _varying_alike(packing.pack(x), cells)
+    x = _varying_with(cells, packing.pack(x))
     step = _forward(replace(pool, options=missing), x, cells, x.dtype)
     if missing and isinstance(pool.windows, Fractional) and jnp.issubdtype(x.dtype, jnp.floating):
         return packing.unpack(_maxima_of_present(step, pool, x, *cells))
     values = packing.unpack(step(x, *cells))
     if not flag("return_indices", indices):
         return values
-    winners = step._replace(name="winners", dtype=jax.dtypes.canonicalize_dtype(np.int64))
+    winners = replace(step, name="winners", dtype=jax.dtypes.canonicalize_dtype(np.int64))
     return values, packing.unpack(winners(x))
 
 
@@ -80,7 +82,7 @@ def totals(
     pool: Pool, packing: Packing, x: jax.Array, cells: Cells, missing: Options, dtype: Any
 ) -> jax.Array:
     """Sums or averages."""
-    x, cells = _varying_alike(packing.pack(x), cells)
+    x = _varying_with(cells, packing.pack(x))
     result = _result_dtype(pool.kind, x, dtype)
     is_float = jnp.issubdtype(result, jnp.floating)
     if is_float and not missing:
@@ -105,7 +107,7 @@ def _presence(step: Step, x: jax.Array, cells: Cells) -> tuple[jax.Array, jax.Ar
     options.pop("dtype", None)
     counting = replace(step.pool, options=tuple({**options, "skip_nan": True}.items()))
     ones = jnp.where(present, 1, jnp.nan).astype(jnp.promote_types(x.dtype, jnp.float32))
-    return present, step._replace(pool=counting, dtype=ones.dtype)(ones, *cells)
+    return present, replace(step, pool=counting, dtype=ones.dtype)(ones, *cells)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1))
@@ -117,7 +119,7 @@ def _totals_of_present(step: Step, plain: Pool, x: jax.Array, *cells: jax.Array)
 def _(step: Step, plain: Pool, operands: Any, changes: Any) -> tuple[jax.Array, jax.Array]:
     x, *cells = operands
     present, of_ones = _presence(step, x, cells)
-    pooled = step._replace(pool=plain, dtype=of_ones.dtype)
+    pooled = replace(step, pool=plain, dtype=of_ones.dtype)
     # Leaving elements out changes only a window's divisor, by the same factor as for ones.
     with_zeros = pooled(present.astype(pooled.dtype), *cells)
     has_result = (with_zeros > 0) & ~jnp.isnan(of_ones)
@@ -139,5 +141,5 @@ def _(step: Step, plain: Pool, operands: Any, changes: Any) -> tuple[jax.Array, 
     present, of_ones = _presence(step, x, cells)
     # A present -inf is raised, so that it still beats the missing elements.
     ranked = jnp.where(present, jnp.maximum(x, jnp.finfo(x.dtype).min), -jnp.inf)
-    change = step._replace(name="tangent", pool=plain)(changes[0], ranked, *cells)
+    change = replace(step, name="tangent", pool=plain)(changes[0], ranked, *cells)
     return _maxima_of_present(step, plain, *operands), jnp.where(jnp.isnan(of_ones), 0, change)

@@ -5,21 +5,26 @@ and then any fractional cells. Given those others, "backward" and "tangent" are 
 and each other's transposes, which is all that derivatives of any order need.
 """
 
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.experimental.buffer_callback import buffer_callback
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from .._bridge.pool import Pool, Shape
-from . import _stock
+from .._types import Array
+from . import _ffi, _stock
+from ._route import is_for_xla
 
 
-class Step(NamedTuple):
+@dataclass(frozen=True)  # JAX refers to it weakly, which a tuple would not allow
+class Step:
     name: Literal["forward", "winners", "backward", "tangent"]
     pool: Pool
     sizes: Shape  # of the result's pooled axes
@@ -28,6 +33,9 @@ class Step(NamedTuple):
     @property
     def has_input(self) -> bool:
         return self.pool.selects and self.name in ("backward", "tangent")
+
+    def input_and_cells(self, others: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
+        return (others[0], others[1:]) if self.has_input else (None, others)
 
     def __call__(self, *operands: Any) -> jax.Array:
         return _pool_p.bind(*operands, step=self)
@@ -38,9 +46,9 @@ def _result(array: Any, *others: Any, step: Step) -> Any:
     return array.update(shape=shape, dtype=step.dtype, weak_type=False)
 
 
-def _fill(step: Step, context: Any, result: Any, *buffers: Any) -> None:
-    out, array, *cells = (np.asarray(buffer) for buffer in (result, *buffers))
-    x = cells.pop(0) if step.has_input else None
+def _fill(step: Step, out: Array, array: Array, *others: Array) -> None:
+    x, rows = step.input_and_cells(others)
+    cells = [copies[0] for copies in rows]
     if step.name == "forward":
         step.pool.forward(array, cells, out)
     elif step.name == "winners":
@@ -49,32 +57,61 @@ def _fill(step: Step, context: Any, result: Any, *buffers: Any) -> None:
         getattr(step.pool, step.name)(x, array, cells, out)
 
 
-def _on_our_kernels(*operands: jax.Array, step: Step) -> jax.Array:
-    result = jax.ShapeDtypeStruct(step.pool.resized(operands[0].shape, step.sizes), step.dtype)
-    if 0 in result.shape:
-        return jnp.zeros(result.shape, result.dtype)
-    # XLA's FFI hands over its own buffers, where `pure_callback` would copy them.
-    return buffer_callback(partial(_fill, step), result)(*operands)
+def _on_our_kernels(context: Any, operands: Any, step: Step, devices: int) -> Any:
+    values, types = list(operands), list(context.avals_in)
+    # XLA splits the first axis of every operand, so the cells get a row for each device.
+    in_rows = mlir.lower_fun(lambda edges: jnp.broadcast_to(edges, (devices, *edges.shape)), False)
+    for number in range(1 + step.has_input, len(operands)):
+        edges = types[number]
+        types[number] = jax.core.ShapedArray((devices, *edges.shape), edges.dtype)
+        own_context = context.replace(avals_in=[edges], avals_out=[types[number]])
+        (values[number],) = in_rows(own_context, operands[number])
+    return _ffi.lower(context.replace(avals_in=types), repr(step), partial(_fill, step), *values)
 
 
 def _on_jax_ops(array: jax.Array, *others: jax.Array, step: Step) -> jax.Array:
+    result = _result(jax.typeof(array), step=step)
+    if 0 in (*array.shape, *result.shape):
+        return jnp.zeros(result.shape, result.dtype)
     if step.name == "forward":
         return _stock.forward(step.pool, array, others).astype(step.dtype)
     if step.name == "winners":
         return _stock.winners(step.pool, array).astype(step.dtype)
-    x, cells = (others[0], others[1:]) if step.has_input else (None, others)
+    x, cells = step.input_and_cells(others)
     tangent = partial(_stock.tangent, step.pool, x, cells)
     if step.name == "tangent":
         return tangent(array)
-    zeros = jnp.zeros(step.pool.resized(array.shape, step.sizes), step.dtype)
-    return jax.vjp(tangent, zeros)[1](array)[0]
+    return jax.linear_transpose(tangent, result)(array)[0]
+
+
+_lower_to_jax_ops = mlir.lower_fun(_on_jax_ops, multiple_results=False)
+
+
+def _devices(module: Any) -> int:
+    """Among how many XLA itself shares out an op. Under `shard_map`, that is done already."""
+    axes = module.axis_context
+    if isinstance(axes, mlir.SPMDAxisContext):
+        return math.prod(n for name, n in axes.mesh.shape.items() if name not in axes.manual_axes)
+    return axes.num_devices if isinstance(axes, mlir.ShardingContext) else 1
 
 
 def _lower_for_cpu(context: Any, *operands: Any, step: Step) -> Any:
+    try:  # JAX tells these in no documented way
+        is_exported = context.module_context.lowering_parameters.for_export
+        devices = _devices(context.module_context)
+    except AttributeError:
+        return _lower_to_jax_ops(context, *operands, step=step)
+    shapes = context.avals_in[0].shape, context.avals_out[0].shape
+    x, y = reversed(shapes) if step.name == "backward" else shapes
     # An exported module may be loaded where we are not installed.
-    is_exported = context.module_context.lowering_parameters.for_export
-    function = _on_jax_ops if is_exported else _on_our_kernels
-    return mlir.lower_fun(function, multiple_results=False)(context, *operands, step=step)
+    if (
+        is_exported
+        or 0 in x + y
+        or not _ffi.is_usable()
+        or is_for_xla(step.pool, step.name, x, y, devices)
+    ):
+        return _lower_to_jax_ops(context, *operands, step=step)
+    return _on_our_kernels(context, operands, step, devices)
 
 
 @lru_cache(maxsize=256)
@@ -94,14 +131,14 @@ def _jvp(operands: Any, changes: Any, *, step: Step) -> tuple[Any, Any]:
     if step.name != "forward":
         return result, step(change, *others)
     fixed = operands if step.pool.selects else others
-    return result, step._replace(name="tangent")(change, *fixed)
+    return result, replace(step, name="tangent")(change, *fixed)
 
 
 def _transpose(grad: Any, array: Any, *others: Any, step: Step) -> list[Any]:
     if isinstance(grad, ad.Zero):
         return [None] * (1 + len(others))
     name = "tangent" if step.name == "backward" else "backward"
-    transposed = step._replace(name=name, sizes=array.aval.shape[1:-1])  # type: ignore[arg-type]
+    transposed = replace(step, name=name, sizes=array.aval.shape[1:-1])  # type: ignore[arg-type]
     return [transposed(grad, *others), *[None] * len(others)]
 
 
@@ -125,7 +162,7 @@ def _batch(operands: Any, axes: Any, *, step: Step) -> tuple[jax.Array, int]:
 _pool_p = Primitive("fracpool")
 _pool_p.def_impl(_run_eagerly)
 _pool_p.def_abstract_eval(_result)
-mlir.register_lowering(_pool_p, mlir.lower_fun(_on_jax_ops, multiple_results=False))
+mlir.register_lowering(_pool_p, _lower_to_jax_ops)
 mlir.register_lowering(_pool_p, _lower_for_cpu, platform="cpu")
 ad.primitive_jvps[_pool_p] = _jvp
 ad.primitive_transposes[_pool_p] = _transpose

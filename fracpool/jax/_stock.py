@@ -1,7 +1,9 @@
-"""A pool made of JAX's own ops, for other devices and for export."""
+"""A pool made of JAX's own ops, for other devices, for export, and where ours are no faster."""
 
+import itertools
 import math
 from collections.abc import Sequence
+from functools import partial, reduce
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,13 +19,21 @@ from .._check.values import member
 
 Cells = Sequence[jax.Array]
 
+# There, XLA's `reduce_window` on the CPU may skip a NaN in taking a maximum or a minimum.
+XLA_SKIPS_NAN = (0, 7) <= jax.__version_info__ < (0, 12, 1)
+MOST_SLICES = 16
+
 _xp = SimpleNamespace(
     cast=jnp.astype, minimum=jnp.minimum, reshape=jnp.reshape, take=jnp.take, where=jnp.where
 )
 
 
+def unsupported_options(pool: Pool) -> list[str]:
+    return [name for name, _ in pool.options if name != "divisor"]
+
+
 def _check_options(pool: Pool) -> None:
-    if names := [name for name, _ in pool.options if name != "divisor"]:
+    if names := unsupported_options(pool):
         raise NotImplementedError(
             f"pooling with {', '.join(names)}, or into integers, runs only on a CPU and cannot be "
             "exported; put the array on the CPU, or pool floats without those options"
@@ -74,13 +84,41 @@ def _reduce_window(windows: Regular, x: jax.Array, start: Any, function: Any) ->
     return jax.lax.reduce_window(x, start, function, taps, strides, padding, None, dilation)
 
 
+def _extremes_with_nan(windows: Regular, x: jax.Array, start: float, function: Any) -> jax.Array:
+    if math.prod(windows.ksize) > MOST_SLICES:
+        # The fault is in a fast path for the plain reducers, which this one does not take.
+        beats = jax.lax.gt if function is jax.lax.max else jax.lax.lt
+        return _reduce_window(
+            windows, x, start, lambda a, b: jax.lax.select(beats(a, b) | (a != a), a, b)
+        )
+    padding: Any = ((0, 0), *windows.padding, (0, 0))
+    padded = jnp.pad(x, padding, constant_values=start)
+    by_axis = [
+        [slice(tap * step, size - (taps - 1 - tap) * step, stride) for tap in range(taps)]
+        for size, taps, stride, step in zip(
+            padded.shape[1:-1], windows.ksize, windows.strides, windows.dilation, strict=True
+        )
+    ]
+    return reduce(function, (_sliced(padded, tap) for tap in itertools.product(*by_axis)))
+
+
+def _sliced(x: jax.Array, parts: Sequence[slice]) -> jax.Array:
+    for axis, part in enumerate(parts, 1):  # `x[parts]` may be a gather
+        x = jax.lax.slice_in_dim(x, part.start, part.stop, part.step, axis)
+    return x
+
+
 def _extremes(windows: Regular, x: jax.Array, largest: bool) -> jax.Array:
     if jnp.issubdtype(x.dtype, jnp.integer):
         lowest, highest = jnp.iinfo(x.dtype).min, jnp.iinfo(x.dtype).max
     else:
         lowest, highest = (False, True) if x.dtype == bool else (-math.inf, math.inf)  # type: ignore[assignment]
     start, function = (lowest, jax.lax.max) if largest else (highest, jax.lax.min)
-    return _reduce_window(windows, x, start, function)
+    plain = partial(_reduce_window, windows, start=start, function=function)
+    if XLA_SKIPS_NAN and jnp.issubdtype(x.dtype, jnp.floating):
+        with_nan = partial(_extremes_with_nan, windows, start=start, function=function)
+        return jax.lax.platform_dependent(x, cpu=with_nan, default=plain)
+    return plain(x)
 
 
 def _sums(pool: Pool, windows: Regular, x: jax.Array) -> jax.Array:
@@ -88,7 +126,8 @@ def _sums(pool: Pool, windows: Regular, x: jax.Array) -> jax.Array:
     divisor = dict(pool.options).get("divisor", 1 if pool.kind == "sum" else "EXCLUDE_PADDING")
     if isinstance(divisor, int):
         return sums / divisor
-    if member("divisor", Divisor, divisor) is Divisor.INCLUDE_PADDING:
+    is_padded = np.any(windows.padding)
+    if not is_padded or member("divisor", Divisor, divisor) is Divisor.INCLUDE_PADDING:
         return sums / math.prod(windows.ksize)
     ones = jnp.ones((1, *x.shape[1:-1], 1), x.dtype)
     return sums / jnp.maximum(_reduce_window(windows, ones, 0, jax.lax.add), 1)

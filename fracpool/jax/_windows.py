@@ -8,17 +8,9 @@ import jax.numpy as jnp
 from .._bridge.pool import Regular
 from .._check.windows import RegularRule, check_fillable, hashable_window
 from .._model import windows as model
-from .._model.boundary import sources
 from ._layout import Packing
 
-
-def _extended(x: jax.Array, axis: int, boundary: str, before: int, after: int) -> jax.Array:
-    size = x.shape[axis]
-    left, right = (
-        jnp.take(x, sources(boundary, size, *places), axis, mode="clip")
-        for places in ((-before, 0), (size, size + after))
-    )
-    return jnp.concatenate([left, x, right], axis)
+_PAD_MODES = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wrap": "wrap"}
 
 
 def explicit_windows(
@@ -34,7 +26,8 @@ def explicit_windows(
         if isinstance(w, model.Regular):
             pads = w.before, max((w.outputs - 1) * w.stride + w.extent - w.size - w.before, 0)
             if boundary := rule.boundary[axis]:
-                x, pads = _extended(x, axis, boundary, *pads), (0, 0)
+                widths = [pads if each == axis else (0, 0) for each in range(x.ndim)]
+                x, pads = jnp.pad(x, widths, _PAD_MODES[boundary]), (0, 0)
             by_axis[axis] = w.taps, w.stride, pads, w.dilation
     windows = Regular(*zip(*by_axis.values(), strict=True))
     return windows, Packing(x.shape, list(by_axis)), x

@@ -15,6 +15,7 @@ from spying import count_calls
 
 import fracpool as fp
 import fracpool.jax as fj
+from fracpool.jax import _primitive
 
 jax.config.update("jax_num_cpu_devices", 2)  # for `shard_map`
 
@@ -30,6 +31,8 @@ CALLS = {
     "sum of split axes": lambda m, x: m.sum_pool(x, 2, 1, data_format="NHCW"),
     "adaptive avg": lambda m, x: m.adaptive_avg_pool(x, (3, 11)),
     "adaptive max": lambda m, x: m.adaptive_max_pool(x, (3, 4)),
+    "adaptive max of blocks": lambda m, x: m.adaptive_max_pool(x, (1, 3)),
+    "avg of adaptive blocks": lambda m, x: m.adaptive_avg_pool(x, (7, 3)),
     "cell avg": lambda m, x: m.fractional_avg_pool(x, sequences=CELLS, overlapping=True)[0],
     "cell max": lambda m, x: m.fractional_max_pool(x, sequences=CELLS, overlapping=True)[0],
 }
@@ -38,6 +41,21 @@ WITH_INDICES = [
     lambda m, x: m.min_pool(x, 2, data_format="NCHW", return_indices=True),
     lambda m, x: m.adaptive_max_pool(x, 3, return_indices=True),
 ]
+
+
+@pytest.fixture(scope="module", autouse=True, params=["as routed", "kernels only"])
+def route(request):
+    """On arrays as small as these, most steps are otherwise left to XLA."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param == "kernels only":
+            patch.setattr(_primitive, "is_for_xla", lambda *_: False)
+        jax.clear_caches()
+        yield request.param
+    jax.clear_caches()
+
+
+# For tests whose calls take one route whatever their size.
+once = pytest.mark.parametrize("route", ["as routed"], indirect=True, scope="module")
 
 
 @pytest.fixture
@@ -72,7 +90,7 @@ def slopes(native, x, movable=True):
 
 def exported(function, x):
     module = jax.export.export(jax.jit(function))(x)
-    assert "callback" not in module.mlir_module()
+    assert "custom_call @fracpool" not in module.mlir_module()
     return module.call(x)
 
 
@@ -82,12 +100,13 @@ def test_gradient_under_jit():
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_our_kernels_and_jax_ops_agree_with_the_native_function(name, rng, calls):
+def test_our_kernels_and_jax_ops_agree_with_the_native_function(name, rng, calls, route):
     x, step = tied(rng), partial(with_derivatives, partial(CALLS[name], fj))
     stock = exported(step, x)
     assert not any("_grad" in name for name in calls)
     ours = jax.block_until_ready(jax.jit(step)(x))
-    assert any("_grad" in name for name in calls)
+    is_xlas = route == "as routed" and name.startswith(("avg", "sum"))
+    assert any("_grad" in name for name in calls) != is_xlas
     assert_close(ours, stock)
     assert_close(ours[0], CALLS[name](fp, x))
 
@@ -116,7 +135,21 @@ def test_dtypes(dtype, rng):
 def test_an_integer_mean_and_an_empty_batch(rng):
     x = tied(rng, dtype="uint8")
     assert_close(fj.avg_pool(x, 2, dtype="uint8"), fp.avg_pool(x, 2, dtype="uint8"), 0)
-    assert fj.max_pool(x[:0], 2).shape == (0, 3, 4, 3)
+    assert fj.max_pool(x[:0], 2).shape == fj.sum_pool(x[:0], 2, nodata=0).shape == (0, 3, 4, 3)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_nan_and_infinities(dtype, rng):
+    x = tied(rng, (2, 12, 12, 16), jnp.dtype(dtype))
+    for value in (np.nan, np.inf, -np.inf):
+        x[rng.random(x.shape) < 0.05] = value
+    for name in ("max_pool", "min_pool", "avg_pool"):
+        for window in ((2,), (3, 1, "SAME"), (12,)):
+            assert_close(getattr(fj, name)(x, *window), getattr(fp, name)(x, *window), 1e-2)
+
+
+def test_a_long_sum_is_accurate():
+    assert_close(fj.avg_pool(np.full(300_000, 0.1, "f4"), 100_000, 50_000), np.full(5, 0.1), 2e-7)
 
 
 def test_axis_gives_the_order_of_the_sizes(rng):
@@ -235,6 +268,7 @@ def test_hessian():
     assert_close(hessian, np.diag(np.float32([0, 4, 0])))
 
 
+@once
 @pytest.mark.parametrize("pseudo_random", [False, True])
 def test_each_key_has_its_own_cells(pseudo_random, rng):
     x, keys = tied(rng, (30, 18)), jax.random.split(jax.random.key(0), 8)
@@ -259,18 +293,32 @@ def test_each_key_has_its_own_cells(pseudo_random, rng):
     assert_close(again(rows[3], columns[3]), outputs[3])
 
 
+@once
+@pytest.mark.parametrize("options", [{}, {"skip_nan": True}, {"pseudo_random": True}], ids=str)
 @pytest.mark.parametrize("pool", [fj.fractional_avg_pool, fj.fractional_max_pool])
-def test_shard_map_sums_the_gradients_of_each_devices_cells(pool):
+def test_shard_map_sums_the_gradients_of_each_devices_cells(pool, options):
     mesh = jax.make_mesh((2,), ("d",), axis_types=(AxisType.Auto,))
     x, keys = np.sin(np.arange(20, dtype="f4")), jax.random.split(jax.random.key(0))
-    each = jax.vmap(lambda key, x: pool(x, 1.5, key=key)[0], (0, None))
+    each = jax.vmap(lambda key, x: pool(x, 1.5, key=key, **options)[0], (0, None))
     split, whole = PartitionSpec("d"), PartitionSpec()
     sharded = jax.shard_map(each, mesh=mesh, in_specs=(split, whole), out_specs=split)
+    alone = jax.shard_map(
+        lambda keys, x: pool(x, 1.5, key=keys[0], **options)[0][None],
+        mesh=mesh, in_specs=(split, whole), out_specs=split,
+    )  # fmt: skip
 
     def gradient(function):
         return jax.jit(jax.grad(lambda x: (function(keys, x) ** 2).sum()))(x)
 
     assert_close(gradient(sharded), gradient(each))
+    assert_close(gradient(alone), gradient(each))
+
+
+@once
+def test_bad_traced_cells_are_an_error_when_they_run():
+    pool = jax.jit(lambda edges: fj.fractional_max_pool(jnp.ones(9), sequences=[edges])[0])
+    with pytest.raises(Exception, match=r"ValueError: sequences"):
+        pool(jnp.array([0, 7, 3, 9])).block_until_ready()
 
 
 def test_export_with_symbolic_batch_and_channels(rng):
@@ -279,7 +327,7 @@ def test_export_with_symbolic_batch_and_channels(rng):
     assert_close(module.call(x), CALLS["max"](fp, x))
 
 
-def test_training_gives_the_same_weights(rng, calls):
+def test_training_gives_the_same_weights(rng, calls, route):
     x = rng.standard_normal((4, 8, 8, 3), "float32")
     start = [rng.standard_normal(shape, "float32") for shape in ((3, 4), (4, 2))]
 
@@ -301,9 +349,11 @@ def test_training_gives_the_same_weights(rng, calls):
     assert np.abs(expected[0] - start[0]).max() > 0.01
     ours = trained(lambda x: fj.max_pool(x, 3, 2, "SAME"), lambda x: fj.sum_pool(x, 3, 2, "SAME"))
     assert_close(ours, expected, 1e-4)
-    assert calls == dict.fromkeys(["max_pool", "max_pool_grad", "sum_pool", "avg_pool_grad"], 5)
+    others = ["max_pool", "sum_pool", "avg_pool_grad"] if route == "kernels only" else []
+    assert calls == dict.fromkeys(["max_pool_grad", *others], 5)
 
 
+@once
 @pytest.mark.parametrize(
     "name, call",
     [
@@ -333,6 +383,7 @@ def test_bad_arguments_are_named_while_tracing(name, call):
         jax.eval_shape(call, jnp.ones(IMAGES))
 
 
+@once
 def test_signatures_hold_the_native_arguments():
     for name in fj.__all__:
         ours, native = (inspect.signature(getattr(m, name)).parameters for m in (fj, fp))
