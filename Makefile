@@ -13,7 +13,7 @@ extras_bench = bench
 extras_conformance = test,conformance
 extras_rivals = bench,conformance,rivals
 
-.PHONY: demo test test-sweeps test-hosts test-targets test-arm test-oldest conformance lint bench bench-targets bench-training bench-unrepeated bench-statistics bench-cliffs bench-peers clean
+.PHONY: demo test test-sweeps test-hosts test-targets test-arm test-oldest test-newest conformance lint bench bench-targets bench-training bench-unrepeated bench-statistics bench-cliffs bench-peers clean
 .PRECIOUS: $(VENV)/%/ready
 
 # OpenVINO brings a package that reports its use over the network, and works without it.
@@ -66,6 +66,18 @@ test-oldest:
 		-e . "numba==0.60.0" "numpy==1.26.*" "ml_dtypes==0.4.0" "dask[array]==2024.6.0" \
 		"xarray==2024.6.0" cftime hypothesis pytest pytest-xdist
 	$(VENV)/oldest/bin/python $(PYTEST) $(OLDEST)
+
+# JAX and a slice of the core, on today's newest Python, NumPy, Numba and JAX. It needs micromamba.
+# Until Numba and JAX support a new Python, name the one before: NEWEST_PYTHON=python=3.15.
+NEWEST_PYTHON ?= python
+NEWEST ?= tests/conformance/test_jax.py tests/conformance/test_jax_programs.py tests/test_selftest.py \
+	tests/test_sequences.py tests/test_out.py tests/test_errors.py tests/test_repeated_calls.py
+test-newest:
+	rm -rf $(VENV)/newest
+	micromamba create -qy -p $(abspath $(VENV)/newest) --override-channels -c conda-forge "$(NEWEST_PYTHON)" pip
+	$(VENV)/newest/bin/python -m pip install -q --no-compile --disable-pip-version-check --only-binary :all: \
+		-e ".[jax]" flax pytest pytest-xdist
+	$(VENV)/newest/bin/python $(PYTEST) $(NEWEST)
 
 conformance: $(VENV)/conformance/ready
 	TF_ENABLE_ONEDNN_OPTS=0 $(VENV)/conformance/bin/python -m pytest -q -n auto --dist loadfile tests/conformance
