@@ -13,14 +13,14 @@ extras_bench = bench
 extras_conformance = test,conformance
 extras_rivals = bench,conformance,rivals
 
-.PHONY: demo test test-sweeps test-hosts test-targets test-arm test-oldest test-newest conformance lint bench bench-targets bench-training bench-unrepeated bench-statistics bench-cliffs bench-peers clean
+.PHONY: demo test test-sweeps test-hosts test-targets test-arm test-oldest test-newest conformance lint bench bench-targets bench-training bench-jax bench-unrepeated bench-statistics bench-cliffs bench-families bench-peers clean
 .PRECIOUS: $(VENV)/%/ready
 
 # OpenVINO brings a package that reports its use over the network, and works without it.
 $(VENV)/%/ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)/$*
 	$(VENV)/$*/bin/python -m pip install -q --no-compile --disable-pip-version-check -e ".[$(extras_$*)]"
-	$(if $(filter rivals,$*),$(VENV)/rivals/bin/python -m pip uninstall -qy openvino-telemetry)
+	$(if $(findstring conformance,$(extras_$*)),$(VENV)/$*/bin/python -m pip uninstall -qy openvino-telemetry)
 	touch $@
 
 demo: $(VENV)/demo/ready
@@ -41,14 +41,15 @@ test-hosts: $(VENV)/test/ready
 # machine lacks, and for a CPU with neither. SOME narrows that run, and the oldest releases' too.
 SOME ?= test_
 AVX2 = NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx,+avx2,+fma,+f16c,+bmi,+bmi2,+sse4.2
-KERNELS ?= tests/test_kernels.py tests/test_statistic_kernels.py tests/test_scatter.py tests/test_places.py tests/test_compat_torch.py
+FAMILIES = $(filter-out %views.py,$(wildcard tests/kernel/test_*.py))
+KERNELS ?= $(FAMILIES) tests/facades/test_compat_torch.py
 test-targets: $(VENV)/test/ready
 	if grep -qs avx512bw /proc/cpuinfo; then $(AVX2) $(VENV)/test/bin/python $(PYTEST) $(KERNELS); \
 	else _FRACPOOL_VECTOR_BYTES=64 $(VENV)/test/bin/python $(PYTEST) $(KERNELS); fi
 	NUMBA_CPU_NAME=generic NUMBA_BOUNDSCHECK=1 $(VENV)/test/bin/python $(PYTEST) $(KERNELS) -k "$(SOME)"
 
 # The kernels on an emulated aarch64, where each takes seconds to compile. It needs Debian's apt.
-ARM ?= -n auto tests/test_kernels.py tests/test_statistic_kernels.py tests/test_scatter.py tests/test_places.py tests/test_float_modes.py
+ARM ?= -n auto $(FAMILIES) tests/hosts/test_float_modes.py
 test-arm: $(VENV)/arm/python
 	$(VENV)/arm/python -m pytest -q $(ARM)
 
@@ -57,8 +58,8 @@ $(VENV)/arm/python: .ci/arm-root
 
 # The oldest releases that pyproject.toml declares. They need Python 3.10 to 3.12. Left out are the
 # slowest tests, and those of what these releases lack: zarr, expressions, two indexes on one axis.
-OLDEST ?= tests/test_kernels.py tests/test_statistic_kernels.py tests/test_scatter.py tests/test_places.py \
-	tests/test_sequences.py tests/test_compile_cache.py tests/test_dask.py tests/test_xarray.py \
+OLDEST ?= $(FAMILIES) \
+	tests/api/test_sequences.py tests/hosts/test_compile_cache.py tests/containers/test_dask.py tests/containers/test_xarray*.py \
 	-k "($(SOME)) and not (warmup or any_chunking or pyramid or expressions or lacks_the_dimensions)"
 test-oldest:
 	$(PYTHON) -m venv $(VENV)/oldest
@@ -70,8 +71,8 @@ test-oldest:
 # JAX and a slice of the core, on today's newest Python, NumPy, Numba and JAX. It needs micromamba.
 # Until Numba and JAX support a new Python, name the one before: NEWEST_PYTHON=python=3.15.
 NEWEST_PYTHON ?= python
-NEWEST ?= tests/conformance/test_jax.py tests/conformance/test_jax_programs.py tests/test_selftest.py \
-	tests/test_sequences.py tests/test_out.py tests/test_errors.py tests/test_repeated_calls.py
+NEWEST ?= tests/conformance/test_jax.py tests/conformance/test_jax_programs.py tests/project/test_selftest.py \
+	tests/api/test_sequences.py tests/api/test_out.py tests/api/test_errors.py tests/planning/test_repeated_calls.py
 test-newest:
 	rm -rf $(VENV)/newest
 	micromamba create -qy -p $(abspath $(VENV)/newest) --override-channels -c conda-forge "$(NEWEST_PYTHON)" pip
@@ -98,6 +99,9 @@ bench-targets: $(VENV)/bench/ready
 bench-training: $(VENV)/conformance/ready
 	$(VENV)/conformance/bin/python benchmarks/training.py
 
+bench-jax: $(VENV)/conformance/ready
+	$(VENV)/conformance/bin/python benchmarks/jax_inference.py
+
 bench-unrepeated: $(VENV)/rivals/ready
 	$(VENV)/rivals/bin/python benchmarks/unrepeated.py
 
@@ -106,6 +110,9 @@ bench-statistics: $(VENV)/conformance/ready
 
 bench-cliffs: $(VENV)/bench/ready
 	$(VENV)/bench/bin/python benchmarks/cliffs.py
+
+bench-families: $(VENV)/bench/ready
+	$(VENV)/bench/bin/python benchmarks/families.py
 
 bench-peers: $(VENV)/rivals/ready
 	mkdir -p build

@@ -14,33 +14,34 @@ if os.path.isfile(os.path.join(__path__[0], "kernels")):
     __path__.append(os.path.dirname(__path__[0]))
 
 from . import compat
-from ._check.options import Divisor, PoolingConvention
-from ._ops.adaptive import (
+from ._api.adaptive import (
     adaptive_avg_pool,
     adaptive_avg_pool_grad,
     adaptive_max_pool,
     area_pool,
     area_pool_grad,
 )
-from ._ops.explain import explain
-from ._ops.fractional import (
+from ._api.explain import explain
+from ._api.fractional import (
     fractional_avg_pool,
     fractional_avg_pool_grad,
     fractional_max_pool,
     fractional_max_pool_grad,
     pooling_sequences,
 )
-from ._ops.gradients import (
+from ._api.gradients import (
     avg_pool_grad,
     lp_pool_grad,
     max_pool_grad,
     max_pool_grad_from_indices,
     max_unpool,
 )
-from ._ops.regular import avg_pool, lp_pool, max_pool, min_pool, output_shape, sum_pool
-from ._ops.statistics import count_pool, median_pool, mode_pool, quantile_pool, std_pool, var_pool
-from ._ops.warmup import warmup
-from ._run.threads import get_num_threads, set_num_threads
+from ._api.regular import avg_pool, lp_pool, max_pool, min_pool, output_shape, sum_pool
+from ._api.statistics import count_pool, median_pool, mode_pool, quantile_pool, std_pool, var_pool
+from ._api.warmup import warmup
+from ._check.options import Divisor, PoolingConvention
+from ._pickles import register_moved_modules
+from ._threads.launcher import get_num_threads, set_num_threads
 
 __version__ = "0.1.0"
 
@@ -81,12 +82,11 @@ __all__ = [
     "warmup",
 ]
 
-# Pickles refer to a function by its module. The first release's named these private ones.
+# Pickles refer to a function by its module, which must therefore be the public one.
 for _name in __all__:
     if _name != "compat":
         globals()[_name].__module__ = __name__
-for _name in ("_adaptive", "_fractional", "_gradients", "_regular", "_warmup"):
-    sys.modules[f"{__name__}.{_name}"] = sys.modules[__name__]
+register_moved_modules()
 
 # `nn` imports PyTorch, so it is loaded on first use and left out of `__all__`.
 if TYPE_CHECKING:

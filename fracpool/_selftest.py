@@ -4,7 +4,6 @@ Each kernel runs each trial that can reach it, on the first case that does. To c
 operation add a `Trial`, and name in `KERNELS` any kernel of it that is not a family.
 """
 
-import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,15 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ._ops.adaptive import adaptive_max_pool, area_pool
-from ._ops.explain import explain
-from ._ops.gradients import avg_pool_grad, max_pool_grad
-from ._ops.regular import avg_pool, max_pool, min_pool
-from ._ops.statistics import median_pool, mode_pool, var_pool
-from ._plan.families import FAMILIES
-from ._run.planewise import Planes
+from ._api.adaptive import adaptive_max_pool, area_pool
+from ._api.gradients import avg_pool_grad, max_pool_grad
+from ._api.regular import avg_pool, max_pool, min_pool
+from ._api.statistics import median_pool, mode_pool, var_pool
+from ._run.explain import Report, steps_of
 from ._types import Array
 from .compat.torch import fractional_max_pool2d
+from .kernels.families.routes import FAMILIES
 from .kernels.switches import switched
 
 _FAMILIES = [family.name for family in FAMILIES]
@@ -33,7 +31,6 @@ KERNELS = [
     "gather_channels",
     "planewise_rows",
     "planewise_channels",
-    "planewise_gather",
 ]
 
 
@@ -113,8 +110,7 @@ def _average_gradient(case: Case, x: Array) -> Attempt:
     return partial(case.pool, avg_pool_grad, x.shape, grad), _summed_at(places, shares, x)
 
 
-def _fractional_maxima(case: Case, x: Array) -> tuple[Array, Array, Array]:
-    """A part of `x`, its samples, and its maxima."""
+def _fractional_max(case: Case, x: Array) -> Attempt:
     # In eighths, and at a pace of exactly 1.5, no start depends on rounding.
     samples = np.random.default_rng(0).integers(8, size=(*x.shape[:2], 2)) / 8
     thirds = [(size - 2) // 3 for size in x.shape[2:]]
@@ -126,29 +122,8 @@ def _fractional_maxima(case: Case, x: Array) -> tuple[Array, Array, Array]:
         starts -= (sample * 1.5).astype(int)
         starts[..., -1] = 3 * third
         expected = np.take_along_axis(expected, np.expand_dims(starts, 5 - axis), axis)
-    return x, samples, expected
-
-
-def _fractional_max(case: Case, x: Array) -> Attempt:
-    x, samples, maxima = _fractional_maxima(case, x)
-    return partial(fractional_max_pool2d, x, 2, maxima.shape[2:], _random_samples=samples), maxima
-
-
-def _fractional_max_gradient(case: Case, x: Array) -> Attempt:
-    """Only autograd calls these kernels. All values differ, so a maximum tells its winner."""
-    distinct = np.random.default_rng(0).permutation(x.size).reshape(x.shape).astype(x.dtype)
-    x, samples, maxima = _fractional_maxima(case._replace(channels_last=False), distinct)
-    planes = Planes(x.dtype.name, len(x) * x.shape[1], x.shape[2:], 1, (2, 2), maxima.shape[2:])
-
-    def call() -> Array:
-        grad, places = np.empty(maxima.shape, x.dtype), np.empty(maxima.shape, np.uint8)
-        result = np.empty_like(x)
-        planes.find(samples[..., ::-1], id(x), id(grad), id(places), as_places=True)
-        planes.gather(samples[..., ::-1], id(grad), id(places), id(result))
-        return result
-
-    wins = np.bincount(maxima.astype(np.int64).ravel(), minlength=distinct.size)
-    return call, x * wins[x.astype(np.int64)]
+    sizes = expected.shape[2:]
+    return partial(fractional_max_pool2d, x, 2, sizes, _random_samples=samples), expected
 
 
 def _mode(taps: Array, axis: int) -> Array:
@@ -193,7 +168,6 @@ TRIALS = [
     Trial("indices", _indices, ("float32", "uint8")),
     Trial("max gradient", _max_gradient, ("float32", "float64")),
     Trial("fractional max", _fractional_max, ("float16", "float32"), has_nan=True),
-    Trial("fractional max gradient", _fractional_max_gradient, ("float32",)),
 ]
 
 
@@ -206,7 +180,7 @@ def _attempts(trial: Trial, dtype: str) -> Iterator[Attempt]:
 
 
 def _reaches(call: Callable[[], Any], kernel: str) -> bool:
-    return bool(re.search(rf"kernels:.* {kernel}\b", str(explain(call))))
+    return any(isinstance(step, Report) and kernel in step.kernels for step in steps_of(call))
 
 
 def _agree(result: Array, expected: Array, rtol: float) -> bool:

@@ -1,12 +1,28 @@
 """Names for the kinds of argument that the public functions take."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Protocol, SupportsFloat, SupportsIndex, TypeAlias, TypedDict, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    ParamSpec,
+    Protocol,
+    SupportsFloat,
+    SupportsIndex,
+    TypeAlias,
+    TypedDict,
+    TypeVar,
+    cast,
+    overload,
+)
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ._check.options import Divisor, PoolingConvention
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 Array: TypeAlias = NDArray[Any]
 Indices: TypeAlias = NDArray[np.int64]
@@ -30,67 +46,59 @@ class LazyArray(Protocol):
 
 
 Lazy = TypeVar("Lazy", bound=LazyArray)
+_Options = ParamSpec("_Options")
+_Function = TypeVar("_Function")
 
 
-# The keyword options of the forward functions, so that their overloads need not repeat them.
+class Forward(Protocol[_Options]):
+    @overload
+    def __call__(self, x: Lazy, *args: _Options.args, **kwargs: _Options.kwargs) -> Lazy: ...
+    @overload
+    def __call__(self, x: ArrayLike, *args: _Options.args, **kwargs: _Options.kwargs) -> Array: ...
 
 
-class Options(TypedDict, total=False):
+class FractionalForward(Protocol[_Options]):
+    @overload
+    def __call__(
+        self, x: Lazy, *args: _Options.args, **kwargs: _Options.kwargs
+    ) -> "tuple[Lazy, Unpack[tuple[Indices, ...]]]": ...
+    @overload
+    def __call__(
+        self, x: ArrayLike, *args: _Options.args, **kwargs: _Options.kwargs
+    ) -> "tuple[Array, Unpack[tuple[Indices, ...]]]": ...
+
+
+# These decorators only tell a type checker what a function returns.
+
+
+def keeps_laziness(function: Callable[Concatenate[Any, _Options], Any]) -> Forward[_Options]:
+    return cast(Any, function)
+
+
+def with_sequences(
+    function: Callable[Concatenate[Any, _Options], Any],
+) -> FractionalForward[_Options]:
+    return cast(Any, function)
+
+
+def typed_like(model: _Function) -> Callable[[Any], _Function]:
+    return lambda function: function
+
+
+# The options of the functions that may return indices, whose overloads need not repeat them.
+
+
+class MissingOptions(TypedDict, total=False):
     data_format: str | None
     axis: Sizes | None
     skip_nan: bool
     nodata: float | None
     out: Array | None
-
-
-class MissingOptions(Options, total=False):
     min_count: int
 
 
-class DTypeOption(TypedDict, total=False):
-    dtype: DTypeLike | None
-
-
-class AverageOptions(MissingOptions, DTypeOption): ...
-
-
-class CountOptions(Options, total=False):
+class WindowOptions(MissingOptions, total=False):
     dilation: Sizes | ByName
     convention: Convention
     ceil_mode: bool
     boundary: Boundary | ByName
-
-
-class WindowOptions(CountOptions, MissingOptions): ...
-
-
-class SumOptions(WindowOptions, DTypeOption): ...
-
-
-class MeanOptions(SumOptions, total=False):
-    divisor: DivisorLike
-
-
-class VarianceOptions(SumOptions, total=False):
-    ddof: int
-
-
-class QuantileOptions(SumOptions, total=False):
-    method: str
-
-
-class ModeOptions(WindowOptions, total=False):
-    ties: str
-
-
-class FractionalOptions(MissingOptions, total=False):
-    pseudo_random: bool
-    overlapping: bool
-    deterministic: bool
-    seed: int
-    seed2: int
-    output_size: Sizes | ByName | None
-    sequences: Sequence[Sizes] | ByName | None
-
-
-class FractionalAverageOptions(FractionalOptions, DTypeOption): ...

@@ -12,7 +12,7 @@ class Switches:
     family: str = ""  # take this family wherever it can do the job
     without: str = ""  # take this one only where no other can
     dump: str = ""  # a folder for the LLVM and assembly of each kernel
-    shrink: int = 1  # divides every size at which work is cut up, so that small arrays have seams
+    shrink: int = 1  # lowers the sizes in `cuts.py`
     flags: int = 1  # 0 does without the float status flags, as on CPUs other than x86
     memory: int = 0  # the bytes that the machine is taken to have
     threads: int = 0  # plan a scatter for so many, whatever the machine has

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+pytest.register_assert_rewrite("kernel_cases", "pytorch_calls")
+
 
 @pytest.fixture
 def rng():

@@ -18,14 +18,6 @@ def ratios_of(pooling_ratio: Any) -> float | tuple[float, ...]:
     return ratios[0] if given is None else ratios
 
 
-def cell_count(size: int, ratio: float) -> int:
-    """TensorFlow's rule, whose division is in float32."""
-    count = min(int(np.float32(size) / np.float32(ratio)), size)
-    if count < 1:
-        raise ValueError(f"pooling_ratio {ratio} leaves nothing of an axis of size {size}")
-    return count
-
-
 def even_widths(size: int, count: int) -> Any:
     """The widths of `count` cells, with the larger ones spread evenly."""
     return np.diff(np.arange(count + 1, dtype=np.int64) * size // count).astype(np.int32)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._containers.foreign import is_dask, read, unwrapped
-from .._containers.masks import Array, is_masked
+from .foreign import is_dask, read, unwrapped
+from .masks import Array, is_masked
 from .reduction import dtype_name
 
 
@@ -52,6 +52,16 @@ def as_input(x: Any) -> Any:
             f"x has unknown chunk sizes, shape {x.shape}; call x.compute_chunk_sizes()"
         )
     return x
+
+
+def as_present(present: Any, shape: tuple[int, ...]) -> Array:
+    """A masked element is not present."""
+    array = as_array("present", present)
+    if array.dtype != bool:
+        raise TypeError(f"present must hold bool, not {array.dtype}")
+    if array.shape != shape:
+        raise ValueError(f"present has shape {array.shape}, but input_shape is {shape}")
+    return np.ma.filled(array, False) if is_masked(array) else array
 
 
 def as_gradient(grad: Any, name: str = "grad") -> Array:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from .._cgroups import limits
-from .._containers.masks import Array
 from .._model.geometry import Shape
 from ..kernels.switches import switches
+from .masks import Array
 
 # Below this, an allocation is simply tried.
 SURELY_FITS = 1 << 28
@@ -43,9 +43,10 @@ def _too_large(what: str, shape: Shape, size: int) -> str:
 
 
 def allocate(shape: Shape, dtype: Any, what: str = "the output") -> Array:
-    itemsize = np.dtype(dtype).itemsize
-    check_fits(shape, itemsize, what)
+    if math.prod(shape) * 8 > (switches.memory or SURELY_FITS):
+        check_fits(shape, np.dtype(dtype).itemsize, what)
     try:
         return np.empty(shape, dtype)
     except (MemoryError, ValueError):
-        raise ValueError(_too_large(what, shape, math.prod(shape) * itemsize)) from None
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        raise ValueError(_too_large(what, shape, size)) from None

@@ -2,7 +2,7 @@
 
 import enum
 
-from .._model.windows import ceil_div
+from ..kernels.vector import ceil_div
 from .values import integer
 
 

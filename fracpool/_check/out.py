@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .._containers.foreign import has_astropy_mask
-from .._containers.masks import Array, is_masked
 from .._model.geometry import Shape
 from .._model.operations import native
+from .foreign import has_astropy_mask
+from .masks import Array, is_masked
 from .values import shown
 
 

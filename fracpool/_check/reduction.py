@@ -11,7 +11,6 @@ from .._model.operations import (
     Count,
     Max,
     Mean,
-    MeanGradient,
     Min,
     Mode,
     Norm,
@@ -63,7 +62,7 @@ def _bits(value: Any, dtype: Any) -> int:
     return int(raw.view(f"i{raw.itemsize}"))
 
 
-def _extreme_near(nodata: float, dtype: np.dtype[Any]) -> float:
+def extreme_near(nodata: float, dtype: np.dtype[Any]) -> float:
     """The end of a float's range, if `nodata` is that to the seven digits of a GeoTIFF. Else 0."""
     if not is_float(_name_of(dtype)):
         return 0
@@ -71,14 +70,14 @@ def _extreme_near(nodata: float, dtype: np.dtype[Any]) -> float:
     return math.copysign(largest, nodata) if abs(abs(nodata) / largest - 1) <= 1e-6 else 0
 
 
-def _as_element(nodata: float, dtype: np.dtype[Any], whose: str) -> Any:
+def as_element(nodata: float, dtype: np.dtype[Any], whose: str) -> Any:
     """`nodata` as an array of `dtype` would hold it."""
     if is_float(_name_of(dtype)):
         with np.errstate(over="ignore"):
             element = np.array(float(nodata)).astype(dtype)
         if math.isinf(float(element)) == math.isinf(nodata):
             return element
-        if extreme := _extreme_near(nodata, dtype):
+        if extreme := extreme_near(nodata, dtype):
             return np.array(extreme, dtype)
     else:
         lowest, highest = limits(_name_of(dtype))
@@ -99,9 +98,9 @@ def _beside(value: Any) -> tuple[int, int]:
     return _bits(below, dtype), _bits(above, dtype)
 
 
-def _with_least(r: Reduction, least: int) -> Reduction:
+def _with_min_count(r: Reduction, min_count: int) -> Reduction:
     fill = _bits(math.nan, r.dtype) if is_float(r.sink) and not r.missing.nodata else r.fill
-    return r._replace(missing=r.missing._replace(few=True), least=least, fill=fill)
+    return r._replace(missing=r.missing._replace(few=True), min_count=min_count, fill=fill)
 
 
 def _with_missing(r: Reduction, x: np.dtype[Any], skip_nan: Any, nodata: Any) -> Reduction:
@@ -117,18 +116,17 @@ def _with_missing(r: Reduction, x: np.dtype[Any], skip_nan: Any, nodata: Any) ->
     if nodata is None:
         fill = _bits(math.nan, r.dtype) if skips_nan and is_float(r.sink) else 0
         return r._replace(missing=Missing(nan=skips_nan), fill=fill)
-    fill = _as_element(
+    fill = as_element(
         0 if isinstance(r.operation, Count) else nodata, r.dtype, "the result's dtype"
     )
-    element, extreme = (
-        _as_element(nodata, native(x), "the dtype of x"),
-        _extreme_near(nodata, native(x)),
-    )
+    element = as_element(nodata, native(x), "the dtype of x")
+    extreme = extreme_near(nodata, native(x))
+    extreme, beside = extreme if extreme != float(element) else 0, _beside(fill)
     return r._replace(
-        missing=Missing(skips_nan, True, extreme=extreme if extreme != float(element) else 0),
+        missing=Missing(skips_nan, True, extreme=extreme),
         nodata=_bits(element, decoded(r.source)),
         fill=_bits(fill, r.dtype),
-        beside_fill=_beside(fill),
+        beside_fill=(beside[extreme < 0],) * 2 if extreme else beside,
     )
 
 
@@ -143,19 +141,19 @@ def reduction(
     needs: int = 0,
 ) -> Reduction:
     """An operation on elements of dtype `x`, which has no result for fewer than it `needs`."""
-    source = dtype_name(operation.operand, x)
+    source = dtype_name("x", x)
     result = operation.result_dtype(x) if dtype is None else requested_dtype("dtype", dtype)
     if is_sequence(nodata):
         raise TypeError(f"nodata must be one number, got {shown(nodata)}")
     r = Reduction(operation, source, _name_of(result), result, not x.isnative)
     r, least = _with_missing(r, x, skip_nan, nodata), integer("min_count", min_count, 1, 2**62)
-    return _with_least(r, max(least, needs)) if needs or least > 1 else r
+    return _with_min_count(r, max(least, needs)) if needs or least > 1 else r
 
 
-def _divided(kind: type[Mean], divisor: Any) -> Mean:
+def _divided(divisor: Any) -> Mean:
     if isinstance(divisor, (Divisor, str)):
-        return kind(includes_padding=member("divisor", Divisor, divisor) is Divisor.INCLUDE_PADDING)
-    return kind(integer("divisor", divisor, 1, 2**63))
+        return Mean(includes_padding=member("divisor", Divisor, divisor) is Divisor.INCLUDE_PADDING)
+    return Mean(integer("divisor", divisor, 1, 2**63))
 
 
 # One for each public operation. They take the dtype of its array, then its own arguments, and
@@ -170,6 +168,11 @@ def minimum(x: np.dtype[Any], *missing: Any) -> Reduction:
     return reduction(Min(), x, None, *missing)
 
 
+def indexed(x: np.dtype[Any], extreme: Describe, return_indices: Any, *missing: Any) -> Reduction:
+    indices = "int64" if flag("return_indices", return_indices) else ""
+    return extreme(x, *missing)._replace(indices=indices)
+
+
 def total(x: np.dtype[Any], dtype: Any = None, *missing: Any) -> Reduction:
     return reduction(Sum(), x, dtype, *missing)
 
@@ -177,23 +180,15 @@ def total(x: np.dtype[Any], dtype: Any = None, *missing: Any) -> Reduction:
 def mean(
     x: np.dtype[Any], divisor: Any = Divisor.EXCLUDE_PADDING, dtype: Any = None, *missing: Any
 ) -> Reduction:
-    return reduction(_divided(Mean, divisor), x, dtype, *missing)
+    return reduction(_divided(divisor), x, dtype, *missing)
 
 
-def mean_gradient(grad: np.dtype[Any], divisor: Any = Divisor.EXCLUDE_PADDING) -> Reduction:
-    return reduction(_divided(MeanGradient, divisor), grad)
-
-
-def plain_mean(x: np.dtype[Any], dtype: Any, *missing: Any) -> Reduction:
+def plain_mean(x: np.dtype[Any], dtype: Any = None, *missing: Any) -> Reduction:
     return reduction(Mean(), x, dtype, *missing)
 
 
-def area_mean(x: np.dtype[Any], dtype: Any, *missing: Any) -> Reduction:
+def area_mean(x: np.dtype[Any], dtype: Any = None, *missing: Any) -> Reduction:
     return plain_mean(x, dtype, *missing)._replace(by_area=True)
-
-
-def area_gradient(grad: np.dtype[Any]) -> Reduction:
-    return mean_gradient(grad)._replace(by_area=True)
 
 
 def norm(x: np.dtype[Any], p: Any, *missing: Any) -> Reduction:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .._model.geometry import Boundaries, Geometry, Shape
+from .._model.geometry import CellEdges, Geometry, Shape
 from .._model.windows import Cells, Ints, Windows
 from ..kernels.runtime.launch import invoke
-from ..kernels.shape.sequences import cell_lengths, fill_sequence
+from ..kernels.schedule.sequences import cell_lengths, fill_sequence
 from .arrays import as_plain
 from .layout import Layout
 from .memory import check_fits
@@ -58,19 +58,19 @@ def _single(number: float) -> float:
     return float(_FLOAT32.unpack(_FLOAT32.pack(number))[0])
 
 
+def cell_count(size: int, ratio: float) -> int:
+    """By TensorFlow's float32 division."""
+    count = int(_single(_single(size) / _single(min(ratio, 2.0**64))))
+    if count < 1:
+        raise ValueError(f"pooling_ratio {ratio} leaves nothing of an axis of size {size}")
+    return min(count, size)  # float32 may round a huge size up
+
+
 def cell_counts(layout: Layout, shape: Shape, ratios: tuple[float, ...]) -> Shape:
-    """The spatial output sizes, by TensorFlow's float32 division."""
-    counts = []
-    for axis, ratio in zip(layout.spatial, ratios, strict=True):
-        size = shape[axis]
-        outputs = int(_single(_single(size) / _single(min(ratio, 2.0**64))))
-        if outputs < 1:
-            raise ValueError(
-                f"pooling_ratio {ratio} leaves nothing of axis {layout.name(axis)} of size "
-                f"{size}; the shape {shape} was {layout.reading}"
-            )
-        counts.append(min(outputs, size))  # float32 may round a huge size up
-    return tuple(counts)
+    try:
+        return tuple(map(cell_count, layout.spatial_sizes(shape), ratios))
+    except ValueError as error:
+        raise ValueError(f"{error}; the shape {shape} was {layout.reading}") from None
 
 
 def sizes_for_ratio(layout: Layout, shape: Shape, pooling_ratio: Any) -> Shape:
@@ -93,7 +93,7 @@ def draw(sizes: Shape, gaps: Gaps, pseudo_random: bool, seeds: tuple[int, int]) 
     return sequences
 
 
-def pack(sequences: list[Ints]) -> Boundaries:
+def pack(sequences: list[Ints]) -> CellEdges:
     return tuple(map(np.ndarray.tobytes, sequences))
 
 
@@ -101,13 +101,13 @@ def _packed(given: Any) -> bytes:
     """A copy, since kernels trust the boundaries and another thread might change the caller's."""
     sequence = given if type(given) is np.ndarray else as_plain("sequences", given)
     if sequence.ndim != 1 or sequence.size < 2:
-        raise ValueError(f"sequences must each list at least 2 boundaries, got {shown(given)}")
+        raise ValueError(f"sequences must each list at least 2 edges, got {shown(given)}")
     if sequence.dtype is not _INT64 and sequence.dtype.kind not in "iu":
         raise TypeError(f"sequences must hold integers, not {sequence.dtype}")
     return (sequence if sequence.dtype is _INT64 else sequence.astype(_INT64)).tobytes()
 
 
-def checked(sequences: Any, sizes: Sequence[int]) -> tuple[Boundaries, Gaps]:
+def checked(sequences: Any, sizes: Sequence[int]) -> tuple[CellEdges, Gaps]:
     if type(sequences) is not tuple:
         if not is_sequence(sequences):
             raise TypeError(
@@ -119,7 +119,7 @@ def checked(sequences: Any, sizes: Sequence[int]) -> tuple[Boundaries, Gaps]:
             f"sequences must hold one array for each of the {len(sizes)} spatial axes, "
             f"got {len(sequences)}: {shown(sequences)}"
         )
-    all_packed: Boundaries = ()
+    all_packed: CellEdges = ()
     gaps: Gaps = ()
     for size in sizes:
         packed = _packed(sequences[len(gaps)])
@@ -133,9 +133,9 @@ def checked(sequences: Any, sizes: Sequence[int]) -> tuple[Boundaries, Gaps]:
     return all_packed, gaps
 
 
-def unpacked(boundaries: Boundaries) -> list[Ints]:
+def unpacked(edges: CellEdges) -> list[Ints]:
     """Arrays for the caller to keep."""
-    return [np.frombuffer(packed, _INT64).copy() for packed in boundaries]
+    return [np.frombuffer(packed, _INT64).copy() for packed in edges]
 
 
 def cell_geometry(shape: Shape, spatial: Shape, overlapping: bool, gaps: Gaps) -> Geometry:

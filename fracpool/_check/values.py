@@ -12,8 +12,8 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from .._containers.foreign import hides_elements, read
-from .._containers.masks import is_masked
+from .foreign import hides_elements, read
+from .masks import is_masked
 
 # Windows, strides, dilations and paddings stay below this, so their products fit in 64 bits.
 LIMIT = 2**31

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .._model.boundary import BOUNDARIES, Boundary
 from .._model.geometry import Geometry, Shape
 from .._model.operations import Reduction
-from .._model.windows import Adaptive, Regular, Windows, ceil_div, make
+from .._model.windows import Adaptive, Regular, Windows, make
+from ..kernels.schedule.padding import PAD_MODES
+from ..kernels.vector import ceil_div
 from .layout import Layout, hashable_axis, layout_of
 from .options import PoolingConvention
 from .values import choice, entries, flag, integer, integers, is_sequence, member, shown
@@ -47,16 +47,33 @@ def _pads_per_axis(layout: Layout, padding: Any) -> list[_Pads]:
     return pairs
 
 
+def _pad_mode(name: Any) -> Any:
+    return None if name is None else choice("boundary", name, PAD_MODES)
+
+
 def _hashable_boundary(boundary: Any) -> Any:
     if not is_sequence(boundary):
-        return choice("boundary", boundary, BOUNDARIES)
-    names = entries("boundary", boundary)
-    return tuple(None if name is None else choice("boundary", name, BOUNDARIES) for name in names)
+        return _pad_mode(boundary)
+    return tuple(map(_pad_mode, entries("boundary", boundary)))
+
+
+class Window(NamedTuple):
+    """The caller's options for evenly spaced windows."""
+
+    ksize: Any
+    strides: Any = None
+    padding: Any = 0
+    dilation: Any = 1
+    convention: Any = PoolingConvention.VALID
+    ceil_mode: Any = False
+    data_format: Any = None
+    axis: Any = None
+    boundary: Any = None
 
 
 def hashable_window(
     ksize: Any, strides: Any, padding: Any, dilation: Any, convention: Any, ceil_mode: Any,
-    data_format: Any, axis: Any, boundary: Any,
+    data_format: Any, axis: Any, boundary: Any = None,
 ) -> tuple[Any, ...]:  # fmt: skip
     """Check any sequences and make them tuples. To a cache, (2.0, 2.0) would equal (2, 2)."""
     return (
@@ -73,25 +90,25 @@ def hashable_window(
 
 
 class RegularRule:
-    """Evenly spaced windows, whose options are a `hashable_window`.
+    """Evenly spaced windows, whose options have been through `hashable_window`.
 
     It holds for every shape with as many axes as the one that it is checked on.
     """
 
     def __init__(
-        self, shape: Shape, ksize: Any, strides: Any, padding: Any, dilation: Any,
-        convention: Any, ceil_mode: Any, data_format: Any, listed: Any = None, boundary: Any = None,
-        *, counts_padding: bool = False, name: str = "x",
-    ) -> None:  # fmt: skip
-        self.layout = layout = layout_of(shape, data_format, listed, name)
-        self.boundary: Boundary = layout.per_axis("boundary", boundary, None)
+        self, shape: Shape, window: Window, name: str = "x", *, counts_padding: bool = False
+    ) -> None:
+        ksize, strides, padding = window.ksize, window.strides, window.padding
+        self.layout = layout = layout_of(shape, window.data_format, window.axis, name)
+        modes = layout.per_axis("boundary", _hashable_boundary(window.boundary), None)
         all_taps = all_strides = layout.per_axis("ksize", integers("ksize", ksize), 1)
         if strides is not None:
             all_strides = layout.per_axis("strides", integers("strides", strides), 1)
-        all_dilations = layout.per_axis("dilation", integers("dilation", dilation), 1)
+        all_dilations = layout.per_axis("dilation", integers("dilation", window.dilation), 1)
 
-        is_full = member("convention", PoolingConvention, convention) is PoolingConvention.FULL
-        self._ceil_mode = flag("ceil_mode", ceil_mode)
+        convention = member("convention", PoolingConvention, window.convention)
+        is_full = convention is PoolingConvention.FULL
+        self._ceil_mode = flag("ceil_mode", window.ceil_mode)
         if is_full and self._ceil_mode:
             raise ValueError("convention FULL and ceil_mode are two different ceilings; pick one")
         self._rounds_up, self._counts_padding = is_full or self._ceil_mode, counts_padding
@@ -103,7 +120,7 @@ class RegularRule:
                 f"(before, after) pair per axis; got {shown(padding)}"
             )
         self._same, self._odd_before = kind.startswith("SAME"), kind == "SAME_LOWER"
-        self._ksize, self._padding = ksize, padding
+        self._ksize, self._padding, self._fills = ksize, padding, any(modes)
         self._axes: list[Shape] = []  # plain tuples, which are the quickest to unpack
         all_pads = _pads_per_axis(layout, 0 if kind else padding)
         for axis, (letter, taps, stride, step, pads) in enumerate(
@@ -118,10 +135,11 @@ class RegularRule:
                     f"{shown(padding)}"
                 )
             step = step if taps > 1 else 1
-            self._axes.append((axis, taps, stride, step, (taps - 1) * step + 1, *pads))
+            mode = PAD_MODES.index(modes[axis]) + 1 if modes[axis] else 0
+            self._axes.append((axis, taps, stride, step, (taps - 1) * step + 1, *pads, mode))
 
     def check_indexable(self) -> None:
-        if any(self.boundary):
+        if self._fills:
             raise ValueError("boundary does not work with return_indices; leave one of them out")
         if len(self._axes) > len(self.layout.spatial):
             raise ValueError(
@@ -132,7 +150,7 @@ class RegularRule:
     def __call__(self, shape: Shape, _: None = None) -> Geometry:
         out_shape = list(shape)
         windows: list[Windows | None] = [None] * len(shape)
-        for axis, taps, stride, step, extent, before, after in self._axes:
+        for axis, taps, stride, step, extent, before, after, mode in self._axes:
             size = shape[axis]
             if self._same:
                 outputs = -(-size // stride)
@@ -148,9 +166,12 @@ class RegularRule:
             counted, room = (taps, size + pads) if self._counts_padding else (0, 0)
             out_shape[axis] = outputs
             windows[axis] = make(
-                Regular, (size, outputs, taps, stride, step, before, counted, room)
+                Regular, (size, outputs, taps, stride, step, before, counted, room, mode)
             )
-        return make(Geometry, (shape, tuple(out_shape), tuple(windows)))
+        geometry = make(Geometry, (shape, tuple(out_shape), tuple(windows)))
+        if self._fills:
+            _check_fillable(geometry)
+        return geometry
 
     def _misfit(self, shape: Shape, axis: int, step: int) -> str:
         layout, dilated = self.layout, f" at dilation {step}" if step > 1 else ""
@@ -180,18 +201,20 @@ def adaptive_geometry(shape: Shape, out_shape: Shape, spatial: Shape) -> Geometr
     return Geometry(shape, out_shape, tuple(windows))
 
 
-def check_fillable(geometry: Geometry, boundary: Boundary) -> None:
+def _check_fillable(geometry: Geometry) -> None:
     shape, elements, is_far = geometry.shape, 1, False
-    for w, mode in zip(geometry.windows, boundary, strict=False):
+    for w in geometry.windows:
         if type(w) is not Regular:
             continue
-        if mode and not w.size:
+        size, outputs, taps, stride, dilation, _, _, _, pad_mode = w
+        if pad_mode and not size:
             raise ValueError(f"boundary has nothing to fill the padding with: x has shape {shape}")
-        length = (w.outputs - 1) * w.stride + w.extent if mode else w.size
-        if length > FILLED_LENGTHS * max(w.size, w.outputs):
+        extent = (taps - 1) * dilation + 1
+        length = (outputs - 1) * stride + extent if pad_mode else size
+        if length > FILLED_LENGTHS * size and length > FILLED_LENGTHS * outputs:
             elements, is_far = elements * length, True
         else:
-            elements *= min(w.extent, length)
+            elements *= extent if extent < length else length
     if is_far and elements > FILLED_ELEMENTS:
         raise ValueError(
             f"ksize, dilation and padding reach so far beyond the shape {shape} that boundary "
@@ -199,31 +222,19 @@ def check_fillable(geometry: Geometry, boundary: Boundary) -> None:
         )
 
 
-def check_sayable(geometry: Geometry, r: Reduction) -> None:
+def check_can_mark_missing(geometry: Geometry, r: Reduction) -> None:
     """Refuse windows that are too short, if the result has no way to call them missing."""
-    if (
-        r.least
-        and r.is_mute
-        and all(geometry.out_shape)
-        and (fewest := geometry.fewest_taps) < r.least
-    ):
+    is_at_risk = r.min_count and r.cannot_mark_missing and all(geometry.out_shape)
+    if is_at_risk and (fewest := geometry.fewest_taps) < r.min_count:
         raise ValueError(
-            f"a window has {fewest} elements, where min_count and any ddof ask for {r.least}, and "
-            f"a result of dtype {r.dtype} cannot say that it is missing; give nodata or a mask"
+            f"a window has {fewest} elements, where min_count and any ddof ask for {r.min_count}, "
+            f"and a result of dtype {r.dtype} cannot say that it is missing; give nodata or a mask"
         )
 
 
-def check_gradient(geometry: Geometry, shape: Shape) -> None:
+def check_gradient(geometry: Geometry, shape: Shape) -> Geometry:
     if shape != geometry.out_shape:
         raise ValueError(
             f"grad has shape {shape}, but the pooled output has shape {geometry.out_shape}"
         )
-
-
-def transposed_rule(
-    forward: Callable[[Shape], Geometry], grad_shape: Shape, shape: Shape
-) -> Geometry:
-    """With `forward` bound, the rule of a gradient whose calls give the input's shape."""
-    geometry = forward(shape)
-    check_gradient(geometry, grad_shape)
     return geometry

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from .._check.reduction import as_element, extreme_near, requested_dtype
+
 Metadata = Mapping[Any, Any]
 
 
@@ -41,14 +43,16 @@ def without(metadata: Metadata, *keys: Hashable) -> dict[Any, Any]:
 
 def held(value: Any, dtype: Any) -> Any:
     """`value` in `dtype`, or None if that has no such number."""
-    with contextlib.suppress(TypeError, ValueError, OverflowError), np.errstate(all="ignore"):
+    with contextlib.suppress(TypeError, ValueError, OverflowError):
         given = np.asarray(float(value) if isinstance(value, (str, bytes)) else value).item()
-        element = np.asarray(given).astype(dtype)[()]
-        if element.dtype.kind in "biu":
-            return element if element.item() == given else None
-        if element.dtype.kind not in "mM" and np.isfinite(element) == np.isfinite(float(given)):
-            return element
+        return as_element(given, requested_dtype("dtype", dtype), "")[()]
     return None
+
+
+def is_among(data: Any, fills: list[Any]) -> Any:
+    """Like `nodata`, a fill value of seven digits also stands for the end of a float's range."""
+    extremes = (extreme_near(float(fill), data.dtype) for fill in fills)
+    return np.isin(data, np.array([*fills, *filter(None, extremes)], data.dtype))
 
 
 def declared_fills(attrs: Metadata, dtype: Any) -> list[Any]:
@@ -129,6 +133,8 @@ def described(
     if kind not in (Kind.ELEMENT, Kind.AVERAGE):
         attrs = _in_derived_unit(without(attrs, *_VALID), kind)
         encoding = without(encoding, "units", "calendar")
+    if isinstance(values, np.ma.MaskedArray) and not np.ma.is_masked(values):
+        values = values.data  # or xarray would make floats of its integers
     result = xr.Variable(like.dims, values, attrs, encoding)
     if not is_stored_alike:
         _store_anew(result, like, kind)

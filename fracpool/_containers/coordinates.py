@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from .._check.foreign import is_a, is_nullable, unwrapped
 from .._model.windows import Ints
-from .attributes import Kind, declared_fills, described, with_fill, without_summaries
+from .attributes import Kind, declared_fills, described, is_among, with_fill, without_summaries
 from .dates import NOT_A_TIME, as_times, rounded_down
-from .foreign import is_a, unwrapped
 from .placement import Placement
 
 # Takes an array, the name of each of its axes that is to be pooled, and options of the average.
@@ -103,13 +103,16 @@ def _moved(variable: xr.Variable, move: Move, units: Any) -> xr.Variable | None:
     """Apply `move` to numbers or times. None if the variable holds other labels."""
     if found := as_times(variable):
         return described(found[1](move(found[0])), variable, Kind.AVERAGE)
+    if is_nullable(variable.dtype):
+        numbers = variable.data.to_numpy(float, na_value=np.nan)
+        variable = xr.Variable(variable.dims, numbers, variable.attrs)
     if not (isinstance(variable.dtype, np.dtype) and variable.dtype.kind in "biuf"):
         return None
     given, attrs = variable.data, variable.attrs
     data = unwrapped(given)
     data = data.astype(np.float64) if data.dtype == bool else data
     if fills := [fill for fill in declared_fills(attrs, data.dtype) if not np.isnan(fill)]:
-        data = np.where(np.isin(data, fills), np.nan, data)
+        data = np.where(is_among(data, fills), np.nan, data)
     values = _short_way_round(move, data) if units in _EAST else move(data)
     values = values.astype(data.dtype) if data.dtype.kind == "f" else values
     result = described(values, variable, Kind.AVERAGE)

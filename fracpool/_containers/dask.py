@@ -3,7 +3,7 @@
 import functools
 import itertools
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,18 +12,18 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 
 from .._check.arrays import as_array
+from .._check.foreign import has_astropy_mask
+from .._check.masks import Array, is_masked, masked_like
 from .._check.memory import allocate
-from .._check.windows import check_fillable
-from .._model.boundary import Boundary, cut_filled
+from .._check.windows import check_can_mark_missing
 from .._model.geometry import Geometry
 from .._model.operations import Count, Reduction
-from .._model.windows import Cells, Ints, Regular, Windows, ceil_div
+from .._model.windows import Cells, Regular, Windows
+from .._plan.pool import Pool
+from .._threads.launcher import on_this_thread
+from ..kernels.schedule.padding import WRAP
+from ..kernels.vector import ceil_div
 from .dask_expressions import map_neighbours, without_empty_chunks
-from .foreign import has_astropy_mask
-from .masks import Array, is_masked, masked_like
-
-# Pools an array in memory. It must be one that can be pickled.
-Pool = Callable[[Array, Geometry, Reduction], Array]
 
 
 class _Piece(NamedTuple):
@@ -41,7 +41,6 @@ class _Cut(NamedTuple):
     size: int
     windows: Windows | None
     pieces: tuple[_Piece, ...]
-    remap: Ints | None = None  # from what the pieces hold to the inputs, padding included
 
     @property
     def outputs(self) -> int:
@@ -82,19 +81,19 @@ def _pieces(edges: list[int], start: int, stop: int, to: int = 0) -> tuple[_Piec
     return tuple(pieces)
 
 
-def _cut(windows: Windows, name: str | None, edges: list[int], lo: int, hi: int) -> _Cut:
-    places, part = cut_filled(windows, name, lo, hi)
-    if isinstance(places, slice):
-        return _Cut(part.size, part, _pieces(edges, places.start, places.stop))
-    needed, remap = np.unique(places, return_inverse=True)
-    pieces, to = list[_Piece](), 0
-    for run in np.split(needed, np.flatnonzero(np.diff(needed) > 1) + 1):  # two, if it wraps
-        pieces += _pieces(edges, int(run[0]), int(run[-1]) + 1, to)
-        to += len(run)
-    return _Cut(len(needed), part, tuple(pieces), remap)
+def _cut(windows: Windows, edges: list[int], lo: int, hi: int) -> _Cut:
+    start, part = windows.cut(lo, hi)
+    if isinstance(part, Regular) and part.pad_mode == WRAP:
+        length = (part.outputs - 1) * part.stride + part.extent
+        first = -part.before % part.size
+        if length < part.size < first + length:  # the axis's two ends, without all between them
+            pieces = _pieces(edges, first, part.size)
+            pieces += _pieces(edges, 0, first + length - part.size, part.size - first)
+            return _Cut(length, part._replace(size=length, before=0), pieces)
+    return _Cut(part.size, part, _pieces(edges, start, start + part.size))
 
 
-def _cut_axis(windows: Windows | None, chunks: Sequence[int], boundary: str | None) -> list[_Cut]:
+def _cut_axis(windows: Windows | None, chunks: Sequence[int]) -> list[_Cut]:
     sizes = [int(size) for size in chunks]
     if windows is None:
         return [
@@ -103,8 +102,7 @@ def _cut_axis(windows: Windows | None, chunks: Sequence[int], boundary: str | No
         ]
     edges = [0, *itertools.accumulate(sizes)]
     return [
-        _cut(windows, boundary, edges, *ends)
-        for ends in itertools.pairwise(_output_edges(windows, edges))
+        _cut(windows, edges, *ends) for ends in itertools.pairwise(_output_edges(windows, edges))
     ]
 
 
@@ -139,13 +137,13 @@ def _gather(cuts: tuple[_Cut, ...], chunks: Sequence[Any], dtype: np.dtype[Any])
     return block
 
 
-def _pool_chunks(
-    pool: Pool, r: Reduction, dtype: np.dtype[Any], cuts: tuple[_Cut, ...], *chunks: Any
-) -> Array:
+def _pool_chunks(r: Reduction, dtype: np.dtype[Any], cuts: tuple[_Cut, ...], *chunks: Any) -> Array:
     block = _gather(cuts, chunks, dtype)
-    for axis, cut in enumerate(cuts):
-        block = block if cut.remap is None else block.take(cut.remap, axis)
-    return pool(block, Geometry.of(block.shape, [cut.windows for cut in cuts]), r)
+    geometry, cells = Geometry.of(block.shape, [cut.windows for cut in cuts]).apart()
+    with on_this_thread():  # Dask fills the cores
+        return Pool.given_windows(r.reading(block.dtype, False)).forward(
+            block, None, geometry, cells
+        )
 
 
 def _meta(x: Any, r: Reduction) -> Array:
@@ -155,20 +153,19 @@ def _meta(x: Any, r: Reduction) -> Array:
     return masked_like([like], empty, empty.astype(bool)) if is_carrier else empty
 
 
-def pool_lazily(x: Any, geometry: Geometry, r: Reduction, pool: Pool, boundary: Boundary) -> Any:
-    """The Dask array of what `pool` would give for the whole of `x`."""
+def pool_lazily(x: Any, geometry: Geometry, r: Reduction) -> Any:
     has_graph = isinstance(x, DaskArray)
     x = x if has_graph else without_empty_chunks(x)
-    check_fillable(geometry, boundary)
-    axes = list(map(_cut_axis, geometry.windows, x.chunks, boundary or [None] * x.ndim))
+    check_can_mark_missing(geometry, r.reading(x.dtype, is_masked(x._meta)))
+    axes = list(map(_cut_axis, geometry.windows, x.chunks))
     reads = [[[piece.chunk for piece in cut.pieces] for cut in axis] for axis in axes]
     chunks = tuple(tuple(cut.outputs for cut in axis) for axis in axes)
     label, meta = f"{r.operation.name}_pool", _meta(x, r)
-    task = functools.partial(_pool_chunks, pool, r, x.dtype)
+    task = functools.partial(_pool_chunks, r, x.dtype)
     if not has_graph:
         return map_neighbours(task, x, axes, reads, label, chunks, meta)
 
-    token = tokenize(x.name, x.chunks, repr(r), boundary, *map(_fingerprint, geometry.windows))
+    token = tokenize(x.name, x.chunks, repr(r), *map(_fingerprint, geometry.windows))
     source, name, tasks = x.name, f"{label}-{token}", dict[Any, Any]()
     for key, cuts, indices in zip(
         itertools.product([name], *(range(len(axis)) for axis in axes)),

@@ -14,7 +14,7 @@ from typing import Any
 import dask.array
 import numpy as np
 
-from .foreign import is_a
+from .._check.foreign import is_a
 
 # For each axis and each task along it: the chunks that it reads.
 Reads = Sequence[Sequence[Sequence[int]]]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .foreign import is_a
+from .._check.foreign import is_a
 
 NOT_A_TIME = -(2**63)
 

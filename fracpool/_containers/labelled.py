@@ -6,18 +6,19 @@ from typing import Any
 
 import xarray as xr
 
+from .._check.foreign import is_a
 from .attributes import without, without_summaries
 from .coordinates import Average, Placements, middle_labels, outer_edges, pooled_coordinate
-from .foreign import is_a
 from .named import NamedOptions
 from .placement import Placement
 from .raster import Raster, is_grid_mapping
 from .variables import pooled_variable
 
-Function = Callable[..., Any]
 Variables = Mapping[Hashable, xr.Variable]
 
 _TO_BOUNDS = ("bounds", "climatology")
+# What says how often there is a time step.
+_PACES = ("frequency", "time_coverage_resolution")
 
 
 def _linked(variable: xr.Variable, *links: str) -> set[Hashable]:
@@ -76,16 +77,23 @@ def _update_references(result: Any, raster: Raster, placements: Placements, lost
     """Mend what its variables say of the grid, and of bounds that are `lost`."""
     is_dataset = isinstance(result, xr.Dataset)
     own = [result.variables[name] for name in result.data_vars] if is_dataset else [result.variable]
+    moved = {dim for dim, p in placements.items() if not p.kept}
     for variable in *own, *result.coords.variables.values():
+        if moved.intersection(variable.dims):  # the areas that it names are pooled like any values
+            variable.attrs = without(variable.attrs, "cell_measures")
+            variable.encoding = without(variable.encoding, "cell_measures")
         if is_grid_mapping(variable) or _among(placements, variable):
             variable.attrs = raster.followed(variable.attrs, placements)
         if _linked(variable, *_TO_BOUNDS).intersection(lost):
             variable.attrs = without(variable.attrs, *_TO_BOUNDS)
             variable.encoding = without(variable.encoding, *_TO_BOUNDS)
+    if any(dim in result.coords and result[dim].dtype.kind in "MO" for dim in moved):
+        for holder in result, *own:
+            holder.attrs = without(holder.attrs, *_PACES)
 
 
 def pooled_object(
-    x: Any, function: Function, average: Function, statistic: str, options: NamedOptions,
+    x: Any, function: Callable[..., Any], average: Average, statistic: str, options: NamedOptions,
     by_area: bool,
 ) -> list[Any]:  # fmt: skip
     """The result, and then any indices."""
@@ -135,5 +143,8 @@ def pooled_object(
     if options.return_indices:
         results.append(_assembled(x, {name: both[1] for name, both in pooled.items()}, coords))
     for result in results:
-        _update_references(result, raster, placements, lost)
+        absent = [
+            name for name in owners if name not in getattr(result, "variables", result.coords)
+        ]
+        _update_references(result, raster, placements, absent)
     return results

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._check.values import entries, flag, integer, is_sequence, remembered, shown
-from .._check.windows import RegularRule, hashable_window
+from .._check.windows import RegularRule, Window, hashable_window
 from .._model.windows import Adaptive, Cells, Regular, Windows
 
 _SIZES = ("ksize", "output_size", "pooling_ratio", "sequences")
@@ -16,7 +16,7 @@ _REGULAR = ("ksize", "strides", "padding", "dilation", "convention", "ceil_mode"
 _WINDOW = (*_SIZES, *_REGULAR, "overlapping")
 _DRAWING = ("pseudo_random", "deterministic", "seed", "seed2")
 
-_rule = remembered(RegularRule)
+_rule = remembered(lambda shape, *window: RegularRule(shape, Window(*window)))
 
 
 def sizes_name(arguments: Mapping[str, Any]) -> str:

@@ -80,10 +80,6 @@ class Placement:
         return overhangs | (self.parts > 1)
 
     @property
-    def is_even(self) -> bool:
-        return bool(self.kept) or not np.diff(self.centres, 2).any()
-
-    @property
     def grid(self) -> tuple[float, float]:
         """Where an even grid through the first and last labels begins, and its cells' size."""
         if self.kept:

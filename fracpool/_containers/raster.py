@@ -73,8 +73,9 @@ class Raster:
         has_mapping = any(
             is_grid_mapping(v) or "grid_mapping" in v.attrs | v.encoding for v in variables
         )
-        # Series at stations have a grid mapping too, but no transform.
-        self._is_mapped = self._first_matrix is not None or (has_mapping and not is_guess)
+        # Series at stations have a grid mapping too, but no two axes with numbers for labels.
+        is_plane = not is_guess or len(self._labels) == 2
+        self._is_mapped = self._first_matrix is not None or (has_mapping and is_plane)
 
     def maps(self, dim: Hashable) -> bool:
         return self._is_mapped and dim in self.dims
@@ -100,18 +101,12 @@ class Raster:
         """`attrs`, as they are on the new grid."""
         if not any(key in attrs for key in _PLACING):
             return dict(attrs)
-        axes = [placements.get(dim) for dim in self.dims]
-        grids = [p.grid if p else (0, 1) for p in axes]
+        grids = [placements[dim].grid if dim in placements else (0, 1) for dim in self.dims]
         if grids == [(0, 1), (0, 1)]:
             return dict(attrs)
         (left, width), (top, height) = grids
         result = without(attrs, "rpcs", *(() if width == height == 1 else (*_RESOLUTIONS, "res")))
-        # No transform fits uneven labels. Without labels, the nearest is all that there is.
-        fits = all(
-            not p or p.is_even or dim not in self._labels
-            for dim, p in zip(self.dims, axes, strict=True)
-        )
-        if fits and (sizes := _numbers(attrs.get("res"), 1, 2)) is not None:
+        if (sizes := _numbers(attrs.get("res"), 1, 2)) is not None:
             new = tuple((sizes * [width, height]).tolist())
             result["res"] = new[0] if sizes.size == 1 and width == height else new
         for key in "GeoTransform", "transform":
@@ -119,9 +114,7 @@ class Raster:
                 continue
             to_old = [[width, 0, left], [0, height, top], [0, 0, 1]]
             terms = (self._refreshed(matrix) @ to_old).ravel()
-            if not fits:
-                del result[key]
-            elif key == "GeoTransform":
+            if key == "GeoTransform":
                 result[key] = " ".join(map(str, terms[_TO_GDAL].tolist()))
             elif hasattr(attrs[key], "to_gdal"):  # an Affine
                 result[key] = type(attrs[key])(*terms.tolist())

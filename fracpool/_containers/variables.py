@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from .._check.foreign import is_a, unwrapped
 from .._check.options import Divisor
 from .._check.values import flag, member
 from .attributes import (
@@ -14,12 +15,12 @@ from .attributes import (
     declared_fills,
     described,
     held,
+    is_among,
     with_cell_method,
     with_fill,
     without,
 )
 from .dates import NOT_A_TIME, as_times, rounded_down
-from .foreign import is_a, unwrapped
 from .named import NamedOptions
 
 Options = Mapping[str, Any]
@@ -108,7 +109,7 @@ def _pooled_numbers(
         # The kernels take one value, which the result too must be able to hold.
         nodata = next((f for f in fills if dtype is None or held(f, dtype) is not None), np.nan)
         if others := [fill for fill in fills if fill is not nodata and not np.isnan(fill)]:
-            data = np.where(np.isin(data, others), nodata, data)
+            data = np.where(is_among(data, others), nodata, data)
         if any(map(np.isnan, fills)):
             return pool(data, nodata=nodata, skip_nan=True), nodata
     return pool(data, nodata=nodata), nodata

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .foreign import is_a
+from .._check.foreign import is_a
 from .named import NamedOptions, sizes_name
 
 Function = Callable[..., Any]

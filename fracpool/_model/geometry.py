@@ -13,8 +13,8 @@ import numpy as np
 from .windows import Adaptive, Cells, Ints, Regular, Windows
 
 Shape = tuple[int, ...]
-# Those of a call's cells: the bytes of an int64 array for each slot.
-Boundaries = tuple[bytes, ...]
+# The edges of a call's cells: the bytes of an int64 array for each slot.
+CellEdges = tuple[bytes, ...]
 
 
 class Geometry(NamedTuple):
@@ -66,18 +66,16 @@ class Geometry(NamedTuple):
         moved = operator.itemgetter(*order)
         return Geometry(moved(self.shape), moved(self.out_shape), moved(self.windows))
 
-    def with_boundaries(self, boundaries: Boundaries) -> Geometry:
+    def with_edges(self, edges: CellEdges) -> Geometry:
         windows = (
-            w._replace(boundaries=np.frombuffer(boundaries[w.slot], np.int64))
-            if type(w) is Cells
-            else w
+            w._replace(edges=np.frombuffer(edges[w.slot], np.int64)) if type(w) is Cells else w
             for w in self.windows
         )
         return self._replace(windows=tuple(windows))
 
-    def apart(self) -> tuple[Geometry, Boundaries]:
-        """Undo `with_boundaries`, which gives a geometry that can be a key."""
+    def apart(self) -> tuple[Geometry, CellEdges]:
+        """Undo `with_edges`, which gives a geometry that can be a key."""
         cells = sorted((w for w in self.windows if type(w) is Cells), key=lambda w: w.slot)
-        windows = (w._replace(boundaries=None) if type(w) is Cells else w for w in self.windows)
-        packed = tuple(w.boundaries.tobytes() for w in cells if w.boundaries is not None)
+        windows = (w._replace(edges=None) if type(w) is Cells else w for w in self.windows)
+        packed = tuple(w.edges.tobytes() for w in cells if w.edges is not None)
         return self._replace(windows=tuple(windows)), packed

@@ -1,13 +1,26 @@
-"""What to compute in each window."""
+"""What to compute in each window, and the arithmetic that this takes."""
 
+import functools
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..kernels.order.quantile import AVERAGING, Method
-from ..kernels.reduce.reducer import Missing
+from ..kernels.families.order import mode, quantile
+from ..kernels.families.spec import Kind
+from ..kernels.reduce import operations as forms
+from ..kernels.reduce.elements import decoded, is_float, limits, size_of
+from ..kernels.reduce.reducer import Missing, Reducer
+from ..kernels.runtime.status import SAW_NAN, SAW_OVERFLOW, SAW_UNDERFLOW
+from .geometry import Geometry
+
+# Integer sums below these are exact in float32 and float64, and so is their rounded quotient.
+FLOAT32_EXACT, FLOAT64_EXACT = 2**22, 2**51
+# Whole exponents up to this get a variant that multiplies.
+MULTIPLIED_POWERS = 8
 
 
 def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -15,39 +28,113 @@ def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return dtype if dtype.isnative and not dtype.metadata else np.dtype(dtype.type)
 
 
+def from_bits(bits: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+    return np.array(bits).astype(f"i{dtype.itemsize}").view(dtype)
+
+
 def _holds_integers(dtype: np.dtype[Any]) -> bool:
     return dtype.kind in "biu"
 
 
-class Operation:
+def magnitude(dtype: str) -> float:
+    return max(map(abs, limits(dtype)))
+
+
+class Operation(ABC):
     name: ClassVar[str]
-    operand: ClassVar[str] = "x"  # what errors call its array
-    shaped_by: ClassVar[str] = "x"  # and the argument that has the input's shape
-    backward: ClassVar[bool] = False  # it spreads a result back over the windows
+    kind: ClassVar[Kind] = "states"
+    counts: ClassVar[bool] = False  # its state counts the taps
+    in_doubles: ClassVar[bool] = False  # its state is float64, since powers leave float32's range
+
+    @property
+    def selects(self) -> bool:
+        """Whether each result is the extreme of its taps."""
+        return False
 
     def result_dtype(self, x: np.dtype[Any]) -> np.dtype[Any]:
         return np.dtype("float64") if _holds_integers(x) else native(x)
 
+    def state_dtype(self, r: "Reduction", taps: int) -> str:
+        """What states are kept in between stages: wide enough, and no wider."""
+        return "float64" if self.in_doubles else decoded(r.source)
 
-@dataclass(frozen=True)
-class Max(Operation):
-    name = "max"
+    def growth(self, r: "Reduction", taps: int) -> float:
+        """How many times an integer tap the result can be. Infinite if the kernels cannot tell."""
+        return 1
+
+    def avoids_nodata(self, r: "Reduction") -> bool:
+        """Whether a result could equal `nodata`, and must then move."""
+        return True
+
+    def risk(self, r: "Reduction", state_dtype: str) -> int:
+        """The float exceptions that would make a fast kernel's result wrong."""
+        return SAW_NAN if self.selects and is_float(r.source) and not r.missing.nan else 0
+
+    def operands(self, window_size: int) -> dict[str, float]:
+        """Its real fields of `kernels.runtime.records.Operands`."""
+        return {}
+
+    @abstractmethod
+    def form(self, r: "Reduction", stage: Reducer, guarded: bool) -> forms.Operation:
+        """What a stage's kernel is compiled for. A guarded one runs no `risk`."""
+
+
+class _Picking(Operation):
+    """Each result is one of its taps."""
 
     def result_dtype(self, x: np.dtype[Any]) -> np.dtype[Any]:
         return native(x)
+
+    def avoids_nodata(self, r: "Reduction") -> bool:
+        return False
+
+
+@dataclass(frozen=True)
+class Max(_Picking):
+    name = "max"
+
+    @property
+    def selects(self) -> bool:
+        return True
+
+    def form(self, r: "Reduction", stage: Reducer, guarded: bool) -> forms.Extreme:
+        return forms.Extreme(True, limits(r.source)[0], keeps_nan=guarded)
 
 
 @dataclass(frozen=True)
 class Min(Max):
     name = "min"
 
+    def form(self, r: "Reduction", stage: Reducer, guarded: bool) -> forms.Extreme:
+        return forms.Extreme(False, limits(r.source)[1], keeps_nan=guarded)
+
+
+class Adding(Operation):
+    def state_dtype(self, r: "Reduction", taps: int) -> str:
+        if is_float(r.source) or r.backward:  # a gradient's shares are fractions
+            return "float64" if 8 in (size_of(r.source), size_of(r.sink)) else "float32"
+        for dtype in ("int16", "int32", "int64"):
+            if taps * magnitude(r.source) <= limits(dtype)[1]:
+                return dtype
+        # An integer sink gets here only once the data itself was found to be small enough.
+        return "float64" if is_float(r.sink) else "int64"
+
+    def form(self, r: "Reduction", stage: Reducer, guarded: bool) -> forms.Operation:
+        return forms.Sum()
+
 
 @dataclass(frozen=True)
-class Sum(Operation):
+class Sum(Adding):
     name = "sum"
 
     def result_dtype(self, x: np.dtype[Any]) -> np.dtype[Any]:
         return np.dtype("uint64" if x.kind == "u" else "int64") if _holds_integers(x) else native(x)
+
+    def growth(self, r: "Reduction", taps: int) -> float:
+        return math.inf if taps * limits(r.source)[1] >= 2**63 else taps
+
+    def avoids_nodata(self, r: "Reduction") -> bool:
+        return is_float(r.sink)  # an integer sum stays exact
 
 
 @dataclass(frozen=True)
@@ -57,33 +144,90 @@ class DigitSum(Sum):
     shift: int
     bits: int
 
+    def form(self, r: "Reduction", stage: Reducer, guarded: bool) -> forms.Operation:
+        return forms.DigitSum(self.shift, self.bits) if stage.first else forms.Sum()
+
 
 @dataclass(frozen=True)
-class Mean(Operation):
+class Mean(Adding):
+    """How its last stage divides depends on the windows, and is left to the planner."""
+
     divisor: int = 0  # if given, for every window
     includes_padding: bool = False
 
     name = "avg"
 
+    def growth(self, r: "Reduction", taps: int) -> float:
+        is_exact = taps * magnitude(r.source) < FLOAT64_EXACT
+        return max(taps / (self.divisor or taps), 1) if is_exact else math.inf
 
-@dataclass(frozen=True)
-class MeanGradient(Mean):
-    operand, shaped_by, backward = "grad", "input_shape", True
+    def risk(self, r: "Reduction", state_dtype: str) -> int:
+        is_full_range = r.source in ("float32", "bfloat16") and state_dtype == "float32"
+        return SAW_OVERFLOW if is_full_range and not r.backward else 0
+
+    def operands(self, window_size: int) -> dict[str, float]:
+        if self.divisor:
+            return {"per_window": self.divisor}
+        padding = {"per_real": -1, "per_window": window_size} if self.includes_padding else {}
+        return {"per_present": 1.0, **padding}
+
+    def form(self, r: "Reduction", stage: Reducer, guarded: bool) -> forms.Operation:
+        return forms.Mean("divide", scaled=True) if guarded else forms.Sum()
+
+    def divisors(self, geometry: Geometry) -> Any:
+        """If nothing is missing: one number, or an array that broadcasts to the result."""
+        return self.divisor or (
+            geometry.window_size if self.includes_padding else geometry.divisors()
+        )
 
 
 @dataclass(frozen=True)
 class Norm(Operation):
     p: float
 
-    name = "lp"
+    name, in_doubles = "lp", True
+
+    @property
+    def selects(self) -> bool:
+        return self.p == math.inf
+
+    def risk(self, r: "Reduction", state_dtype: str) -> int:
+        """Powers can leave the range of float64, though their norm would not."""
+        if self.selects:
+            return super().risk(r, state_dtype)
+        source = r.source
+        bits = 1074 if source == "float64" else 149 if is_float(source) else 8 * size_of(source)
+        return SAW_OVERFLOW | SAW_UNDERFLOW if self.p > 1 and self.p * bits > 960 else 0
+
+    def operands(self, window_size: int) -> dict[str, float]:
+        return {"exponent": self.p, "root": 1 / self.p}
+
+    def form(self, r: "Reduction", stage: Reducer, guarded: bool) -> forms.Operation:
+        if self.selects:
+            return forms.Extreme(True, 0, stage.first, keeps_nan=guarded)
+        if guarded:
+            return forms.Hypot(self.p)
+        return forms.Norm(int(self.p) if self.p in range(MULTIPLIED_POWERS + 1) else None)
 
 
 @dataclass(frozen=True)
 class Count(Operation):
-    name = "count"
+    name, counts = "count", True
 
     def result_dtype(self, x: np.dtype[Any]) -> np.dtype[Any]:
         return np.dtype("int64")
+
+    def state_dtype(self, r: "Reduction", taps: int) -> str:
+        return "float32" if taps < FLOAT32_EXACT and size_of(r.source) <= 4 else "float64"
+
+    def avoids_nodata(self, r: "Reduction") -> bool:
+        return False
+
+    def growth(self, r: "Reduction", taps: int) -> float:
+        return 0
+
+    def form(self, r: "Reduction", stage: Reducer, guarded: bool) -> forms.Operation:
+        return forms.Count()
 
 
 @dataclass(frozen=True)
@@ -91,28 +235,54 @@ class Variance(Operation):
     ddof: int
     root: bool
 
-    name = "var"
+    name, counts, in_doubles = "var", True, True
+
+    def growth(self, r: "Reduction", taps: int) -> float:
+        return math.inf
+
+    def operands(self, window_size: int) -> dict[str, float]:
+        return {"ddof": self.ddof}
+
+    def form(self, r: "Reduction", stage: Reducer, guarded: bool) -> forms.Operation:
+        return forms.Variance(self.root and stage.last, r.source.endswith("int64"))
 
 
 @dataclass(frozen=True)
 class Quantile(Operation):
     q: float
-    method: Method
+    method: quantile.Method
 
-    name = "quantile"
+    name, kind = "quantile", "quantile"
 
     def result_dtype(self, x: np.dtype[Any]) -> np.dtype[Any]:
-        return super().result_dtype(x) if self.method in AVERAGING else native(x)
+        return super().result_dtype(x) if self.method in quantile.AVERAGING else native(x)
+
+    def avoids_nodata(self, r: "Reduction") -> bool:
+        return self.method in quantile.AVERAGING or r.sink != r.source
+
+    def operands(self, window_size: int) -> dict[str, float]:
+        return {"quantile": self.q}
+
+    def form(self, r: "Reduction", stage: Reducer, guarded: bool) -> forms.Operation:
+        return quantile.Quantile(limits(r.source)[1], self.method)
 
 
 @dataclass(frozen=True)
-class Mode(Operation):
+class Mode(_Picking):
     prefers_first: bool  # of tied values, the first to reach their count in row-major order
 
-    name = "mode"
+    name, kind = "mode", "mode"
 
-    def result_dtype(self, x: np.dtype[Any]) -> np.dtype[Any]:
-        return native(x)
+    def form(self, r: "Reduction", stage: Reducer, guarded: bool) -> forms.Operation:
+        return mode.Mode(limits(r.source)[1], self.prefers_first)
+
+
+@functools.lru_cache(maxsize=1 << 10)
+def _may_wrap(r: "Reduction", taps: int) -> bool:
+    if is_float(r.sink) or r.is_bounded or not (growth := r.operation.growth(r, taps)):
+        return False
+    (lowest, highest), (floor, ceiling) = limits(r.source), limits(r.sink)
+    return growth == math.inf or lowest * growth < floor or highest * growth > ceiling
 
 
 class Reduction(NamedTuple):
@@ -130,39 +300,39 @@ class Reduction(NamedTuple):
     values: bool = True
     is_bounded: bool = False  # the data are known to be too small for an integer result to wrap
     # A window with fewer elements is missing. With 0, one that holds only padding is not.
-    least: int = 0
+    min_count: int = 0
     beside_fill: tuple[int, int] = (0, 0)  # the bits of the values below and above `nodata`
-    is_block: bool = False  # of a larger call, and not to be cut again
     by_area: bool = False  # a tap weighs as much as its window covers of it
-
-    @property
-    def selects(self) -> bool:
-        """Whether each result is the extreme of its taps."""
-        return isinstance(self.operation, Max) or self.operation == Norm(math.inf)
+    backward: bool = False  # it spreads a result back over the windows
 
     @property
     def keeps_order(self) -> bool:
         """Whether the result depends on the order of the pooled axes."""
-        return bool(self.indices) or self.operation == Mode(prefers_first=True)
+        return bool(self.indices) or getattr(self.operation, "prefers_first", False)
 
     @property
     def avoids_nodata(self) -> bool:
-        """Whether a result could equal `nodata`, and must move. An integer sum stays exact."""
-        operation = self.operation
-        if not self.missing.nodata or isinstance(operation, (Max, Mode, Count)):
-            return False
-        if isinstance(operation, Quantile):
-            return operation.method in AVERAGING or self.sink != self.source
-        return not (isinstance(operation, Sum) and _holds_integers(self.dtype))
+        return self.missing.nodata and self.operation.avoids_nodata(self)
 
     @property
     def gives_mask(self) -> bool:
         return self.missing.masked and not isinstance(self.operation, Count)
 
     @property
-    def is_mute(self) -> bool:
-        """Whether the result has no way to say that a window is missing."""
+    def cannot_mark_missing(self) -> bool:
         return _holds_integers(self.dtype) and not (self.missing.nodata or self.missing.masked)
+
+    def may_wrap(self, taps: int) -> bool:
+        """Whether the dtypes leave open that an integer result is wrong. Kernels take no such."""
+        return _may_wrap(self, taps)
+
+    def reading(self, dtype: np.dtype[Any], masked: bool) -> "Reduction":
+        return self._replace(
+            swapped=not dtype.isnative, missing=self.missing._replace(masked=masked)
+        )
+
+    def giving(self, dtype: np.dtype[Any]) -> "Reduction":
+        return self._replace(sink=dtype.name, dtype=dtype)
 
     def counting(self) -> "Reduction":
         """That of the elements which this one takes in."""

@@ -1,7 +1,7 @@
 """Windows along one axis. Every kind of pooling is one of these per pooled axis.
 
-A window's taps all lie inside the input: padding is not a tap. Only cells list
-their windows, so the description of a long axis stays small.
+Padding is not a tap, unless a `pad_mode` fills it. Only cells list their windows, so the
+description of a long axis stays small. The classifier reads these tuples field by field.
 """
 
 from __future__ import annotations
@@ -12,18 +12,13 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from ..kernels.schedule.padding import WRAP
+from ..kernels.vector import ceil_div
+
 Ints = NDArray[np.int64]
 
 # ``make(Regular, fields)`` takes a third of the time of the constructor, which new shapes notice.
 make = tuple.__new__
-
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
-
-
-def round_up(value: int, multiple: int) -> int:
-    return ceil_div(value, multiple) * multiple
 
 
 def _clip(value: int, lowest: int, highest: int) -> int:
@@ -43,6 +38,7 @@ class Regular(NamedTuple):
     # window's beginning they count.
     counted_taps: int = 0
     counted_room: int = 0
+    pad_mode: int = 0  # what the padding holds: a number of `kernels.schedule.padding`
 
     @classmethod
     def whole(cls, size: int) -> Regular:
@@ -54,7 +50,7 @@ class Regular(NamedTuple):
 
     @property
     def longest(self) -> int:
-        return min(self.taps, ceil_div(self.size, self.dilation))
+        return self.taps if self.pad_mode else min(self.taps, ceil_div(self.size, self.dilation))
 
     def _begins(self) -> Ints:
         return np.arange(self.outputs, dtype=np.int64) * self.stride
@@ -66,7 +62,7 @@ class Regular(NamedTuple):
         """What an average divides by: 1 for an empty window, whose sum is 0."""
         if self.counted_taps:
             return np.maximum(self._taps_below(self.counted_room, self.counted_taps), 1)
-        return np.maximum(self._lengths(), 1)
+        return np.full(self.outputs, self.taps) if self.pad_mode else np.maximum(self._lengths(), 1)
 
     def _lengths(self) -> Ints:
         lo, hi = (self._taps_below(self.before + edge, self.taps) for edge in (0, self.size))
@@ -82,29 +78,32 @@ class Regular(NamedTuple):
     @property
     def shortest(self) -> int:
         inner = self.inner
-        if len(inner) == self.outputs:
+        if self.pad_mode or len(inner) == self.outputs:
             return self.taps
         rims = (0, inner.start), (inner.stop, self.outputs)
         return min(int(self.cut(*rim)[1]._lengths().min()) for rim in rims if rim[0] < rim[1])
 
+    def phase(self, first: int) -> tuple[slice, slice, Regular]:
+        """The windows from `first` on that hold the same lattice of inputs, undilated on that."""
+        step, begin = self.dilation // math.gcd(self.stride, self.dilation), first * self.stride
+        skipped, origin = divmod(begin - self.before, self.dilation)
+        sizes = len(range(origin, self.size, self.dilation)), len(range(first, self.outputs, step))
+        part = Regular(*sizes, self.taps, self.stride * step // self.dilation, 1, -skipped)
+        return slice(first, None, step), slice(origin, None, self.dilation), part
+
     def cut(self, lo: int, hi: int) -> tuple[int, Regular]:
         """Windows [lo, hi) over just the inputs they need, and where those inputs start."""
         begin, length = lo * self.stride - self.before, (hi - lo - 1) * self.stride
-        origin = _clip(begin, 0, self.size)
-        stop = _clip(begin + length + self.extent, origin, self.size)
+        end = begin + length + self.extent
+        first, last = begin, end
+        if self.pad_mode == WRAP and (begin < 0 or end > self.size):
+            first, last = 0, self.size
+        elif self.pad_mode:  # also those that the padding repeats
+            first, last = min(begin, 2 * self.size - end - (end > self.size)), max(end, 1 - begin)
+        origin = _clip(first, 0, self.size)
+        stop = _clip(last, origin, self.size)
         assert not self.counted_taps  # only the facades count so, and they cut nothing
         return origin, self._replace(size=stop - origin, outputs=hi - lo, before=origin - begin)
-
-    def trimmed(self) -> Regular:
-        """The same windows, without the outer taps that lie in the padding for all of them."""
-        last_begin = (self.outputs - 1) * self.stride - self.before
-        skipped = _clip(ceil_div(-last_begin, self.dilation), 0, self.taps - 1)
-        stop = _clip(ceil_div(self.size + self.before, self.dilation), skipped + 1, self.taps)
-        # If even the tap that is left lies in the padding, it may as well lie next to the data.
-        before = self.before - skipped * self.dilation
-        if stop - skipped == 1:
-            before = _clip(before, -self.size, (self.outputs - 1) * self.stride + 1)
-        return self._replace(taps=stop - skipped, before=before)
 
 
 class Adaptive(NamedTuple):
@@ -149,9 +148,9 @@ class Adaptive(NamedTuple):
 
 
 class Cells(NamedTuple):
-    """The cells of fractional pooling. Overlapping ones also take their far boundary.
+    """The cells of fractional pooling. Overlapping ones also take their far edge.
 
-    The boundaries change with every call, so a plan is made without them: `slot` tells
+    The edges change with every call, so a plan is made without them: `slot` tells
     which of a call's arrays they are.
     """
 
@@ -159,18 +158,13 @@ class Cells(NamedTuple):
     outputs: int
     overlapping: bool
     slot: int
-    least_gap: int  # between two boundaries
+    least_gap: int  # between two edges
     most_gap: int
-    boundaries: Ints | None = None
+    edges: Ints | None = None
 
     @property
     def longest(self) -> int:
         return self.most_gap + self.overlapping
-
-    @property
-    def spacing(self) -> int:
-        """A bound on the gaps, by which sizes that divide get no kernels of their own."""
-        return max(self.most_gap, self.least_gap + 1)
 
     @property
     def extent(self) -> int:
@@ -181,8 +175,8 @@ class Cells(NamedTuple):
         return int(self.divisors().min())
 
     def _edges(self) -> Ints:
-        assert self.boundaries is not None
-        return self.boundaries
+        assert self.edges is not None
+        return self.edges
 
     def starts(self) -> Ints:
         return self._edges()[:-1]
@@ -193,7 +187,7 @@ class Cells(NamedTuple):
     def cut(self, lo: int, hi: int) -> tuple[int, Cells]:
         edges = self._edges()[lo : hi + 1]
         origin, stop = int(edges[0]), min(int(edges[-1]) + self.overlapping, self.size)
-        return origin, self._replace(size=stop - origin, outputs=hi - lo, boundaries=edges - origin)
+        return origin, self._replace(size=stop - origin, outputs=hi - lo, edges=edges - origin)
 
 
 Windows: TypeAlias = Regular | Adaptive | Cells

@@ -1,1 +1,1 @@
-"""Choose the kernels for a kind of call, and have their schedule shaped for its sizes."""
+"""From a checked call to its `Program`."""

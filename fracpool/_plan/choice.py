@@ -1,32 +1,33 @@
 """The choose step: from an outline to its kernels, and to the recipe that the shaper follows."""
 
 import array
+import enum
 import functools
 import math
 import struct
+from dataclasses import replace
 
-from .._model.operations import Mean, Norm, Quantile, Reduction, Variance
-from ..kernels.indices.signs import signs
+from .._model.operations import Reduction
+from ..kernels.cuts import cuts
+from ..kernels.families.family import Cutting
+from ..kernels.families.fold.signs import signs
+from ..kernels.families.routes import Leg, route_of
+from ..kernels.families.spec import Spec, as_pooled, visits
+from ..kernels.families.variants import is_listed, looping_a, merges_rows
 from ..kernels.reduce.elements import decoded, lanes_of, size_of
 from ..kernels.reduce.reducer import Reducer
 from ..kernels.runtime.jit import Code
 from ..kernels.runtime.records import Operands
 from ..kernels.runtime.status import SAW_OVERFLOW
-from ..kernels.shape.records import FAST, SIGNS, Recipe, Tables
-from ..kernels.switches import on_change, switches
-from ..kernels.vector.records import ordered
-from ..kernels.walk import walker
+from ..kernels.schedule.fold import Traits
+from ..kernels.schedule.gather import views
+from ..kernels.schedule.outline import Bounds, Outline
+from ..kernels.schedule.records import FAST, SIGNS, Copying, Recipe, Tables
+from ..kernels.schedule.walk import walker
+from ..kernels.switches import on_change
+from ..kernels.vector.records import ordered, unpacked, words_in
 from .arithmetic import Arithmetic
-from .families.family import Cutting
-from .families.variants import is_listed, looping_a, merges_rows
-from .job import Job, visits
-from .outline import Outline
-from .route import route_of
 
-# Scratch rows per tile: with the input streaming past, they should stay in the first cache.
-TILE_BYTES = 8 << 10
-# Without scratch a tile is only a unit of work, large enough to repay the walk to it.
-DIRECT_TILE_BYTES = 32 << 10
 # Rows longer than this many tiles are cut into strips.
 STRIP_TILES = 2
 # Neighbouring strips both read what their windows share: at most one part in so many.
@@ -51,21 +52,78 @@ def _address(words: "array.array[int]") -> int:
     return words.buffer_info()[0]
 
 
+class Reading(enum.Enum):
+    """How kernels reach their source."""
+
+    IN_PLACE = "read in place"
+    WHERE_SAFE = "read in place where its pages allow, and otherwise copied a tile at a time"
+    GATHERED = "copied a tile at a time"
+    FETCHED = "copied a vector at a time"
+
+
+def _spec(r: Reduction, data: bytes) -> Spec:
+    numbers, operation = array.array("q", data), r.operation
+    words, count = iter(numbers), (len(numbers) - words_in(Outline)) // words_in(Bounds)
+    outline, axes = unpacked(Outline, words), tuple([unpacked(Bounds, words) for _ in range(count)])
+    return Spec(
+        operation="area" if r.by_area else operation.kind,
+        source=r.source,
+        sink=r.sink,
+        missing=r.missing,
+        backward=r.backward,
+        selects=operation.selects,
+        counts=operation.counts,
+        in_doubles=operation.in_doubles,
+        indices=bool(r.indices),
+        values=r.values,
+        quantile=operation.operands(0).get("quantile", 0),
+        outline=outline,
+        forward_axes=axes,
+        axes=as_pooled(axes, r.backward),
+        channels=outline.channels,
+    )
+
+
+def _has_w(route: list[Leg]) -> bool:
+    return len(route) == 2 or route[0].family.lanes_along != "channels"
+
+
+def _reading(spec: Spec, route: list[Leg]) -> Reading:
+    """The cheapest that is safe."""
+    access = spec.outline.access
+    is_followed = access.contiguous_axes >= 1 + _has_w(route) + route[0].family.takes_planes
+    if access.reads_view and spec.carries_offsets:  # which are told from addresses
+        return Reading.FETCHED
+    if not access.reads_view or (is_followed and access.is_solid):
+        return Reading.IN_PLACE
+    if access.has_huge_tiles:
+        return Reading.FETCHED
+    return Reading.WHERE_SAFE if is_followed and not spec.missing.masked else Reading.GATHERED
+
+
 class Choice:
     """The kernels for one kind of call. Nothing is compiled until `recipe` is asked for."""
 
-    def __init__(self, outline: Outline, r: Reduction, window_size: int, fetches: bool) -> None:
-        self.job = job = Job.of(outline, r, fetches)
-        self.route, self._window_size = route_of(job), window_size
-        self._arithmetic = Arithmetic(job, self.route, window_size)
+    def __init__(self, r: Reduction, outline: bytes, window_size: int) -> None:
+        spec = _spec(r, outline)
+        self._reading = _reading(spec, route_of(spec))
+        self.spec = spec = replace(spec, fetches=self._reading is Reading.FETCHED)
+        self._r, self.route, self._window_size = r, route_of(spec), window_size
+        self._arithmetic = Arithmetic(spec, r, self.route, window_size)
         self._reducers = self._arithmetic.reducers()
-        self.codes = self._codes(FAST)
-        family = self.route[-1].family
-        self.has_w = len(self.route) == 2 or family.lanes_along != "channels"
+        self._fast = self._codes(FAST)
+        self.copies = []
+        if self._reading is not Reading.IN_PLACE:
+            self.copies.append(f"the input has gaps or a boundary, and is {self._reading.value}")
+        if spec.outline.access.writes_view:
+            self.copies.append(
+                "the result is a view, and is copied out of scratch a tile at a time"
+            )
+        self.codes = self._fast + [views()] * bool(self.copies)
+        family, self.has_w = self.route[-1].family, _has_w(self.route)
         self.has_b = not r.by_area and (
-            bool(job.leading) if len(self.route) == 2 else not self.has_w or family.takes_planes
+            bool(spec.leading) if len(self.route) == 2 else not self.has_w or family.takes_planes
         )
-        self.merges_rows = len(self.route) == 1 and family.merges_seamless and merges_rows(job)
         self._links = array.array("q", [0] * (2 * SIGNS + 1))
         self._settings = [
             array.array("q", family.settings(stage, reducer))
@@ -73,22 +131,22 @@ class Choice:
         ]
         self._recipes: dict[bool, array.array[int]] = {}
 
-    def _codes(self, care: int) -> list[Code]:
-        pairs = zip(self.route, self._arithmetic.reducers(care), strict=True)
+    def _codes(self, variant: int) -> list[Code]:
+        pairs = zip(self.route, self._arithmetic.reducers(variant), strict=True)
         return [family.code(stage, reducer) for (family, stage), reducer in pairs]
 
-    def _link(self, care: int) -> None:
+    def _link(self, variant: int) -> None:
         # A walker takes the first address as the sign that both are there.
-        for index, code in reversed(list(enumerate(self._codes(care)))):
-            self._links[2 * care + index] = code.address
+        for index, code in reversed(list(enumerate(self._codes(variant)))):
+            self._links[2 * variant + index] = code.address
 
     def link(self, alarm: int) -> None:
-        """Compile the careful kernels that a run turned out to need."""
-        for care in range(SIGNS):
-            if alarm >> care & 1:
-                self._link(care)
+        """Compile the other variants that a run turned out to need."""
+        for variant in range(SIGNS):
+            if alarm >> variant & 1:
+                self._link(variant)
         if alarm >> SIGNS & 1:
-            r, first, stage = self.job.r, self._reducers[0], self.route[0].stage
+            r, first, stage = self._r, self._reducers[0], self.route[0].stage
             dtype = decoded(r.source)
             reader = first._replace(
                 accumulator=dtype, sink=r.sink, lanes=lanes_of(dtype), last=True
@@ -98,39 +156,41 @@ class Choice:
     @functools.cached_property
     def recipe(self) -> int:
         self._link(FAST)
-        return self.draft()
+        return self._recipe(True)
 
     def draft(self) -> int:
         """A recipe that compiles nothing, and so may lack the families' part in shaping."""
-        is_ready = not any(code.needs_compiling for code in self.codes)
+        return self._recipe(not any(code.needs_compiling for code in self.codes))
+
+    def _recipe(self, is_ready: bool) -> int:
         return _address(self._recipes.setdefault(is_ready, self._write_recipe(is_ready)))
 
     def _tap_cost(self) -> float:
         """The bytes of work for each element, going by how often the kernels meet it."""
-        operation, meetings = self.job.r.operation, 0.0
+        operation, meetings = self._r.operation, 0.0
         for family, stage in self.route:
             meetings += visits(stage.a if family.shares_taps else (*stage.a, stage.own))
-        has_powers = isinstance(operation, Norm) and operation.p not in (1, 2)
-        return meetings * (POWER_BYTES if has_powers or self.job.kind == "order" else TAP_BYTES)
+        has_powers = operation.operands(0).get("exponent", 1) not in (1, 2)
+        return meetings * (POWER_BYTES if has_powers or operation.kind != "states" else TAP_BYTES)
 
     def _cutting(self) -> Cutting:
-        (family, stage), first, w = self.route[0], self._reducers[0], self.job.last
+        (family, stage), first, w = self.route[0], self._reducers[0], self.spec.last
         size = (
-            DIRECT_TILE_BYTES // size_of(first.source)
+            cuts.direct_tile_bytes // size_of(first.source)
             if first.last
-            else TILE_BYTES // size_of(first.sink)
+            else cuts.tile_bytes // size_of(first.sink)
         )
-        tile = max(size // switches.shrink, 1)
+        tile = max(size, 1)
         least = math.ceil(STRIP_SHARING * (w.overlap * w.dilation - 1)) if self.has_w else 1 << 40
         most = math.ceil(MOST_TILE_BYTES / self._tap_cost())
-        usual = Cutting(*(min(n, most) for n in (tile, STRIP_TILES * tile, max(least, 1))))
+        usual = Cutting(min(tile, most), min(STRIP_TILES * tile, most), min(max(least, 1), most))
         return family.cutting(stage, first, usual)
 
     def _tables(self) -> list[int]:
         family, first, last = self.route[-1].family, self._reducers[0], self._reducers[-1]
 
         def weight_bytes(r: Reducer, has_them: bool) -> int:
-            return size_of(r.briefly().accumulator) if has_them else 0
+            return size_of(r.partial().accumulator) if has_them else 0
 
         return ordered(
             Tables,
@@ -145,40 +205,42 @@ class Choice:
             column_divisors=size_of(last.operation.quotient)
             if last.lanewise and family.lists_divisors
             else 0,
-            covers=self.job.r.by_area,
+            covers=self._r.by_area,
         )
 
     def _operands(self) -> list[int]:
-        r, operation = self.job.r, self.job.r.operation
-        p = operation.p if isinstance(operation, Norm) else 1
-        per_present, per_real, per_window = 1, 0, 0
-        if isinstance(operation, Mean) and operation.divisor:
-            per_present, per_window = 0, operation.divisor
-        elif isinstance(operation, Mean) and operation.includes_padding:
-            per_real, per_window = -1, self._window_size
-        reals = {"per_present": per_present, "per_real": per_real, "per_window": per_window}
-        reals |= {"exponent": p, "root": 1 / p}  # type: ignore[dict-item]
+        r, reals = self._r, self._r.operation.operands(self._window_size)
         return ordered(
             Operands,
             nodata=r.nodata,
             fill=r.fill,
             below_fill=r.beside_fill[0],
             above_fill=r.beside_fill[1],
-            too_few=r.least - 1,
-            ddof=_bits(operation.ddof if isinstance(operation, Variance) else 0),
-            quantile=_bits(operation.q if isinstance(operation, Quantile) else 0),
+            too_few=r.min_count - 1,
             **{name: _bits(value) for name, value in reals.items()},
         )
 
+    def _copying(self, is_ready: bool) -> list[int]:
+        reading, access = self._reading, self.spec.outline.access
+        gather, pad_rows, fetch, put = views().addresses if is_ready and self.copies else [1] * 4
+        return ordered(
+            Copying,
+            gather=gather if reading in (Reading.WHERE_SAFE, Reading.GATHERED) else 0,
+            pad_rows=pad_rows,
+            fetch=fetch if reading is Reading.FETCHED else 0,
+            put=put if access.writes_view else 0,
+            in_place=access.reads_view and reading in (Reading.IN_PLACE, Reading.WHERE_SAFE),
+        )
+
     def _write_recipe(self, is_ready: bool) -> "array.array[int]":
-        job, r, arithmetic, first = self.job, self.job.r, self._arithmetic, self._reducers[0]
+        spec, r, arithmetic, first = self.spec, self._r, self._arithmetic, self._reducers[0]
         shapings = [
             ((*code.addresses, 0)[1] if is_ready else 0, _address(settings))
-            for code, settings in zip(self.codes, self._settings, strict=True)
+            for code, settings in zip(self._fast, self._settings, strict=True)
         ]
-        rereads = min(max(sum(bounds.overlap for bounds in job.axes) / 2, 1), MOST_REREADS)
+        rereads = min(max(sum(bounds.overlap for bounds in spec.axes) / 2, 1), MOST_REREADS)
         writes_pixels = self.route[-1].family.lanes_along == "channels"
-        share = UNSHUFFLED_SHARE if job.kind == "states" and writes_pixels else 1
+        share = UNSHUFFLED_SHARE if spec.kind == "states" and writes_pixels else 1
         fixed, uneven = (1, ()) if arithmetic.weighted else arithmetic.divisors
         recipe = ordered(
             Recipe,
@@ -187,14 +249,18 @@ class Choice:
             stages=len(self.route),
             first=shapings[0],
             second=shapings[-1],
-            a_axes=len(job.axes) - self.has_b - self.has_w,
+            a_axes=len(spec.axes) - self.has_b - self.has_w,
             has_b=self.has_b,
             has_w=self.has_w,
             writes_pixels=writes_pixels,
             reads_padding=self.route[0].family.reads_padding,
+            merges_rows=len(self.route) == 1
+            and self.route[0].family.merges_seamless
+            and merges_rows(spec),
+            copying=self._copying(is_ready),
             tiling=self._cutting(),
             tables=self._tables(),
-            backward=r.operation.backward,
+            backward=r.backward,
             uneven=sum(varies << axis for axis, varies in enumerate(uneven)),
             divisor=_bits(fixed),
             operands=self._operands(),
@@ -208,10 +274,34 @@ class Choice:
             result_cost=_bits(size_of(r.sink) * share + (size_of(r.indices) if r.indices else 0)),
             watched=arithmetic.watched,
             orders=arithmetic.has_ordered_form,
-            stays_careful=not arithmetic.watched & SAW_OVERFLOW,
+            backs_off=not arithmetic.watched & SAW_OVERFLOW,
         )
         return array.array("q", recipe)
 
 
-choose = functools.lru_cache(maxsize=CHOICES)(Choice)
-on_change.append(choose.cache_clear)
+class Chooser:
+    """For one reduction: what the classifier is to know of it, and the choice for each outline."""
+
+    def __init__(self, r: Reduction) -> None:
+        self._r, self.counts_padding = r, getattr(r.operation, "includes_padding", False)
+        traits = ordered(
+            Traits,
+            source_bytes=size_of(r.source),
+            lane_bytes=size_of(decoded(r.source)),
+            result_bytes=size_of(r.sink),
+            masked=r.missing.masked,
+            backward=r.backward,
+            indices=bool(r.indices),
+            small_elements=cuts.small_elements,
+            listed_windows=cuts.listed_windows,
+            gathered_bytes=cuts.gathered_bytes,
+        )
+        self.traits = tuple(traits)
+
+    @functools.lru_cache(maxsize=CHOICES)  # noqa: B019
+    def choose(self, outline: bytes, window_size: int) -> Choice:
+        return Choice(self._r, outline, window_size)
+
+
+chooser_for = functools.lru_cache(maxsize=CHOICES)(Chooser)
+on_change.append(chooser_for.cache_clear)

@@ -1,1 +1,1 @@
-"""Run prepared calls on the caller's memory."""
+"""Programs, the one executor that runs them, and the cache that keeps them."""

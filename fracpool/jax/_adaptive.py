@@ -5,9 +5,10 @@ from typing import Any
 import jax
 from jax.typing import ArrayLike, DTypeLike
 
-from .._bridge.pool import Adaptive, Kind, Pool, Regular
+from .._bridge.spec import Adaptive, Kind, PoolSpec
 from .._check.layout import hashable_axis, layout_of
 from .._check.values import integers
+from .._check.windows import Window
 from .._types import Sizes
 from ._layout import Packing, as_array
 from ._pooling import extremes, missing_options, totals
@@ -15,17 +16,17 @@ from ._pooling import extremes, missing_options, totals
 
 def _pool(
     kind: Kind, x: jax.Array, output_size: Any, data_format: Any, axis: Any
-) -> tuple[Pool, Packing]:
+) -> tuple[PoolSpec, Packing]:
     layout = layout_of(x.shape, data_format, hashable_axis(axis))
     packing = Packing(x.shape, layout.spatial)
     shape = layout.resized("output_size", x.shape, integers("output_size", output_size, 0))
     sizes = tuple(shape[axis] for axis in packing.axes)
     if any(x.shape[axis] % shape[axis] for axis in packing.axes):
-        return Pool(kind, Adaptive(sizes), packing.data_format), packing
+        return PoolSpec(kind, Adaptive(sizes), packing.data_format), packing
     # These are blocks, for which XLA has an op.
     block = tuple(x.shape[axis] // shape[axis] for axis in packing.axes)
-    blocks = Regular(block, block, ((0, 0),) * len(block), (1,) * len(block))
-    return Pool(kind, blocks, packing.data_format), packing
+    blocks = Window(block, block, ((0, 0),) * len(block), (1,) * len(block))
+    return PoolSpec(kind, blocks, packing.data_format), packing
 
 
 def adaptive_avg_pool(

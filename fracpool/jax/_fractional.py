@@ -9,10 +9,11 @@ import numpy as np
 from jax.typing import ArrayLike, DTypeLike
 
 from .._bridge.cells import even_widths, random_boundaries
-from .._bridge.pool import Fractional, Kind, Pool, Shape
+from .._bridge.spec import Fractional, Kind, PoolSpec
 from .._check.layout import Layout, hashable_axis, layout_of
 from .._check.sequences import even_gaps, sizes_for_ratio
 from .._check.values import flag, integers, is_sequence, shown
+from .._model.geometry import Shape
 from .._types import Ratios, Sizes
 from ._layout import Packing, as_array
 from ._pooling import Options, extremes, missing_options, totals
@@ -76,7 +77,7 @@ def _pooled(
     else:
         raise ValueError(f"sequences must hold an array per pooled axis, got {shown(sequences)}")
     cells, widest = zip(*packing.in_order(cuts), strict=True)
-    pool = Pool(kind, Fractional(flag("overlapping", overlapping), widest), packing.data_format)
+    pool = PoolSpec(kind, Fractional(flag("overlapping", overlapping), widest), packing.data_format)
     if pool.selects:
         output = extremes(pool, packing, x, cells, missing)
     else:

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._bridge.pool import Shape
-from .._containers.foreign import hides_elements
+from .._check.foreign import hides_elements
+from .._model.geometry import Shape
 
 
 def as_array(x: Any) -> jax.Array:

@@ -9,8 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._bridge.pool import Fractional, Pool, Shape
+from .._bridge.spec import Fractional, PoolSpec
 from .._check.values import flag, integer, real, shown
+from .._model.geometry import Shape
 from ._layout import Packing
 from ._primitive import Step
 
@@ -38,7 +39,7 @@ def _varying_with(cells: Cells, x: jax.Array) -> jax.Array:
     return jax.lax.dynamic_slice_in_dim(x, start, x.shape[1], axis=1)
 
 
-def _check_now(pool: Pool, x: jax.Array, cells: Cells, sizes: Shape, dtype: Any) -> None:
+def _check_now(pool: PoolSpec, x: jax.Array, cells: Cells, sizes: Shape, dtype: Any) -> None:
     """Have the native function check the options while tracing, and not from inside XLA."""
     options = dict(pool.options)
     has_no_hole = "nodata" not in options and not jnp.issubdtype(dtype, jnp.floating)
@@ -48,7 +49,7 @@ def _check_now(pool: Pool, x: jax.Array, cells: Cells, sizes: Shape, dtype: Any)
     pool.forward(zeros, edges, np.empty((batch, *sizes, 1), dtype))
 
 
-def _forward(pool: Pool, x: jax.Array, cells: Cells, dtype: Any) -> Step:
+def _forward(pool: PoolSpec, x: jax.Array, cells: Cells, dtype: Any) -> Step:
     sizes = pool.output_shape((1, *x.shape[1:-1], 1), cells)[1:-1]
     if pool.options:
         _check_now(pool, x, cells, sizes, dtype)
@@ -56,7 +57,12 @@ def _forward(pool: Pool, x: jax.Array, cells: Cells, dtype: Any) -> Step:
 
 
 def extremes(
-    pool: Pool, packing: Packing, x: jax.Array, cells: Cells, missing: Options, indices: Any = False
+    pool: PoolSpec,
+    packing: Packing,
+    x: jax.Array,
+    cells: Cells,
+    missing: Options,
+    indices: Any = False,
 ) -> Any:
     x = _varying_with(cells, packing.pack(x))
     step = _forward(replace(pool, options=missing), x, cells, x.dtype)
@@ -79,7 +85,7 @@ def _result_dtype(kind: str, x: jax.Array, dtype: Any) -> Any:
 
 
 def totals(
-    pool: Pool, packing: Packing, x: jax.Array, cells: Cells, missing: Options, dtype: Any
+    pool: PoolSpec, packing: Packing, x: jax.Array, cells: Cells, missing: Options, dtype: Any
 ) -> jax.Array:
     """Sums or averages."""
     x = _varying_with(cells, packing.pack(x))
@@ -111,12 +117,12 @@ def _presence(step: Step, x: jax.Array, cells: Cells) -> tuple[jax.Array, jax.Ar
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1))
-def _totals_of_present(step: Step, plain: Pool, x: jax.Array, *cells: jax.Array) -> jax.Array:
+def _totals_of_present(step: Step, plain: PoolSpec, x: jax.Array, *cells: jax.Array) -> jax.Array:
     return step(x, *cells)
 
 
 @_totals_of_present.defjvp
-def _(step: Step, plain: Pool, operands: Any, changes: Any) -> tuple[jax.Array, jax.Array]:
+def _(step: Step, plain: PoolSpec, operands: Any, changes: Any) -> tuple[jax.Array, jax.Array]:
     x, *cells = operands
     present, of_ones = _presence(step, x, cells)
     pooled = replace(step, pool=plain, dtype=of_ones.dtype)
@@ -130,13 +136,13 @@ def _(step: Step, plain: Pool, operands: Any, changes: Any) -> tuple[jax.Array, 
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1))
-def _maxima_of_present(step: Step, plain: Pool, x: jax.Array, *cells: jax.Array) -> jax.Array:
+def _maxima_of_present(step: Step, plain: PoolSpec, x: jax.Array, *cells: jax.Array) -> jax.Array:
     """For fractional cells, whose winners the native function does not return."""
     return step(x, *cells)
 
 
 @_maxima_of_present.defjvp
-def _(step: Step, plain: Pool, operands: Any, changes: Any) -> tuple[jax.Array, jax.Array]:
+def _(step: Step, plain: PoolSpec, operands: Any, changes: Any) -> tuple[jax.Array, jax.Array]:
     x, *cells = operands
     present, of_ones = _presence(step, x, cells)
     # A present -inf is raised, so that it still beats the missing elements.

@@ -17,7 +17,8 @@ import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from .._bridge.pool import Pool, Shape
+from .._bridge.spec import PoolSpec
+from .._model.geometry import Shape
 from .._types import Array
 from . import _ffi, _stock
 from ._route import is_for_xla
@@ -26,7 +27,7 @@ from ._route import is_for_xla
 @dataclass(frozen=True)  # JAX refers to it weakly, which a tuple would not allow
 class Step:
     name: Literal["forward", "winners", "backward", "tangent"]
-    pool: Pool
+    pool: PoolSpec
     sizes: Shape  # of the result's pooled axes
     dtype: np.dtype[Any]
 

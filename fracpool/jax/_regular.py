@@ -6,7 +6,7 @@ import jax
 from jax.typing import ArrayLike, DTypeLike
 
 from .. import Divisor, PoolingConvention
-from .._bridge.pool import Pool
+from .._bridge.spec import PoolSpec
 from .._check.values import flag, integer, member
 from .._types import Boundary, Convention, DivisorLike, Padding, Sizes
 from ._layout import as_array
@@ -42,7 +42,7 @@ def max_pool(
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
     indices = flag("return_indices", return_indices)
     windows, packing, array = explicit_windows(as_array(x), window, indices)
-    pool = Pool("max", windows, packing.data_format)
+    pool = PoolSpec("max", windows, packing.data_format)
     return extremes(pool, packing, array, (), missing_options(skip_nan, nodata, min_count), indices)
 
 
@@ -67,7 +67,7 @@ def min_pool(
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
     indices = flag("return_indices", return_indices)
     windows, packing, array = explicit_windows(as_array(x), window, indices)
-    pool = Pool("min", windows, packing.data_format)
+    pool = PoolSpec("min", windows, packing.data_format)
     return extremes(pool, packing, array, (), missing_options(skip_nan, nodata, min_count), indices)
 
 
@@ -92,7 +92,7 @@ def avg_pool(
     """Average each window, as `fracpool.avg_pool` does."""
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
     windows, packing, array = explicit_windows(as_array(x), window)
-    pool = Pool("avg", windows, packing.data_format, _divisor_option(divisor))
+    pool = PoolSpec("avg", windows, packing.data_format, _divisor_option(divisor))
     return totals(pool, packing, array, (), missing_options(skip_nan, nodata, min_count), dtype)
 
 
@@ -116,5 +116,5 @@ def sum_pool(
     """Add up each window, as `fracpool.sum_pool` does."""
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
     windows, packing, array = explicit_windows(as_array(x), window)
-    pool = Pool("sum", windows, packing.data_format)
+    pool = PoolSpec("sum", windows, packing.data_format)
     return totals(pool, packing, array, (), missing_options(skip_nan, nodata, min_count), dtype)

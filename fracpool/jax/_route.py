@@ -7,7 +7,9 @@ every element several times, and for milliseconds.
 
 import math
 
-from .._bridge.pool import Pool, Regular, Shape
+from .._bridge.spec import PoolSpec
+from .._check.windows import Window
+from .._model.geometry import Shape
 from . import _stock
 
 LEAST_READS = 1 << 23
@@ -15,10 +17,10 @@ LEAST_READS_PER_ELEMENT = 2
 LONGEST_PLAIN_SUM = 1024  # taps; XLA adds them one by one, so its rounding error grows
 
 
-def is_for_xla(pool: Pool, step: str, x: Shape, y: Shape, devices: int) -> bool:
+def is_for_xla(pool: PoolSpec, step: str, x: Shape, y: Shape, devices: int) -> bool:
     """`x` and `y` are the shapes of the pool's input and output."""
     windows = pool.windows
-    if not isinstance(windows, Regular) or _stock.unsupported_options(pool):
+    if not isinstance(windows, Window) or _stock.unsupported_options(pool):
         return False
     if pool.selects:
         if step != "forward":  # XLA's derivatives are far slower, and give NaN to another winner

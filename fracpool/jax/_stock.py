@@ -13,9 +13,10 @@ import numpy as np
 
 from .. import Divisor
 from .._bridge import primitives
-from .._bridge.pool import Adaptive, Fractional, Pool, Regular
 from .._bridge.primitives import Spans
+from .._bridge.spec import Adaptive, Fractional, PoolSpec
 from .._check.values import member
+from .._check.windows import Window
 
 Cells = Sequence[jax.Array]
 
@@ -28,11 +29,11 @@ _xp = SimpleNamespace(
 )
 
 
-def unsupported_options(pool: Pool) -> list[str]:
+def unsupported_options(pool: PoolSpec) -> list[str]:
     return [name for name, _ in pool.options if name != "divisor"]
 
 
-def _check_options(pool: Pool) -> None:
+def _check_options(pool: PoolSpec) -> None:
     if names := unsupported_options(pool):
         raise NotImplementedError(
             f"pooling with {', '.join(names)}, or into integers, runs only on a CPU and cannot be "
@@ -40,7 +41,7 @@ def _check_options(pool: Pool) -> None:
         )
 
 
-def _regular_spans(windows: Regular, number: int, size: int) -> Spans:
+def _regular_spans(windows: Window, number: int, size: int) -> Spans:
     taps, step = windows.ksize[number], windows.dilation[number]
     before, after = map(int, windows.padding[number])
     starts = np.arange(-before, size + after - (taps - 1) * step, windows.strides[number])
@@ -49,7 +50,7 @@ def _regular_spans(windows: Regular, number: int, size: int) -> Spans:
     return Spans(first, last, taps, step)  # `last` is below `first` if there is only padding
 
 
-def _spans(pool: Pool, shape: Sequence[int], cells: Cells) -> dict[int, Spans]:
+def _spans(pool: PoolSpec, shape: Sequence[int], cells: Cells) -> dict[int, Spans]:
     windows, spans = pool.windows, {}
     for number, axis in enumerate(pool.axes):
         size = shape[axis]
@@ -66,7 +67,9 @@ def _spans(pool: Pool, shape: Sequence[int], cells: Cells) -> dict[int, Spans]:
     return spans
 
 
-def _at_winners(pool: Pool, x: jax.Array, payload: jax.Array, cells: Cells, none: int) -> jax.Array:
+def _at_winners(
+    pool: PoolSpec, x: jax.Array, payload: jax.Array, cells: Cells, none: int
+) -> jax.Array:
     spans = _spans(pool, x.shape, cells)
     picked = primitives.at_winners(jnp, x, payload, spans, pool.kind == "max")
     for axis, along in spans.items():
@@ -75,7 +78,7 @@ def _at_winners(pool: Pool, x: jax.Array, payload: jax.Array, cells: Cells, none
     return picked
 
 
-def _reduce_window(windows: Regular, x: jax.Array, start: Any, function: Any) -> jax.Array:
+def _reduce_window(windows: Window, x: jax.Array, start: Any, function: Any) -> jax.Array:
     taps, strides, dilation = (
         (1, *sizes, 1) for sizes in (windows.ksize, windows.strides, windows.dilation)
     )
@@ -84,7 +87,7 @@ def _reduce_window(windows: Regular, x: jax.Array, start: Any, function: Any) ->
     return jax.lax.reduce_window(x, start, function, taps, strides, padding, None, dilation)
 
 
-def _extremes_with_nan(windows: Regular, x: jax.Array, start: float, function: Any) -> jax.Array:
+def _extremes_with_nan(windows: Window, x: jax.Array, start: float, function: Any) -> jax.Array:
     if math.prod(windows.ksize) > MOST_SLICES:
         # The fault is in a fast path for the plain reducers, which this one does not take.
         beats = jax.lax.gt if function is jax.lax.max else jax.lax.lt
@@ -108,7 +111,7 @@ def _sliced(x: jax.Array, parts: Sequence[slice]) -> jax.Array:
     return x
 
 
-def _extremes(windows: Regular, x: jax.Array, largest: bool) -> jax.Array:
+def _extremes(windows: Window, x: jax.Array, largest: bool) -> jax.Array:
     if jnp.issubdtype(x.dtype, jnp.integer):
         lowest, highest = jnp.iinfo(x.dtype).min, jnp.iinfo(x.dtype).max
     else:
@@ -121,7 +124,7 @@ def _extremes(windows: Regular, x: jax.Array, largest: bool) -> jax.Array:
     return plain(x)
 
 
-def _sums(pool: Pool, windows: Regular, x: jax.Array) -> jax.Array:
+def _sums(pool: PoolSpec, windows: Window, x: jax.Array) -> jax.Array:
     sums = _reduce_window(windows, x, 0, jax.lax.add)
     divisor = dict(pool.options).get("divisor", 1 if pool.kind == "sum" else "EXCLUDE_PADDING")
     if isinstance(divisor, int):
@@ -133,26 +136,26 @@ def _sums(pool: Pool, windows: Regular, x: jax.Array) -> jax.Array:
     return sums / jnp.maximum(_reduce_window(windows, ones, 0, jax.lax.add), 1)
 
 
-def forward(pool: Pool, x: jax.Array, cells: Cells) -> jax.Array:
+def forward(pool: PoolSpec, x: jax.Array, cells: Cells) -> jax.Array:
     _check_options(pool)
     windows = pool.windows
     if pool.selects:
-        if isinstance(windows, Regular):
+        if isinstance(windows, Window):
             return _extremes(windows, x, pool.kind == "max")
         return primitives.at_winners(jnp, x, x, _spans(pool, x.shape, cells))
     wide = x.astype(jnp.promote_types(x.dtype, jnp.float32))
-    if isinstance(windows, Regular):
+    if isinstance(windows, Window):
         return _sums(pool, windows, wide).astype(x.dtype)
     return primitives.averages(_xp, wide, _spans(pool, x.shape, cells)).astype(x.dtype)
 
 
-def winners(pool: Pool, x: jax.Array) -> jax.Array:
+def winners(pool: PoolSpec, x: jax.Array) -> jax.Array:
     _check_options(pool)
     positions = jnp.arange(math.prod(x.shape[1:-1])).reshape(1, *x.shape[1:-1], 1)
     return _at_winners(pool, x, jnp.broadcast_to(positions, x.shape), (), -1)
 
 
-def tangent(pool: Pool, x: jax.Array | None, cells: Cells, change: jax.Array) -> jax.Array:
+def tangent(pool: PoolSpec, x: jax.Array | None, cells: Cells, change: jax.Array) -> jax.Array:
     if x is None:
         return forward(pool, change, cells)
     _check_options(pool)

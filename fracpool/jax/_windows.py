@@ -5,29 +5,28 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from .._bridge.pool import Regular
-from .._check.windows import RegularRule, check_fillable, hashable_window
+from .._check.windows import RegularRule, Window, hashable_window
 from .._model import windows as model
+from ..kernels.schedule.padding import MIRROR, NEAREST, REFLECT, WRAP
 from ._layout import Packing
 
-_PAD_MODES = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wrap": "wrap"}
+_PAD_MODES = {REFLECT: "symmetric", MIRROR: "reflect", NEAREST: "edge", WRAP: "wrap"}
 
 
 def explicit_windows(
     x: jax.Array, window: tuple[Any, ...], indices: bool = False
-) -> tuple[Regular, Packing, jax.Array]:
+) -> tuple[Window, Packing, jax.Array]:
     """The array comes back extended by its boundary."""
-    rule = RegularRule(x.shape, *hashable_window(*window))
+    rule = RegularRule(x.shape, Window(*hashable_window(*window)))
     if indices:
         rule.check_indexable()
-    check_fillable(x.shape, rule.boundary)
     by_axis = {}
     for axis, w in enumerate(rule(x.shape).windows):
         if isinstance(w, model.Regular):
             pads = w.before, max((w.outputs - 1) * w.stride + w.extent - w.size - w.before, 0)
-            if boundary := rule.boundary[axis]:
+            if w.pad_mode:
                 widths = [pads if each == axis else (0, 0) for each in range(x.ndim)]
-                x, pads = jnp.pad(x, widths, _PAD_MODES[boundary]), (0, 0)
+                x, pads = jnp.pad(x, widths, _PAD_MODES[w.pad_mode]), (0, 0)
             by_axis[axis] = w.taps, w.stride, pads, w.dilation
-    windows = Regular(*zip(*by_axis.values(), strict=True))
+    windows = Window(*zip(*by_axis.values(), strict=True))
     return windows, Packing(x.shape, list(by_axis)), x

@@ -12,10 +12,10 @@ from typing import Any
 import keras
 
 from .._bridge import primitives
-from .._bridge.pool import Fractional, Pool
+from .._bridge.spec import Fractional, PoolSpec
 
 
-def over_cells(pool: Pool, x: Any, cells: Sequence[Any], ratios: Sequence[float]) -> Any:
+def over_cells(pool: PoolSpec, x: Any, cells: Sequence[Any], ratios: Sequence[float]) -> Any:
     backend = keras.config.backend()
     if backend == "tensorflow":
         from ..tensorflow import _fractional, _kernels
@@ -30,7 +30,7 @@ def over_cells(pool: Pool, x: Any, cells: Sequence[Any], ratios: Sequence[float]
         from ..jax import _layout, _pooling
 
         packing = _layout.Packing(x.shape, pool.axes)
-        packed = Pool(pool.kind, windows, packing.data_format)
+        packed = PoolSpec(pool.kind, windows, packing.data_format)
         if pool.selects:
             return _pooling.extremes(packed, packing, x, cells, ())
         return _pooling.totals(packed, packing, x, cells, (), None)
@@ -76,7 +76,9 @@ def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
     return torch.compiler.disable(function)
 
 
-def _from_gathers(xp: Any, pool: Pool, windows: Fractional, x: Any, cells: Sequence[Any]) -> Any:
+def _from_gathers(
+    xp: Any, pool: PoolSpec, windows: Fractional, x: Any, cells: Sequence[Any]
+) -> Any:
     spans = {
         axis: primitives.cells(xp, edges, int(x.shape[axis]), widest, windows.overlapping)
         for axis, edges, widest in zip(pool.axes, cells, windows.widest, strict=True)

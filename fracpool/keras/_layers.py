@@ -6,8 +6,9 @@ import keras
 
 import fracpool
 
-from .._bridge.cells import cell_count, even_widths, random_boundaries, ratios_of
-from .._bridge.pool import Fractional, Kind, Pool
+from .._bridge.cells import even_widths, random_boundaries, ratios_of
+from .._bridge.spec import Fractional, Kind, PoolSpec
+from .._check.sequences import cell_count
 from .._check.values import flag, integer, shown
 from .._types import Ratios
 from . import _backends
@@ -54,8 +55,8 @@ class _FractionalPooling2D(keras.layers.Layer):
         self.built = True
 
     @property
-    def _pool(self) -> Pool:
-        return Pool(self._kind, Fractional(self.overlapping), _FORMATS[self.data_format])
+    def _pool(self) -> PoolSpec:
+        return PoolSpec(self._kind, Fractional(self.overlapping), _FORMATS[self.data_format])
 
     def compute_output_shape(self, input_shape: Any) -> tuple[int | None, ...]:
         sizes = zip(self._pool.axes, self.pooling_ratio, strict=True)

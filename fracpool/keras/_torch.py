@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._bridge.pool import Pool
+from .._bridge.spec import PoolSpec
 from .._types import Array
 from ..compat.torch._modes import is_plain_eager
 
@@ -38,7 +38,7 @@ def _filled(like: Tensor, shape: tuple[int, ...], fill: Any, *arrays: Any) -> Te
 
 class Forward(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, pool: Pool, x: Tensor, *cells: Tensor) -> Tensor:
+    def forward(context: Any, pool: PoolSpec, x: Tensor, *cells: Tensor) -> Tensor:
         edges = list(map(_view, cells))
         context.save_for_backward(x if pool.selects else None)
         context.fixed = pool, tuple(x.shape), edges

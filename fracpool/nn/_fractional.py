@@ -53,10 +53,8 @@ class _CellPool(nn.Module):
         self.always_random = flag("always_random", always_random)
         if self.deterministic and self.always_random:
             raise ValueError("deterministic fixes the cells, so always_random must be False")
-        self.seed, self.seed2 = (
-            integer("seed", seed, None, None),
-            integer("seed2", seed2, None, None),
-        )
+        self.seed = integer("seed", seed, None, None)
+        self.seed2 = integer("seed2", seed2, None, None)
         self._fixed_seeds = signed(self.seed), signed(self.seed2)
         self.register_buffer("step", torch.zeros((), dtype=torch.int64))
 

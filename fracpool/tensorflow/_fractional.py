@@ -6,17 +6,19 @@ from typing import Any
 import tensorflow as tf
 
 from .._bridge.cells import ratios_of
-from .._bridge.pool import Fractional, Kind, Pool
+from .._bridge.spec import Fractional, Kind, PoolSpec
 from . import _cells
 from ._kernels import Pooling, stock_forward
 from ._placement import is_compiling, kernels_can_run
 
 
-def cell_pool(kind: Kind, x: tf.Tensor, overlapping: Any) -> Pool | None:
+def cell_pool(kind: Kind, x: tf.Tensor, overlapping: Any) -> PoolSpec | None:
     """None for what our kernels leave to TensorFlow, such as its truncated integer averages."""
     if x.dtype not in (tf.float32, tf.float64) or x.shape.rank != 4 or 0 in x.shape.as_list():
         return None
-    return Pool(kind, Fractional(overlapping), "NHWC") if isinstance(overlapping, bool) else None
+    return (
+        PoolSpec(kind, Fractional(overlapping), "NHWC") if isinstance(overlapping, bool) else None
+    )
 
 
 def over_cells(pooling: Pooling, x: tf.Tensor, cells: Sequence[tf.Tensor]) -> tf.Tensor:

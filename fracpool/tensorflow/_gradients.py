@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._bridge.pool import Pool
+from .._bridge.spec import PoolSpec
 from .._types import Array
 from ..compat import tf as facade
 from ._dispatch import Step
@@ -16,21 +16,25 @@ from ._tensors import copied
 from ._windows import has_windows
 
 
-def _pooling(pool: Pool | None, x: tf.Tensor, *others: tf.Tensor) -> Pooling | None:
+def _pooling(pool: PoolSpec | None, x: tf.Tensor, *others: tf.Tensor) -> Pooling | None:
     if pool is None or any(each.shape.rank is None for each in (x, *others)):
         return None
     return Pooling(pool) if x.dtype.is_floating and kernels_can_run(x) else None
 
 
 def _backward(
-    pool: Pool | None, source: tf.Tensor, grad: tf.Tensor, cells: Sequence[tf.Tensor], stock: Stock
+    pool: PoolSpec | None,
+    source: tf.Tensor,
+    grad: tf.Tensor,
+    cells: Sequence[tf.Tensor],
+    stock: Stock,
 ) -> tf.Tensor:
     pooling = _pooling(pool, grad, source, *cells)
     return stock() if pooling is None else pooling.backward(grad, source, *cells)
 
 
 def to_maxima(
-    pool: Pool | None,
+    pool: PoolSpec | None,
     x: tf.Tensor,
     y: tf.Tensor,
     grad: tf.Tensor,
@@ -43,18 +47,22 @@ def to_maxima(
 
 
 def shared_out(
-    pool: Pool | None, shape: tf.Tensor, grad: tf.Tensor, cells: Sequence[tf.Tensor], stock: Stock
+    pool: PoolSpec | None,
+    shape: tf.Tensor,
+    grad: tf.Tensor,
+    cells: Sequence[tf.Tensor],
+    stock: Stock,
 ) -> tf.Tensor:
     return _backward(pool if shape.shape == (4,) else None, shape, grad, cells, stock)
 
 
-def at_maxima(pool: Pool | None, x: tf.Tensor, change: tf.Tensor, stock: Stock) -> tf.Tensor:
+def at_maxima(pool: PoolSpec | None, x: tf.Tensor, change: tf.Tensor, stock: Stock) -> tf.Tensor:
     pooling = _pooling(pool, x, change)
     return stock() if pooling is None else pooling.tangent(change, x)
 
 
 def to_argmax(
-    pool: Pool | None,
+    pool: PoolSpec | None,
     x: tf.Tensor,
     grad: tf.Tensor,
     argmax: tf.Tensor,

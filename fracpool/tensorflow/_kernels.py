@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from .._bridge.pool import Pool, Regular
-from .._ops.regular import min_pool
+from .._api.regular import min_pool
+from .._bridge.spec import PoolSpec
+from .._check.windows import Window
 from .._types import Array
 from . import _private, _stock
 from ._dispatch import Step
@@ -56,7 +57,7 @@ def _transposed(function: Stock, at: tf.Tensor, grad: tf.Tensor) -> tf.Tensor:
 
 
 class Pooling(NamedTuple):
-    pool: Pool
+    pool: PoolSpec
     ratios: tuple[float, ...] = ()  # that the cells were drawn with, unless the caller gave them
     is_strict: bool = False  # whether a maximum must treat NaN and -inf as TensorFlow's does
 
@@ -118,7 +119,7 @@ def _tangent(pooling: Pooling, change: Array, x: Array, *cells: Array) -> tf.Ten
 
 def stock_forward(pooling: Pooling, x: tf.Tensor, *cells: tf.Tensor) -> tf.Tensor:
     pool, ratios, is_strict = pooling
-    if isinstance(pool.windows, Regular):
+    if isinstance(pool.windows, Window):
         return _stock.regular(pool, x)
     if not ratios:
         return _stock.over_any_cells(pool, x, cells)

@@ -9,7 +9,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._bridge.pool import Kind, Pool, Regular
+from .._bridge.spec import Kind, PoolSpec
+from .._check.windows import Window
 from .._patch import Patch
 from . import _fractional, _private, _stock, nn
 from ._kernels import Pooling
@@ -95,13 +96,13 @@ def _pooling_of(function: str, x: tf.Tensor, given: dict[str, Any]) -> Pooling |
     return _departure(pool) or Pooling(pool, ratios, is_strict=True)
 
 
-def _departure(pool: Pool) -> str | None:
+def _departure(pool: PoolSpec) -> str | None:
     """How the results or the errors of `fracpool.tensorflow` could differ from TensorFlow's."""
     if pool.data_format[-1] != "C":
         return "channels first"
     if pool.selects and len(pool.axes) == 3:  # whose tied taps each get the whole gradient
         return "a 3-D maximum"
-    if isinstance(pool.windows, Regular) and not isinstance(pool.windows.padding, str):
+    if isinstance(pool.windows, Window) and not isinstance(pool.windows.padding, str):
         return "explicit padding"
     return None
 

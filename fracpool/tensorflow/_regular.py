@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from .._bridge.pool import Pool, Regular
+from .._bridge.spec import PoolSpec
+from .._check.windows import Window
 from .._types import Array
 from ..compat import tf as facade
 from . import _private, _stock
@@ -24,14 +25,14 @@ class MaxPoolWithArgmax(NamedTuple):
 class Argmax(NamedTuple):
     """The options of `MaxPoolWithArgmax`, or of its gradient."""
 
-    pool: Pool
+    pool: PoolSpec
     with_batch: bool
     dtype: tf.DType
 
     @property
     def attributes(self) -> dict[str, Any]:
         windows = self.pool.windows
-        assert isinstance(windows, Regular)
+        assert isinstance(windows, Window)
         return {
             "ksize": (1, *windows.ksize, 1),
             "strides": (1, *windows.strides, 1),
@@ -40,7 +41,7 @@ class Argmax(NamedTuple):
         }
 
 
-def pooled(pool: Pool | None, x: tf.Tensor, stock: Callable[[], tf.Tensor]) -> tf.Tensor:
+def pooled(pool: PoolSpec | None, x: tf.Tensor, stock: Callable[[], tf.Tensor]) -> tf.Tensor:
     if pool is None:
         return stock()
     if not kernels_can_run(x):
@@ -49,9 +50,9 @@ def pooled(pool: Pool | None, x: tf.Tensor, stock: Callable[[], tf.Tensor]) -> t
 
 
 def pooled_with_argmax(
-    pool: Pool | None, x: tf.Tensor, dtype: Any, with_batch: Any, stock: Callable[[], Any]
+    pool: PoolSpec | None, x: tf.Tensor, dtype: Any, with_batch: Any, stock: Callable[[], Any]
 ) -> Any:
-    if pool is None or not isinstance(pool.windows, Regular) or not kernels_can_run(x):
+    if pool is None or not isinstance(pool.windows, Window) or not kernels_can_run(x):
         return stock()
     is_plain = isinstance(pool.windows.padding, str) and isinstance(with_batch, bool)
     if not is_plain or pool.data_format != "NHWC" or dtype not in (tf.int32, tf.int64):

@@ -7,7 +7,8 @@ from types import SimpleNamespace
 import tensorflow as tf
 
 from .._bridge import primitives
-from .._bridge.pool import Fractional, Pool, Regular
+from .._bridge.spec import Fractional, PoolSpec
+from .._check.windows import Window
 
 # Taken now, because `patch()` replaces them.
 nn = SimpleNamespace(**{name: getattr(tf.nn, name) for name in dir(tf.nn) if "pool" in name})
@@ -27,9 +28,9 @@ xp = SimpleNamespace(
 )
 
 
-def regular(pool: Pool, x: tf.Tensor) -> tf.Tensor:
+def regular(pool: PoolSpec, x: tf.Tensor) -> tf.Tensor:
     windows, rank = pool.windows, len(pool.data_format)
-    assert isinstance(windows, Regular)
+    assert isinstance(windows, Window)
     channels_first = pool.data_format[1] == "C"  # which TensorFlow refuses on a CPU
     if channels_first:
         x = tf.transpose(x, [0, *range(2, rank), 1])
@@ -54,7 +55,7 @@ def widest_cell(size: int | None, boundaries: tf.Tensor, ratio: float) -> int:
 
 
 def fractional(
-    pool: Pool, x: tf.Tensor, cells: Sequence[tf.Tensor], ratios: Sequence[float]
+    pool: PoolSpec, x: tf.Tensor, cells: Sequence[tf.Tensor], ratios: Sequence[float]
 ) -> tf.Tensor:
     """TensorFlow's op cannot be given its cells, so this gathers each tap."""
     assert isinstance(pool.windows, Fractional)
@@ -69,7 +70,7 @@ def fractional(
     return tf.cast(primitives.averages(xp, wide, spans), x.dtype)
 
 
-def over_any_cells(pool: Pool, x: tf.Tensor, cells: Sequence[tf.Tensor]) -> tf.Tensor:
+def over_any_cells(pool: PoolSpec, x: tf.Tensor, cells: Sequence[tf.Tensor]) -> tf.Tensor:
     """For a caller's own cells, whose width is known only when the graph runs."""
     assert isinstance(pool.windows, Fractional)
     # The last axis goes first, so that ties are settled in row-major order.

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 import tensorflow as tf
 
-from .._containers.foreign import hides_elements
+from .._check.foreign import hides_elements
 from .._types import Array
 
 _HOST = "/job:localhost/replica:0/task:0/device:CPU:0"

@@ -172,10 +172,8 @@ def max_pool_with_argmax(
 ) -> Any:
     """Give the maxima of NHWC images as `output`, and their flat positions as `argmax`."""
     (x,) = tensors(input=input)
-    window, indexing = (
-        (ksize, strides, padding, data_format),
-        (output_dtype, include_batch_in_index),
-    )
+    window = (ksize, strides, padding, data_format)
+    indexing = (output_dtype, include_batch_in_index)
     return _regular.pooled_with_argmax(
         window_pool("max", x, *window),
         x,

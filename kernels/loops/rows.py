@@ -29,7 +29,7 @@ from ..vector import (
     word,
 )
 from .job import Job
-from .taps import Axis, Line, Slices, lines_of, most_that_fit
+from .taps import Line, Slices, TapLoop, lines_of, most_that_fit
 
 _Place = TypeVar("_Place")
 
@@ -70,7 +70,7 @@ class RowKernel(NamedTuple):
     """A job, and a family's two ways to pool its rows."""
 
     r: Reducer
-    a_axis: Axis
+    a_axis: TapLoop
     job: Job
     looping: Callable[[Target, Lanes, Lanes, Window], None]  # of (target, plane, row, A window)
     unrolled: Callable[[Rows], None] | None = None
@@ -98,7 +98,7 @@ class RowKernel(NamedTuple):
             lines = lines_of(r, axis, job, plane, a, height)
             self.unrolled(Rows(lines, partial(each, lines, count), zeros, axis.stacked))
             taken.set(count)
-        zeros.report(job.tile.doubt)
+        zeros.report(job.tile.zero_flags)
         return taken.get()
 
     def _take_run(self, plane: Lanes, phase: Lanes, row: Lanes, left: Lanes) -> Lanes:
@@ -152,10 +152,8 @@ class RowKernel(NamedTuple):
         def each(phase: Lanes, lines: list[Line], count: Lanes) -> Iterator[Row]:
             # The next plane's first rows are done, so no vector may run into them.
             in_plane = job.dst._replace(end=tile.dst_at + dst_plane)
-            first, divisor = (
-                r.aimed(in_plane, tile.dst_at + phase * pitch),
-                job.a.window(phase).divisor,
-            )
+            first = r.aimed(in_plane, tile.dst_at + phase * pitch)
+            divisor = job.a.window(phase).divisor
             offset, to = Variable(0), Variable(0)
             with as_long_as(lambda: to.get() < count * dst_plane):
                 target = r.aimed(first.unchecked(), to.get())._replace(end=first.end)

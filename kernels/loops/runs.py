@@ -14,7 +14,7 @@ from ..reduce.signed_zero import ZeroWatch
 from ..runtime.records import Window
 from ..vector import Lanes, Variable, as_long_as, constant, counting, minimum, opaque, when, word
 from .job import Job
-from .taps import Axis, Line, Slices, lines_of, most_that_fit
+from .taps import Line, Slices, TapLoop, lines_of, most_that_fit
 
 
 class Run(NamedTuple):
@@ -35,8 +35,8 @@ class Run(NamedTuple):
 
 def over_runs(
     r: Reducer,
-    a_axis: Axis,
-    b_axis: Axis,
+    a_axis: TapLoop,
+    b_axis: TapLoop,
     job: Job,
     looping: Callable[[Lanes, Lanes, Window, Window], None],
     unrolled: Callable[[Run], None] | None = None,
@@ -72,7 +72,7 @@ def over_runs(
                         visit(Run(lines, columns, b_axis.fresh, to, a.divisor * b.divisor, zeros))
                     index.set(start + count)
                     going.set(True)
-        zeros.report(tile.doubt)
+        zeros.report(tile.zero_flags)
 
     for plane, a, row in Slices(a_axis, job, job.b.entries):
         index.set(0)

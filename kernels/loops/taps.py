@@ -11,7 +11,7 @@ from ..vector.records import read, words_in
 from .job import Job
 
 
-class Axis(NamedTuple):
+class TapLoop(NamedTuple):
     """What a kernel is compiled to expect of an axis's windows."""
 
     pooled: bool = False
@@ -57,7 +57,7 @@ class Axis(NamedTuple):
 class Slices:
     """A place among a tile's slices: a plane's offset, an entry of A's table and a result row."""
 
-    def __init__(self, axis: Axis, job: Job, rows_each: Lanes | int = 1) -> None:
+    def __init__(self, axis: TapLoop, job: Job, rows_each: Lanes | int = 1) -> None:
         self._axis, self._job, self._pitch = axis, job, job.stage.dst_pitch * rows_each
         tile = job.tile
         self._members = [Variable(n) for n in (tile.src_at, tile.phase, tile.dst_at, tile.slices)]
@@ -92,7 +92,7 @@ class Slices:
             self.advance(word(1))
 
 
-def fold_a(r: Reducer, axis: Axis, job: Job, a: Window, part: Callable[[Lanes], State]) -> State:
+def fold_a(r: Reducer, axis: TapLoop, job: Job, a: Window, part: Callable[[Lanes], State]) -> State:
     """Fold ``part(offset)`` over the taps of an A window, in a loop."""
     if not axis.pooled:
         return part(word(0))
@@ -117,7 +117,9 @@ class Line(NamedTuple):
     is_fresh: bool
 
 
-def lines_of(r: Reducer, axis: Axis, job: Job, plane: Lanes, a: Window, count: int) -> list[Line]:
+def lines_of(
+    r: Reducer, axis: TapLoop, job: Job, plane: Lanes, a: Window, count: int
+) -> list[Line]:
     """The taps of an A window that has `count` of them, for unrolled code."""
     taps = [a.first + job.a.step * index for index in range(count)]
     return [

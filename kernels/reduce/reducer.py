@@ -20,11 +20,11 @@ from ..vector import (
     vector_of,
     word,
 )
-from ..views.copy import fetched
+from ..views import fetched
 from .elements import decode, decoded, encode, is_float, limits, size_of, stored
 from .operations import FIRST_PLACE, Count, Operation, State, Winner
 
-BRIEF_TAPS = 16
+PARTIAL_TAPS = 16
 
 
 class Missing(NamedTuple):
@@ -90,7 +90,9 @@ class Reducer(NamedTuple):
     lanes: int
     first: bool = True  # reads the caller's array, not scratch
     last: bool = True  # writes the caller's array
-    brief: str = ""  # a narrower dtype that is accurate enough for BRIEF_TAPS taps at a time
+    partial_sum_dtype: str = (
+        ""  # a narrower dtype that is accurate enough for PARTIAL_TAPS taps at a time
+    )
     companion: str = "uint8"  # what the second output holds: a mask, or positions
     missing: Missing = Missing()
     avoids_nodata: bool = False  # a result that equals it moves to the next value
@@ -100,7 +102,7 @@ class Reducer(NamedTuple):
     weighs_columns: bool = False  # and by a weight for their place in the row
     lanewise: bool = False  # divisors vary along the row
     ordered: bool = False  # taps must meet in row-major order
-    watched_zeros: int = 0  # if they do not: the bits of the doubt that it must report
+    watched_zeros: int = 0  # if they do not: the bits of `zero_flags` that it must report
 
     @property
     def counts(self) -> bool:
@@ -114,9 +116,11 @@ class Reducer(NamedTuple):
     def members(self) -> int:
         return len(self.operation.identity) + self._adds_count
 
-    def briefly(self) -> "Reducer":
-        """The same, with states in the brief dtype if there is one."""
-        return self._replace(accumulator=self.brief or self.accumulator, brief="")
+    def partial(self) -> "Reducer":
+        """The same, with states in the dtype of partial sums if there is one."""
+        return self._replace(
+            accumulator=self.partial_sum_dtype or self.accumulator, partial_sum_dtype=""
+        )
 
     def with_lanes(self, lanes: int) -> "Reducer":
         return self._replace(lanes=lanes)
@@ -126,7 +130,7 @@ class Reducer(NamedTuple):
         return tuple(constant(number, self.accumulator, self.lanes) for number in starts)
 
     def combine(self, earlier: State, later: State) -> State:
-        dtype = self.accumulator if self.brief else earlier[0].dtype
+        dtype = self.accumulator if self.partial_sum_dtype else earlier[0].dtype
         old, new = (tuple(member.to(dtype) for member in state) for state in (earlier, later))
         if not self._adds_count:
             return self.operation.combine(old, new)
@@ -145,11 +149,11 @@ class Reducer(NamedTuple):
     ) -> State:
         """Combine ``part(index)`` over a range that is known only at run time."""
         state = Variables(self.identity())
-        if not self.brief:
+        if not self.partial_sum_dtype:
             for index in counting(start, stop, step):
                 state.set(self.combine(state.get(), part(index)))
             return state.get()
-        narrow, span = self.briefly(), step * BRIEF_TAPS
+        narrow, span = self.partial(), step * PARTIAL_TAPS
         for index in counting(start, stop, span):
             piece = narrow.fold(index, minimum(index + span, stop), step, part)
             state.set(self.combine(state.get(), piece))
@@ -160,7 +164,7 @@ class Reducer(NamedTuple):
         return tuple(select(keep, a, b) for a, b in zip(state, self.identity(), strict=True))
 
     def weight(self, weights: Lanes, index: Lanes) -> Lanes | None:
-        return load(weights, index, self.briefly().accumulator) if self.weighted else None
+        return load(weights, index, self.partial().accumulator) if self.weighted else None
 
     def weigh(self, state: State, weight: Lanes | None) -> State:
         return state if weight is None else tuple(member * weight for member in state)
@@ -169,11 +173,11 @@ class Reducer(NamedTuple):
         """Apply the weights of the elements from `at` on in their row."""
         if weights is None or not self.weighs_columns:
             return state
-        return (state[0] * load(weights, at, self.briefly().accumulator, state[0].count),)
+        return (state[0] * load(weights, at, self.partial().accumulator, state[0].count),)
 
     def read(self, src: Source, at: Lanes) -> State:
         """A vector of taps. It may run past a row, but never past the caller's array."""
-        dtype = self.brief or self.accumulator
+        dtype = self.partial_sum_dtype or self.accumulator
         if not self.first:
             return tuple(load(plane, at, self.source, self.lanes).to(dtype) for plane in src.arrays)
         raw = self._load(src, 0, at, stored(self.source))
@@ -275,7 +279,10 @@ class Reducer(NamedTuple):
             if went_up is None:
                 went_up = (values if values.dtype.kind == "f" else values.to("float64")) < nodata
             moved = select(went_up, below, above)
-            results = select(decode(results, self.sink) == nodata, moved, results)
+            is_taken = (written := decode(results, self.sink)) == nodata
+            if self.missing.extreme:
+                is_taken |= written == self.missing.extreme
+            results = select(is_taken, moved, results)
         if self.counts:
             results = select(is_enough, results, fill)
         store(dst.arrays[0], to, results, dst.end)

@@ -33,7 +33,7 @@ class ZeroWatch:
             least = functools.reduce(minimum, (state[0].view(before.dtype) for state in states))
             lowest.set(minimum(before, least.across(minimum, before.count)))
 
-    def report(self, doubt: Lanes) -> None:
+    def report(self, zero_flags: Lanes) -> None:
         for bit, lowest in self._lowest.items():
             with when((lowest.get() == np.iinfo(lowest.get().dtype).min).any()):
-                store(doubt, 0, load(doubt) | bit)
+                store(zero_flags, 0, load(zero_flags) | bit)

@@ -25,6 +25,7 @@ from ..vector import (
     add_shared,
     as_long_as,
     call,
+    call_named,
     constant,
     counting,
     load,
@@ -42,10 +43,11 @@ from ..vector.machine import standard_floats, try_lock, unlock
 from ..vector.records import Address, on_stack, read, update
 from . import team
 from .jit import entry, kernel
-from .records import Call
+from .records import Call, Header
 
 # NumPy's ABI puts an array's data pointer right after the object header.
 _DATA_FIELD = object.__basicsize__ // 8
+_SCRATCH_FIELD = 8 * Header._fields.index("scratch_bytes")
 # The content of a bytes object lies this far beyond its `id`, and so do those of a tuple's members.
 BYTES_HEADER, TUPLE_HEADER = bytes.__basicsize__ - 1, tuple.__basicsize__
 
@@ -90,13 +92,25 @@ def invoke(function: int, a: int, b: int, c: int, d: int, e: int) -> int:
     return _call(function, a, b, c, d, e)
 
 
-@entry((numba.int64,) * 8, nogil=True)
-def run_serial(
-    plan: int, lo: int, hi: int, scratch: int, src: int, src2: int, dst: int, dst2: int
-) -> int:
+@traced
+def _allocate(size: Lanes) -> Lanes:
+    return call_named("PyMem_RawMalloc", size + CACHE_LINE)
+
+
+@traced
+def _free(address: Lanes) -> None:
+    call_named("PyMem_RawFree", address)
+
+
+@entry((numba.int64,) * 7, nogil=True)
+def run_serial(plan: int, lo: int, hi: int, src: int, src2: int, dst: int, dst2: int) -> int:
     """Run tasks [lo, hi) and return the alarm word."""
-    arrays = _open(src, src2, dst, dst2, scratch)
+    scratch = _allocate(_load(plan + _SCRATCH_FIELD))
+    if not scratch:
+        raise MemoryError("there is no memory left for the scratch of a pooling call")
+    arrays = _open(src, src2, dst, dst2, -scratch)
     _call(_load(plan), plan, arrays, lo, hi, 0)
+    _free(scratch)
     return _alarm(arrays)
 
 

@@ -8,15 +8,24 @@ from ..vector.records import Address, Real
 # The bits of the alarm word are the walker's, which ask for a kernel that is not compiled yet.
 # `scatter` has this one instead, and above it counts the sources that no task sent.
 SAW_BAD_INDEX, UNSENT = 0x1, 0x2
-# The bits of a tile's doubt.
+# The bits of a tile's `zero_flags`.
 SAW_NEGATIVE_ZERO, SAW_POSITIVE_ZERO = 0x1, 0x2
 
 # The words that a stage, and each shape of strip, keep for their family's own record.
 OWN_WORDS = 6
 
 
+class Header(NamedTuple):
+    """How every plan starts."""
+
+    walker: Address
+    tasks: Lanes
+    work: Lanes  # roughly the bytes that pass through the kernels
+    scratch_bytes: Lanes  # per worker
+
+
 class Call(NamedTuple):
-    """The arrays of one call."""
+    """Those of one call, and what a worker keeps between its tasks."""
 
     src: Address
     src2: Address  # a mask, or indices
@@ -25,7 +34,20 @@ class Call(NamedTuple):
     scratch: Address
     alarm: Address
     resumed: Lanes  # this worker has already run some tasks of the call
-    patience: Lanes  # the tiles that it will take carefully after its next retry
+    backoff: Lanes  # the tiles that will skip the fast variant after its next retry
+
+
+class View(NamedTuple):
+    """An array that is not contiguous."""
+
+    axes: Lanes  # at least two: the last are taken as pixels and channels
+    sizes: Address
+    strides: Address  # in bytes
+    element_bytes: Lanes
+    step_pixels: Lanes  # that one shuffle of 16 bytes gathers, or 0
+    step_start: Lanes  # where those bytes start, from the first of those pixels
+    shuffle_low: Lanes
+    shuffle_high: Lanes
 
 
 class Window(NamedTuple):
@@ -143,5 +165,5 @@ class Tile(NamedTuple):
     strip: Address
     first_pixel: Lanes  # of the strip
     work: Address  # the family's own scratch
-    fetch: Address  # a `views.copy.Fetch`
-    doubt: Address  # a word for the zeros that were met out of row-major order
+    fetch: Address  # a `views.Fetch`
+    zero_flags: Address  # a word for the zeros that were met out of row-major order

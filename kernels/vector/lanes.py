@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from llvmlite import ir
@@ -11,6 +11,8 @@ from numpy.typing import DTypeLike
 
 from ..target import FEATURES, IS_ARM, NATIVE_BYTES
 from .emit import INT, WORD, code, intrinsic_call, llvm_type, type_suffix
+
+_Number = TypeVar("_Number", "Lanes", int)
 
 _PERMUTES = {32: "llvm.x86.avx2.permd", 64: "llvm.x86.avx512.permvar.si.512"}
 
@@ -253,12 +255,12 @@ def clip(value: Lanes, lowest: Lanes | int, highest: Lanes | int) -> Lanes:
     return maximum(minimum(value, highest), lowest)
 
 
-def ceil_div(a: Lanes, b: Lanes | int) -> Lanes:
-    """For `a` of at least 0."""
+def ceil_div(a: _Number, b: _Number | int) -> _Number:
+    """For lanes, `a` must be at least 0."""
     return (a + b - 1) // b
 
 
-def round_up(value: Lanes, multiple: Lanes | int) -> Lanes:
+def round_up(value: _Number, multiple: _Number | int) -> _Number:
     return ceil_div(value, multiple) * multiple
 
 

@@ -12,6 +12,8 @@ Real: TypeAlias = Annotated[Lanes, "float64"]
 Address: TypeAlias = Lanes
 Field: TypeAlias = Lanes | int | tuple[Any, ...]
 
+# Records of `int` and `bool` are those that compiled code writes for Python to read.
+_WORDS = (Lanes, Real, int, bool)
 _Record = TypeVar("_Record", bound=NamedTuple)
 
 
@@ -21,7 +23,7 @@ def _members(record: type[NamedTuple]) -> dict[str, Any]:
 
 @functools.cache
 def words_in(record: Any) -> int:
-    return sum(map(words_in, _members(record).values())) if record not in (Lanes, Real) else 1
+    return sum(map(words_in, _members(record).values())) if record not in _WORDS else 1
 
 
 def bytes_in(record: type[NamedTuple]) -> int:
@@ -37,7 +39,7 @@ def address_in(record: type[NamedTuple], address: Lanes, field: str) -> Lanes:
 
 
 def _read(kind: Any, words: Iterator[Lanes]) -> Any:
-    if kind in (Lanes, Real):
+    if kind in _WORDS:
         return next(words).view("float64") if kind is Real else next(words)
     return kind(*(_read(member, words) for member in _members(kind).values()))
 
@@ -81,6 +83,12 @@ def on_stack(record: NamedTuple) -> Lanes:
     address = stack_words(words_in(type(record)))
     write(address, record)
     return address
+
+
+def unpacked(record: type[_Record], words: Iterator[int]) -> _Record:
+    """A record of Python's own numbers, from the next of some words."""
+    kinds = _members(record).values()
+    return record._make(k(next(words)) if k in _WORDS else unpacked(k, words) for k in kinds)
 
 
 def ordered(record: type[NamedTuple], **fields: int | Sequence[int]) -> list[int]:

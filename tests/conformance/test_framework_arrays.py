@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 import tensorflow as tf
-from test_foreign_arrays import HOLED, every_carrier
+from carriers import HOLED, every_carrier
 
 import fracpool as fp
 import fracpool.jax as fj

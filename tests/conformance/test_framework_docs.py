@@ -1,7 +1,7 @@
 """The examples that need a framework."""
 
 import pytest
-from test_docs import PAGES, failures, page_examples
+from doc_examples import PAGES, failures, page_examples
 
 from fracpool import nn
 

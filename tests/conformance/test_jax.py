@@ -349,7 +349,7 @@ def test_training_gives_the_same_weights(rng, calls, route):
     assert np.abs(expected[0] - start[0]).max() > 0.01
     ours = trained(lambda x: fj.max_pool(x, 3, 2, "SAME"), lambda x: fj.sum_pool(x, 3, 2, "SAME"))
     assert_close(ours, expected, 1e-4)
-    others = ["max_pool", "sum_pool", "avg_pool_grad"] if route == "kernels only" else []
+    others = ["max_pool", "sum_pool", "sum_pool_grad"] if route == "kernels only" else []
     assert calls == dict.fromkeys(["max_pool_grad", *others], 5)
 
 

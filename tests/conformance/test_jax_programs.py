@@ -8,10 +8,10 @@ import jax
 import jax.export
 import numpy as np
 import pytest
+from doc_examples import ROOT, failures, page_examples
 from jax.interpreters import mlir
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 from programs import run
-from test_docs import ROOT, failures, page_examples
 
 import fracpool as fp
 import fracpool.jax as fj

@@ -1,7 +1,6 @@
 """Where the kernels cannot run, the functions and layers use PyTorch's ops; sizes stay symbolic."""
 
 import functools
-import io
 import math
 
 import numpy as np
@@ -9,10 +8,10 @@ import onnxruntime
 import pytest
 import torch
 import torch.nn.functional as F
+from pytorch_calls import differentiable_call
 from pytorch_kernels import kernels_run
-from test_pytorch import differentiable_call
+from pytorch_tools import TOOLS, Calling, dual, exported, saved_trace
 from torch import nn
-from torch.autograd import forward_ad
 from torch.export import Dim
 
 from fracpool.compat import torch as ours
@@ -21,46 +20,6 @@ from fracpool.nn import FractionalAvgPool2d, FractionalCellMaxPool2d, replace_po
 pytestmark = pytest.mark.filterwarnings(
     "ignore:.*torch.jit.*deprecated", "ignore:There is a performance drop"
 )
-
-
-class Calling(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, x):
-        return self.function(x)
-
-
-def saved_trace(function, x):
-    file = io.BytesIO()
-    traced = torch.jit.trace(Calling(function), x)
-    assert "fracpool::" not in str(traced.inlined_graph)
-    torch.jit.save(traced, file)
-    return torch.jit.load(io.BytesIO(file.getvalue()))
-
-
-def exported(function, x, dynamic=(), strict=False):
-    shapes = (dict.fromkeys(dynamic, Dim.DYNAMIC),)
-    program = torch.export.export(Calling(function), (x,), dynamic_shapes=shapes, strict=strict)
-    assert "ops.fracpool" not in program.graph_module.code
-    return program.module()
-
-
-def dual(function, x):
-    with forward_ad.dual_level():
-        return tuple(forward_ad.unpack_dual(function(forward_ad.make_dual(x, x * x))))
-
-
-TOOLS = {
-    "fx": lambda f, x: torch.fx.symbolic_trace(Calling(f))(x),
-    "trace": lambda f, x: saved_trace(f, x + 1)(x),
-    "export": lambda f, x: exported(f, x + 1)(x),
-    "vmap": lambda f, x: torch.func.vmap(f)(torch.stack([x, 2 * x])),
-    "grad": lambda f, x: torch.func.grad(lambda x: f(x).square().sum())(x),
-    "jvp": lambda f, x: torch.func.jvp(f, (x,), (x * x,)),
-    "dual": dual,
-}
 
 
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")  # about the constant indices

@@ -10,7 +10,7 @@ import programs
 import pytest
 import torch
 from pytorch_kernels import kernels_run
-from test_pytorch_fallbacks import TOOLS, saved_trace
+from pytorch_tools import TOOLS, saved_trace
 from torch import nn
 from torch.export import Dim
 from torch.fx.experimental.proxy_tensor import make_fx

@@ -7,7 +7,7 @@ from programs import POOLING, WATCHING, run
 
 pytestmark = pytest.mark.skipif((os.cpu_count() or 1) < 2, reason="one CPU leaves nothing to limit")
 TENSOR = """
-    from fracpool._run import system
+    from fracpool._threads import system
 
     system.cpu_quota = lambda: 2
     tensor = torch.from_numpy(x)[None]

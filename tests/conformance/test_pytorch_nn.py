@@ -7,8 +7,8 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from doc_examples import failures
 from functorch.compile import make_boxed_func
-from test_docs import failures
 from torch import nn
 from torch._dynamo.backends.common import aot_autograd
 

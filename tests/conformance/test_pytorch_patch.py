@@ -11,8 +11,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 from captum.attr import DeepLift
+from pytorch_calls import TOLERANCES, differentiable_call, outcome, random_call, telling_strides
 from pytorch_kernels import kernels_run, patch_every_size
-from test_pytorch import TOLERANCES, differentiable_call, outcome, random_call, telling_strides
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 

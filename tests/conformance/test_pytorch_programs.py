@@ -63,7 +63,7 @@ def test_pytorchs_threads_and_generator_are_left_alone(python):
         assert "torch" not in sys.modules
 
         import torch
-        from fracpool._run import threads as _threads
+        from fracpool._threads import launcher as _threads
         from fracpool.nn import FractionalAvgPool2d
 
         fp.set_num_threads(2)

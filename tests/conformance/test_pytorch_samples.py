@@ -3,8 +3,8 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from pytorch_calls import telling_strides
 from pytorch_kernels import kernels_run, patch_every_size
-from test_pytorch import telling_strides
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.testing._internal.common_modules import module_db
 

@@ -51,7 +51,7 @@ def test_autograd_keeps_a_byte_for_each_winner(name, dtype):
         y = pool(ours, x)
     with kernels_run() as kernels:
         (result,) = torch.autograd.grad(y, x, grad)
-    is_placed = not (name == "fractional" and dtype is torch.bfloat16)
+    is_placed = name != "fractional"
     assert set(kernels) == {"gather" if is_placed else "scatter"}
     assert kept[-1].nbytes == y.numel() * (1 if is_placed else 8)
     assert sum(t.nbytes for t in kept[:-1]) < 100

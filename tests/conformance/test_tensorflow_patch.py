@@ -16,7 +16,7 @@ from fracpool.tensorflow import _patch
 
 LARGE = (4, 64, 64, 64)
 LEFT = {"max padded": "explicit padding", "max 3-D": "a 3-D maximum", "argmax": "argmax"}
-FINDING_THE_CASES = f"import sys; sys.path.insert(0, {os.path.dirname(__file__)!r})"
+FINDING_THE_CASES = f"import sys; sys.path.insert(0, {os.path.dirname(programs.__file__)!r})"
 
 
 @pytest.fixture

@@ -14,10 +14,9 @@ from ..._check.arrays import as_plain
 from ..._check.reduction import Describe, maximum, mean, norm
 from ..._check.values import flag, integer
 from ..._model.geometry import Shape
-from ..._run.indices import send_to_indices
-from ..._run.prepared import explaining
+from ..._plan.unpool import send_to_indices
 from ..._types import Array, Indices, Sizes
-from ._arguments import FLOATS, attribute, global_pooling, tensor, window_of, window_pooling
+from ._arguments import FLOATS, attribute, global_pool, tensor, window_of, window_pool
 
 __all__ = [
     "AveragePool",
@@ -109,12 +108,10 @@ def MaxPool(  # type: ignore[misc]
     """
     x, column_major = tensor(X, _MAX_POOL_DTYPES), flag("storage_order", storage_order)
     window = window_of(x, kernel_shape, strides, dilations, pads)
-    pooling = window_pooling(x.shape, window, auto_pad, ceil_mode, False, maximum, x.dtype)
+    pool = window_pool(x.shape, window, auto_pad, ceil_mode, False, maximum, x.dtype)
     if not flag("return_indices", return_indices):
-        return pooling.run(x)
-    maxima, positions = pooling.with_indices.run(x)
-    if explaining():
-        return maxima, positions
+        return pool.forward(x)
+    maxima, positions = pool.with_indices.forward(x)
     return maxima, _whole_tensor_indices(positions, x.shape, column_major)
 
 
@@ -150,7 +147,7 @@ def AveragePool(
     """
     x, padded = tensor(X), flag("count_include_pad", count_include_pad)
     window = window_of(x, kernel_shape, strides, dilations, pads)
-    return window_pooling(x.shape, window, auto_pad, ceil_mode, padded, mean, x.dtype).run(x)
+    return window_pool(x.shape, window, auto_pad, ceil_mode, padded, mean, x.dtype).forward(x)
 
 
 def LpPool(
@@ -173,13 +170,13 @@ def LpPool(
     """
     x, exponent = tensor(X), integer("p", p)
     window = window_of(x, kernel_shape, strides, dilations, pads)
-    return window_pooling(x.shape, window, auto_pad, ceil_mode, False, norm, x.dtype, exponent).run(
-        x
-    )
+    return window_pool(
+        x.shape, window, auto_pad, ceil_mode, False, norm, x.dtype, exponent
+    ).forward(x)
 
 
 def _pool_planes(x: Array, describe: Describe, *options: Any) -> Array:
-    return global_pooling(x.shape, describe, x.dtype, *options).run(x)
+    return global_pool(x.shape, describe, x.dtype, *options).forward(x)
 
 
 def GlobalMaxPool(X: ArrayLike) -> Array:

@@ -7,15 +7,14 @@ import numpy as np
 
 from ..._check.arrays import as_plain
 from ..._check.layout import Layout
+from ..._check.masks import Array
 from ..._check.options import PoolingConvention, count_windows
 from ..._check.reduction import Describe, dtype_name
 from ..._check.values import flag, integers, remembered, shown
-from ..._check.windows import RegularRule
-from ..._containers.masks import Array
+from ..._check.windows import RegularRule, Window
 from ..._model.geometry import Geometry, Shape
 from ..._model.windows import Regular
-from ..._plan.template import Resizing
-from ..._run.pooling import Pooling
+from ..._plan.pool import Pool
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 
@@ -68,7 +67,7 @@ def _native_padding_name(auto_pad: Any) -> str:
 
 
 @remembered
-def window_pooling(
+def window_pool(
     shape: Shape,
     window: tuple[Shape, Shape, Shape, Shape],
     auto_pad: Any,
@@ -76,7 +75,7 @@ def window_pooling(
     counts_padding: bool,
     describe: Describe,
     *options: Any,
-) -> Pooling:
+) -> Pool:
     """`window` is a `window_of`, and `options` are the arguments of `describe`."""
     (taps, strides, dilations, pads), rank = window, len(shape) - 2
     name, r = _native_padding_name(auto_pad), describe(*options)
@@ -87,18 +86,9 @@ def window_pooling(
     extents = tuple((k - 1) * d + 1 for k, d in zip(taps, dilations, strict=True))
     if any(max(pair) >= extent for pair, extent in zip(pairs, extents, strict=True)):
         raise ValueError(f"pads {pads} must be below the dilated kernel_shape, {extents}")
-    floor, layout = PoolingConvention.VALID, Layout("NC" + "DHW"[-rank:].rjust(rank, "D"))
-    native = RegularRule(
-        shape,
-        taps,
-        strides,
-        name or pairs,
-        dilations,
-        floor,
-        ceiling,
-        layout,
-        counts_padding=counts_padding,
-    )
+    layout = Layout("NC" + "DHW"[-rank:].rjust(rank, "D"))
+    options = Window(taps, strides, name or pairs, dilations, ceil_mode=ceiling, data_format=layout)
+    native = RegularRule(shape, options, counts_padding=counts_padding)
 
     def rule(shape: Shape, _: None) -> Geometry:
         try:
@@ -115,7 +105,7 @@ def window_pooling(
             )
         return Geometry.of(shape, [None, None, *map(Regular, sizes, outputs)])
 
-    return Pooling(rule, r, Resizing(native))
+    return Pool(rule, r)
 
 
 def _whole_planes(shape: Shape, _: None) -> Geometry:
@@ -123,7 +113,5 @@ def _whole_planes(shape: Shape, _: None) -> Geometry:
 
 
 @remembered
-def global_pooling(shape: Shape, describe: Describe, *options: Any) -> Pooling:
-    spatial = tuple(range(2, len(shape)))
-    resizing = Resizing(None, lambda shape, _: shape + (1,) * len(spatial), spatial)
-    return Pooling(_whole_planes, describe(*options), resizing)
+def global_pool(shape: Shape, describe: Describe, *options: Any) -> Pool:
+    return Pool(_whole_planes, describe(*options))

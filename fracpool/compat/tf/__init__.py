@@ -18,7 +18,7 @@ from ..._check.reduction import Describe, maximum, mean
 from ..._check.values import integer, integers, is_sequence, shown
 from ..._types import Array, Indices, Padding, Ratios, Sizes
 from . import _fractional, _raw_ops
-from ._arguments import format_of, listed, named_padding, padding_of, window_pooling
+from ._arguments import dilated_sizes, format_of, named_padding, padding_of, window_pool
 from ._tensors import tensor
 
 __all__ = [
@@ -50,10 +50,10 @@ def _pool(
     describe: Describe, x: Array, ksize: Any, strides: Any, padding: Any, data_format: Any
 ) -> Array:
     window = _sizes("ksize", ksize), _sizes("strides", strides), padding_of(padding)
-    pooling = window_pooling(
-        x.shape, describe, "input", x.dtype, *window, data_format, describe is maximum
+    core = window_pool(
+        x.shape, describe, "input", x.dtype, describe is maximum, *window, data_format
     )
-    return pooling.run(x)
+    return core.forward(x)
 
 
 def max_pool(
@@ -252,22 +252,13 @@ def pool(
     array([1.5, 2.5])
     """
     x, pads = tensor("input", input), padding_of(padding)
-    letters, spatial = format_of(x.shape, data_format), x.ndim - 2
-    if not isinstance(pooling_type, str) or pooling_type not in ("MAX", "AVG"):
-        error = ValueError if isinstance(pooling_type, str) else TypeError
-        raise error(f"pooling_type must be 'MAX' or 'AVG', got {shown(pooling_type)}")
-    taps, ones = listed("window_shape", window_shape, spatial), (1,) * spatial
-    steps = ones if strides is None else listed("strides", strides, spatial)
-    gaps = ones if dilations is None else listed("dilations", dilations, spatial)
-    if gaps != ones and (steps != ones or pads != "VALID"):
-        raise ValueError(
-            f"dilations {gaps} need strides of 1 and padding 'VALID', got {steps} and {shown(pads)}"
-        )
-    if any(step > size for step, size in zip(steps, taps, strict=True)):
-        raise ValueError(f"strides {steps} must not exceed window_shape {taps}")
+    letters = format_of(x.shape, data_format)
+    taps, steps, gaps = dilated_sizes(
+        x.ndim - 2, window_shape, pooling_type, strides, pads, dilations
+    )
     describe = maximum if pooling_type == "MAX" else mean
     window = taps, steps, pads, letters
-    return window_pooling(x.shape, describe, "input", x.dtype, *window, False, gaps).run(x)
+    return window_pool(x.shape, describe, "input", x.dtype, False, *window, gaps).forward(x)
 
 
 def max_pool_with_argmax(
@@ -307,8 +298,8 @@ def max_pool_with_argmax(
     if not isinstance(data_format, str) or data_format != "NHWC":
         raise ValueError(f"data_format must be 'NHWC' for argmax, got {shown(data_format)}")
     window = _sizes("ksize", ksize), _sizes("strides", strides), named_padding(padding)
-    pooling = window_pooling(x.shape, maximum, "input", x.dtype, *window, data_format)
-    return _raw_ops.maxima_with_argmax(x, pooling, dtype, include_batch_in_index)
+    core = window_pool(x.shape, maximum, "input", x.dtype, False, *window, data_format)
+    return _raw_ops.maxima_with_argmax(x, core, dtype, include_batch_in_index)
 
 
 def _seeding(seed: Any) -> tuple[bool, int, int]:

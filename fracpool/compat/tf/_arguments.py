@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ..._check.options import PoolingConvention
 from ..._check.reduction import Describe, maximum
 from ..._check.values import entries, integers, is_sequence, remembered, shown
-from ..._check.windows import RegularRule
+from ..._check.windows import RegularRule, Window
 from ..._model.geometry import Geometry, Shape
-from ..._model.windows import Regular, ceil_div
-from ..._plan.template import Resizing
-from ..._run.pooling import Pooling
+from ..._model.windows import Regular
+from ..._plan.pool import Pool
+from ...kernels.vector import ceil_div
 from ._tensors import check_dtype
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
@@ -143,42 +142,57 @@ def _geometry(
     )
 
 
-@remembered
-def window_pooling(
-    shape: Shape,
-    describe: Describe,
-    name: str,
-    dtype: np.dtype[Any],
-    ksize: Any,
-    strides: Any,
-    padding: Any,
-    data_format: Any,
-    over_channels: bool = False,
+def window_of(
+    shape: Shape, is_max: bool, ksize: Any, strides: Any, padding: Any, data_format: Any,
     dilations: Shape | None = None,
-) -> Pooling:
-    """Check a call on the tensor `name`. Its sequences have been through `integers`.
-
-    The call of a gradient gives the input's shape.
-    """
-    check_dtype(name, dtype, NUMBERS if describe is maximum else FLOATS)
+) -> Window:  # fmt: skip
+    """With an entry for every axis. `padding` is a `padding_of`."""
     letters = format_of(shape, data_format)
     ksize, strides = _per_axis("ksize", ksize, letters), _per_axis("strides", strides, letters)
     if not (isinstance(padding, str) and padding in ("VALID", "SAME")):
-        _check_explicit(padding, ksize, letters, describe is maximum)
+        _check_explicit(padding, ksize, letters, is_max)
     if ksize[0] > 1 or strides[0] > 1:
         raise ValueError(f"ksize {ksize} and strides {strides} must be 1 on the batch axis")
-    channels = letters.index("C")
-    if ksize[channels] == 1:  # TensorFlow then ignores their stride
-        strides = (*strides[:channels], 1, *strides[channels + 1 :])
-        steps = _per_axis("dilations", dilations, letters)
-        native = RegularRule(
-            shape, ksize, strides, padding, steps, PoolingConvention.VALID, False, letters
+    steps = _per_axis("dilations", dilations, letters)
+    return Window(ksize, strides, padding, steps, data_format=letters)
+
+
+def dilated_sizes(
+    spatial: int, window_shape: Any, pooling_type: Any, strides: Any, padding: Any, dilations: Any
+) -> tuple[Shape, Shape, Shape]:
+    """The taps, strides and dilations of `tf.nn.pool`."""
+    if not isinstance(pooling_type, str) or pooling_type not in ("MAX", "AVG"):
+        error = ValueError if isinstance(pooling_type, str) else TypeError
+        raise error(f"pooling_type must be 'MAX' or 'AVG', got {shown(pooling_type)}")
+    taps, ones = listed("window_shape", window_shape, spatial), (1,) * spatial
+    steps = ones if strides is None else listed("strides", strides, spatial)
+    gaps = ones if dilations is None else listed("dilations", dilations, spatial)
+    if gaps != ones and (steps != ones or padding != "VALID"):
+        raise ValueError(
+            f"dilations {gaps} need strides of 1 and padding 'VALID', got {steps} and "
+            f"{shown(padding)}"
         )
-        rule = partial(_geometry, native, ksize, strides, padding, steps)
+    if any(step > size for step, size in zip(steps, taps, strict=True)):
+        raise ValueError(f"strides {steps} must not exceed window_shape {taps}")
+    return taps, steps, gaps
+
+
+@remembered
+def window_pool(
+    shape: Shape, describe: Describe, name: str, dtype: np.dtype[Any], over_channels: bool,
+    *arguments: Any,
+) -> Pool:  # fmt: skip
+    """Check a call on the tensor `name`. The arguments of `window_of` have been made hashable."""
+    check_dtype(name, dtype, NUMBERS if describe is maximum else FLOATS)
+    window = window_of(shape, describe is maximum, *arguments)
+    ksize, strides, channels = window.ksize, window.strides, window.data_format.index("C")
+    if ksize[channels] == 1:  # TensorFlow then ignores their stride
+        window = window._replace(strides=(*strides[:channels], 1, *strides[channels + 1 :]))
+        rule = partial(_geometry, RegularRule(shape, window), *window[:4])
     elif over_channels and len(shape) < 5:
         rule = partial(_channel_windows, ksize, strides, channels)
     else:
         raise ValueError(
             f"ksize must be 1 on the channels except in 1-D and 2-D max_pool, got {ksize}"
         )
-    return Pooling(lambda shape, given: rule(given or shape), describe(dtype), Resizing(rule))
+    return Pool(lambda shape, _: rule(shape), describe(dtype))

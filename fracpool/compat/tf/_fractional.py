@@ -5,21 +5,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._check.layout import Layout
-from ..._check.reduction import mean_gradient, total
-from ..._check.sequences import cell_geometry, checked
-from ..._check.values import flag, integer, is_sequence, shown
-from ..._model.geometry import Geometry, Shape
-from ..._model.operations import native
-from ..._ops.cells import forward_cells
-from ..._ops.fractional import (
+from ..._api.cells import CellRule, cell_pool, forward_cells
+from ..._api.fractional import (
     fractional_avg_pool,
     fractional_avg_pool_grad,
     fractional_max_pool,
     fractional_max_pool_grad,
 )
-from ..._run.pooling import pool_over
-from ..._run.prepared import explaining
+from ..._check.reduction import total
+from ..._check.sequences import Gaps
+from ..._check.values import flag, integer, is_sequence, shown
+from ..._model.geometry import CellEdges, Shape
+from ..._model.operations import native
 from ..._types import Array, Indices, Ratios, Sizes
 from ._arguments import listed
 from ._tensors import check_dtype, companion, narrowed, tensor
@@ -45,13 +42,9 @@ def _check_forward(x: Array, pooling_ratio: Any, deterministic: Any, seed: Any, 
         raise ValueError(f"seed {seed} and seed2 {seed2} must be 0 unless deterministic is True")
 
 
-def _cells(shape: Shape, sequences: Any, overlapping: Any) -> tuple[Geometry, Array]:
-    """The cells and their sizes, for integers, whose rounding is not the native one."""
-    boundaries, gaps = checked(sequences, shape[1:3])
-    geometry = cell_geometry(shape, (1, 2), flag("overlapping", overlapping), gaps).with_boundaries(
-        boundaries
-    )
-    return geometry, np.outer(*(w.divisors() for w in geometry.windows if w))[:, :, None]
+def _cell_sizes(rule: CellRule, shape: Shape, edges: CellEdges, gaps: Gaps) -> Array:
+    """For integers, whose rounding is not the native one."""
+    return rule(shape, gaps).with_edges(edges).divisors()
 
 
 def FractionalAvgPool(
@@ -85,11 +78,9 @@ def FractionalAvgPool(
         )
         return output, sequences[0], sequences[1]
     choice = pooling_ratio, None, None, pseudo_random, deterministic, seed, seed2
-    rows, columns = forward_cells(Layout("NHWC"), x.shape, *choice)[0]
-    geometry, sizes = _cells(x.shape, (rows, columns), overlapping)
-    sums = pool_over(x, geometry, total(x.dtype))
-    if explaining():
-        return sums, rows, columns
+    core, rule = cell_pool(x.shape, "value", "NHWC", None, overlapping, total, x.dtype)
+    (rows, columns), edges, gaps = forward_cells(rule.layout, x.shape, *choice)
+    sums, sizes = core.forward(x, None, gaps, edges), _cell_sizes(rule, x.shape, edges, gaps)
     return ((sums - np.fmod(sums, sizes)) // sizes).astype(native(x.dtype)), rows, columns
 
 
@@ -152,9 +143,9 @@ def FractionalAvgPoolGrad(
     if grad.dtype.kind == "f":
         return fractional_avg_pool_grad(shape, grad, rows, columns, overlapping=overlapping)
     # Divide first: the kernels multiply by a reciprocal, and 49 * (1 / 49) would round to 0.
-    geometry, sizes = _cells(shape, (rows, columns), overlapping)
-    shares = grad / sizes
-    spread = pool_over(shares, geometry, mean_gradient(shares.dtype, 1))
+    core, rule = cell_pool(shape, "grad", "NHWC", None, overlapping, total, np.dtype(float))
+    edges, gaps = rule.given(shape, (rows, columns))
+    spread = core.spread(shape, grad / _cell_sizes(rule, shape, edges, gaps), None, gaps, edges)
     return narrowed("out_backprop", spread, grad.dtype)
 
 

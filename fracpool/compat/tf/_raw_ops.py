@@ -7,16 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._check.reduction import maximum, mean, mean_gradient
+from ..._check.reduction import maximum, mean
 from ..._check.values import flag, shown
 from ..._model.geometry import Shape
 from ..._model.operations import native
-from ..._run.indices import send_to_indices
-from ..._run.pooling import Pooling
-from ..._run.prepared import explaining
-from ..._run.winners import send_to_winners
+from ..._plan.pool import Pool
+from ..._plan.unpool import send_to_indices
 from ..._types import Array, Sizes
-from ._arguments import listed, named_padding, raw_padding, window_pooling
+from ._arguments import listed, named_padding, raw_padding, window_pool
 from ._tensors import check_dtype, companion, narrowed, tensor
 
 
@@ -26,9 +24,9 @@ def _window(ksize: Any, strides: Any) -> tuple[Shape, Shape]:
 
 def _spatial_maxima(
     name: str, x: Array, ksize: Any, strides: Any, padding: Any, data_format: Any
-) -> Pooling:
+) -> Pool:
     window = _window(ksize, strides)
-    return window_pooling(x.shape, maximum, name, x.dtype, *window, padding, data_format)
+    return window_pool(x.shape, maximum, name, x.dtype, False, *window, padding, data_format)
 
 
 def index_dtype(name: str, dtype: Any) -> np.dtype[Any]:
@@ -45,16 +43,14 @@ def _image_starts(shape: Shape) -> Array:
 
 
 def maxima_with_argmax(
-    x: Array, pooling: Pooling, dtype: np.dtype[Any], include_batch_in_index: Any
+    x: Array, core: Pool, dtype: np.dtype[Any], include_batch_in_index: Any
 ) -> tuple[Array, Array]:
     with_batch = flag("include_batch_in_index", include_batch_in_index)
     if not x.size:
         raise ValueError(f"input must be at least 1 long on every axis, got shape {x.shape}")
     if dtype.itemsize == 4 and (x.size if with_batch else math.prod(x.shape[1:])) > 2**31:
         raise ValueError(f"int32 cannot index an input of shape {x.shape}; ask for int64")
-    output, argmax = pooling.with_indices.run(x)
-    if explaining():
-        return output, argmax
+    output, argmax = core.with_indices.forward(x)
     channels = x.shape[3]
     argmax *= channels
     offsets = np.arange(channels, dtype=np.int64)
@@ -81,9 +77,9 @@ def MaxPool(
     """
     x, pads = tensor("input", input, 4), raw_padding(padding, explicit_paddings)
     window = _window(ksize, strides)
-    return window_pooling(x.shape, maximum, "input", x.dtype, *window, pads, data_format, True).run(
-        x
-    )
+    return window_pool(
+        x.shape, maximum, "input", x.dtype, True, *window, pads, data_format
+    ).forward(x)
 
 
 def MaxPoolV2(
@@ -104,9 +100,9 @@ def MaxPoolV2(
     """
     x, pads = tensor("input", input, 4), named_padding(padding)
     window = _window(ksize, strides)
-    return window_pooling(x.shape, maximum, "input", x.dtype, *window, pads, data_format, True).run(
-        x
-    )
+    return window_pool(
+        x.shape, maximum, "input", x.dtype, True, *window, pads, data_format
+    ).forward(x)
 
 
 def AvgPool(
@@ -127,7 +123,9 @@ def AvgPool(
     """
     x, pads = tensor("value", value, 4), named_padding(padding)
     window = _window(ksize, strides)
-    return window_pooling(x.shape, mean, "value", x.dtype, *window, pads, data_format).run(x)
+    return window_pool(x.shape, mean, "value", x.dtype, False, *window, pads, data_format).forward(
+        x
+    )
 
 
 def MaxPoolWithArgmax(
@@ -148,8 +146,8 @@ def MaxPoolWithArgmax(
     (array([[[[6., 7.]]]]), array([[[[6, 7]]]]))
     """
     x = tensor("input", input, 4)
-    pooling = _spatial_maxima("input", x, ksize, strides, named_padding(padding), "NHWC")
-    return maxima_with_argmax(x, pooling, index_dtype("Targmax", Targmax), include_batch_in_index)
+    core = _spatial_maxima("input", x, ksize, strides, named_padding(padding), "NHWC")
+    return maxima_with_argmax(x, core, index_dtype("Targmax", Targmax), include_batch_in_index)
 
 
 def MaxPoolGrad(
@@ -172,13 +170,13 @@ def MaxPoolGrad(
     array([0., 0., 0., 9.])
     """
     x, pads = tensor("orig_input", orig_input, 4), raw_padding(padding, explicit_paddings)
-    rule = _spatial_maxima("orig_input", x, ksize, strides, pads, data_format).rule
-    geometry = rule(x.shape, None)
+    core = _spatial_maxima("orig_input", x, ksize, strides, pads, data_format)
+    geometry = core.rule(x.shape, None)
     companion("orig_output", orig_output, geometry.out_shape, x.dtype)
     gradient = companion("grad", grad, geometry.out_shape, x.dtype)
     if not gradient.size:
         return np.zeros(x.shape, native(x.dtype))
-    return narrowed("grad", send_to_winners(x, gradient, rule, None), x.dtype)
+    return narrowed("grad", core.backward(x, gradient), x.dtype)
 
 
 def MaxPoolGradV2(
@@ -223,21 +221,10 @@ def MaxPoolGradGradV2(
     array([[[[30.]]]])
     """
     x, pads = tensor("orig_input", orig_input, 4), named_padding(padding)
-    pooling = _spatial_maxima("orig_input", x, ksize, strides, pads, data_format)
-    geometry = pooling.rule(x.shape, None)
-    shape = geometry.out_shape
-    companion("orig_output", orig_output, shape, x.dtype)
-    gradient, winners = companion("grad", grad, x.shape, x.dtype), pooling.with_indices.run(x)[1]
-    if explaining():
-        return winners
-    axis = geometry.pooled_axes[0]
-
-    def by_plane(array: Array) -> Array:
-        sizes = array.shape
-        return array.reshape(*sizes[:axis], sizes[axis] * sizes[axis + 1], *sizes[axis + 2 :])
-
-    picked = np.take_along_axis(by_plane(gradient), by_plane(winners), axis)
-    return picked.reshape(shape).astype(native(x.dtype), copy=False)
+    core = _spatial_maxima("orig_input", x, ksize, strides, pads, data_format)
+    companion("orig_output", orig_output, core.rule(x.shape, None).out_shape, x.dtype)
+    picked = core.tangent(x, companion("grad", grad, x.shape, x.dtype))
+    return picked.astype(native(x.dtype), copy=False)
 
 
 def MaxPoolGradWithArgmax(
@@ -301,6 +288,6 @@ def AvgPoolGrad(
     """
     shape, gradient = listed("orig_input_shape", orig_input_shape, 4, 0), tensor("grad", grad)
     window, pads, dtype = _window(ksize, strides), named_padding(padding), gradient.dtype
-    pooling = window_pooling(shape, mean_gradient, "grad", dtype, *window, pads, data_format)
-    companion("grad", gradient, pooling.rule(shape, None).out_shape, dtype)
-    return pooling.run(gradient, None, shape) if gradient.size else np.zeros(shape, native(dtype))
+    core = window_pool(shape, mean, "grad", dtype, False, *window, pads, data_format)
+    companion("grad", gradient, core.rule(shape, None).out_shape, dtype)
+    return core.spread(shape, gradient) if gradient.size else np.zeros(shape, native(dtype))

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..._check.arrays import as_array
+from ..._check.masks import Array, is_masked
 from ..._check.reduction import dtype_name
-from ..._containers.masks import Array, is_masked
 from ..._model.geometry import Shape
 from ..._model.operations import native
-from ..._run.prepared import explaining
 
 
 def tensor(name: str, value: Any, rank: int | None = None) -> Array:
@@ -67,8 +66,6 @@ def check_dtype(name: str, dtype: np.dtype[Any], allowed: tuple[str, ...]) -> No
 
 def narrowed(name: str, sums: Array, dtype: np.dtype[Any]) -> Array:
     """Summed gradients in the op's own dtype. TensorFlow would let integers wrap round."""
-    if explaining():
-        return sums
     if dtype.kind in "iu" and sums.dtype != native(dtype):
         for extreme in (sums.min(initial=0).item(), sums.max(initial=0).item()):
             if not np.iinfo(dtype).min <= int(extreme) <= np.iinfo(dtype).max:

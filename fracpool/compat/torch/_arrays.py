@@ -6,21 +6,20 @@ from typing import Any
 import numpy as np
 
 from ..._check.arrays import as_array
+from ..._check.masks import Array, is_masked
 from ..._check.memory import allocate
 from ..._check.reduction import dtype_name
-from ..._containers.masks import Array, is_masked
 from ..._model.operations import native
-from ..._plan.strides import undoing
-from ..._run.indices import send_to_indices
+from ..._model.strides import undoing
+from ..._plan.unpool import send_to_indices
 from ._layers import Layer, check_indices, output_shape, samples_shape
-from ._poolings import (
-    checked_samples,
+from ._pools import (
     divisor_of,
+    fractional_max,
     integer_divisors,
     letters,
-    plane_groups,
-    planes_of,
-    pooling_of,
+    memory_order,
+    pool_of,
     unpooling_error,
 )
 
@@ -29,22 +28,12 @@ def _fractional_max(
     layer: Layer, x: Array, element: str, samples: Array, with_indices: bool
 ) -> Any:
     shape, is_batch = output_shape(layer, x.shape, element), x.ndim == layer.rank + 2
-    batch, pooled = (x, shape) if is_batch else (x[None], (1, *shape))
-    order: tuple[int, ...] = (0, *range(2, batch.ndim), 1)
-    channels_last = is_batch and batch.transpose(order).flags.c_contiguous
-    order = order if channels_last else tuple(range(batch.ndim))
-    dtypes = [native(x.dtype)] + [np.dtype(np.int64)] * with_indices
-    results = [allocate(tuple([pooled[axis] for axis in order]), dtype) for dtype in dtypes]
+    last = is_batch and x.transpose(memory_order(x.ndim, True)).flags.c_contiguous
+    order, dtypes = memory_order(x.ndim, last), [native(x.dtype), np.int64][: 1 + with_indices]
+    results = [allocate(tuple([shape[axis] for axis in order]), dtype) for dtype in dtypes]
     results = [result.transpose(undoing(order) or order) for result in results]
     if 0 not in shape:
-        samples = checked_samples(layer, x.shape, samples)
-        is_dense = batch.transpose(order).flags.c_contiguous and x.dtype.isnative
-        for group in plane_groups(batch.shape, channels_last, is_dense):
-            part, targets = batch[group], [result[group] for result in results]
-            source = np.ascontiguousarray(part.transpose(order), dtypes[0])
-            planes = planes_of(layer, part.shape, element, channels_last)
-            planes.find(samples[group], id(source), *map(id, targets))
-    results = results if is_batch else [result[0] for result in results]
+        fractional_max(layer, x, element, samples, last, *results)
     return tuple(results) if with_indices else results[0]
 
 
@@ -62,10 +51,10 @@ def pool(layer: Layer, x: Array, with_indices: bool = False, draw: Any = None) -
     element = dtype_name("input", x.dtype)
     if layer.kind == "fractional_max":
         return _fractional_max(layer, x, element, draw, with_indices)
-    pooling = pooling_of(x.shape, layer, x.dtype, element)
-    result = (pooling.with_indices if with_indices else pooling).run(x)
+    core = pool_of(x.shape, layer, x.dtype, element)
+    result = (core.with_indices if with_indices else core).forward(x)
     if element == "int64" and layer.kind == "avg":
-        divisors = integer_divisors(layer, pooling, x.shape)
+        divisors = integer_divisors(layer, core, x.shape)
         result -= np.fmod(result, divisors)
         result //= divisors
     elif divisor_of(layer) < 0:

@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 
 from ..._check.values import flag, typed_cache
-from ..._run.pooling import Pooling
-from ..._run.prepared import prepared
+from ..._plan.addressed import Ordering, cached
+from ..._plan.pool import Pool
 from . import _kernels, _tensors
 from ._layers import Layer, adaptive_layer, avg_layer, max_layer
 from ._modes import is_plain_eager
-from ._poolings import divisor_of
+from ._pools import divisor_of
 from ._steps import settle
 
 _SIZES = frozenset([int, type(None)])
@@ -22,7 +22,7 @@ _FAMILIES = frozenset(["max_pool", "avg_pool", "adaptive_max_pool", "adaptive_av
 @typed_cache
 def _checked(
     family: str, rank: int, ndim: int, dtype: torch.dtype, *options: Any
-) -> tuple[Layer, Pooling] | None:
+) -> tuple[Layer, Pool, Ordering] | None:
     """None where the result needs more work than the kernel's."""
     kind, with_indices = family.removesuffix("_pool"), False
     if kind.endswith("max"):
@@ -33,7 +33,11 @@ def _checked(
         layer = (max_layer if kind == "max" else avg_layer)(rank, *options)
     if divisor_of(layer) < 0 or (kind == "avg" and dtype is torch.int64):
         return None
-    return layer, _kernels.pooling_for((1,) * ndim, dtype, layer, with_indices)
+    return (
+        layer,
+        _kernels.pool_for((1,) * ndim, dtype, layer, with_indices),
+        _kernels.ordering(rank),
+    )
 
 
 def _are_exact(options: tuple[Any, ...]) -> bool:
@@ -57,10 +61,10 @@ def pool(family: str, rank: int, x: Tensor, options: tuple[Any, ...]) -> Any:
         return None
     if checked is None:
         return None
-    layer, pooling = checked
+    layer, core, order = checked
     if not (x.requires_grad and torch.is_grad_enabled()):
-        return _kernels.run(x, pooling, rank)
-    if pooling.reduction.indices:
+        return _kernels.run(core, order, None, (), x)
+    if core.reduction.indices:
         return _tensors.pool(layer, x, True)
-    step = prepared(settle, layer, pooling, x.dtype, x.shape, x.stride()).step
-    return step.apply(x, step) if step else _tensors.pool(layer, x)
+    step = cached(settle, layer, core, x.dtype, x.shape, x.stride())
+    return step.apply(x, step) if step.apply else _tensors.pool(layer, x)

@@ -4,37 +4,30 @@ Each op is told the memory format of its result, so that the shape function
 and the kernel cannot disagree about strides.
 """
 
+import contextlib
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..._check.memory import check_fits
-from ..._check.values import REMEMBERED
-from ..._containers.masks import Array
-from ..._model.geometry import Boundaries, Shape
-from ..._plan.scatter import Sending
-from ..._plan.strides import Strided, dense_strides
-from ..._run.call import Call, Layouts
-from ..._run.pooling import Pooling
-from ..._run.prepared import explaining, prepare_anew, prepared, remembered_call
-from ..._run.scatter import Sender, sharing_threads
-from ..._run.templates import prepare_call
-from ..._run.threads import follow_for_tensors
+from ..._check.masks import Array
+from ..._model.geometry import CellEdges, Shape
+from ..._plan.addressed import Ordering, follow_for_tensors, pass_at, scatter_at
+from ..._plan.pool import Pool
 from ._layers import Layer, are_channels_last, output_shape
 from ._modes import internal
-from ._poolings import (
-    boundaries_of,
-    checked_samples,
+from ._pools import (
     divisor_of,
+    edges_of,
+    fractional_max,
     integer_divisors,
-    plane_groups,
-    planes_of,
-    pooling_of,
+    memory_order,
+    pool_of,
     unpooling_error,
 )
 
@@ -47,8 +40,9 @@ def element_of(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-def memory_order(ndim: int, channels_last: bool) -> Shape:
-    return (0, *range(2, ndim), 1) if channels_last else tuple(range(ndim))
+@functools.cache
+def _stand_in(dtype: torch.dtype) -> np.dtype[Any]:
+    return np.dtype("float16" if dtype is torch.bfloat16 else element_of(dtype))
 
 
 def empty(like: Tensor, shape: Sequence[int], channels_last: bool, dtype: Any = None) -> Tensor:
@@ -69,134 +63,76 @@ def readable(x: Tensor) -> Tensor:
     raise ValueError(f"input has shape {tuple(x.shape)}, but its storage was freed")
 
 
-def pooling_for(
-    shape: Shape, x: torch.dtype, layer: Layer, with_indices: bool = False, backward: bool = False
-) -> Pooling:
-    element = element_of(x)
-    dtype = np.dtype("float16" if element == "bfloat16" else element)
-    pooling = pooling_of(shape, layer, dtype, element, backward)
-    return pooling.with_indices if with_indices else pooling
-
-
-class _Call(NamedTuple):
-    call: Call
-    strides: Shape  # of the result
-
-    @property
-    def nbytes(self) -> int:
-        return self.call.nbytes
+def pool_for(shape: Shape, dtype: torch.dtype, layer: Layer, with_indices: bool = False) -> Pool:
+    core = pool_of(shape, layer, _stand_in(dtype), element_of(dtype))
+    return core.with_indices if with_indices else core
 
 
 @functools.cache
-def _layouts(ndim: int, channels_last: bool) -> Layouts:
-    return Layouts(order=memory_order(ndim, channels_last))
-
-
-def _prepare(
-    pooling: Pooling, shape: Shape, strides: Shape, given: Any, rank: int, last: bool | None
-) -> _Call:
-    shape, size = tuple(shape), pooling.reduction.dtype.itemsize
-    layouts = _layouts(
+def ordering(rank: int, last: bool | None = None) -> Ordering:
+    """By default, a result has the memory format of its source."""
+    return lambda shape, strides: memory_order(
         len(shape), are_channels_last(shape, strides, rank) if last is None else last
     )
-    call = prepare_call(pooling, shape, given, tuple([step * size for step in strides]), layouts)
-    if not call.is_routine:
-        check_fits(call.shape, size)
-    return _Call(call, dense_strides(call.shape, layouts.order, 1))
 
 
-def run(
-    x: Tensor,
-    pooling: Pooling,
-    rank: int,
-    last: bool | None = None,
-    given: Any = None,
-    boundaries: Boundaries = (),
-) -> Any:
-    """The result, with its indices if `pooling` gives them. By default it has the format of `x`."""
+def run(pool: Pool, order: Ordering, given: Any, cells: CellEdges, x: Tensor) -> Any:
+    """The result, with its indices if `pool` gives them."""
     if not (src := x.data_ptr()) or x.is_neg():
         x = readable(x)
         src = x.data_ptr()
-    key = _prepare, pooling, x.shape, x.stride(), given, rank, last
-    call, strides = (None if explaining() else remembered_call(key)) or prepare_anew(key)
-    result = x.new_empty_strided(call.shape, strides)
-    if call.has_indices:
-        indices = x.new_empty_strided(call.shape, strides, dtype=torch.int64)
-        call.run(boundaries, -src, 0, -result.data_ptr(), -indices.data_ptr())
+    program = pass_at(pool, x.shape, given, x.stride(), order)
+    result = x.new_empty_strided(program.shape, program.strides)
+    if program.second:
+        indices = x.new_empty_strided(program.shape, program.strides, dtype=torch.int64)
+        if program.steps:
+            program.launch_at(0, cells, -src, 0, -result.data_ptr(), -indices.data_ptr())
         return result, indices
-    if call.launch is None or call.launch(-src, 0, -result.data_ptr(), 0):
-        call.run(boundaries, -src, 0, -result.data_ptr(), 0)
+    if program.steps:
+        program.launch_at(0, cells, -src, 0, -result.data_ptr(), 0)
     return result
 
 
-def samples_of(layer: Layer, shape: Shape, draw: Tensor) -> Array:
-    # Through a copy: a tensor that NumPy has seen can no longer be resized.
-    return checked_samples(layer, shape, draw.detach().to(torch.float64, copy=True).numpy())
+def _as_array(x: Tensor) -> Array:
+    """Not by `numpy`, after which a tensor can no longer be resized."""
+    dtype = _stand_in(x.dtype)
+    strides = tuple([step * dtype.itemsize for step in x.stride()])
+    layout = {"shape": tuple(x.shape), "strides": strides, "typestr": dtype.str, "version": 3}
+    return np.asarray(
+        SimpleNamespace(__array_interface__={"data": (x.data_ptr(), False), **layout})
+    )
 
 
-def _fractional_max(
-    x: Tensor, layer: Layer, samples: Tensor, with_indices: bool, last: bool
-) -> Any:
-    element, x = element_of(x.dtype), readable(x.detach())
+def _fractional_max(x: Tensor, layer: Layer, draw: Tensor, with_indices: bool, last: bool) -> Any:
+    element, x = element_of(x.dtype), readable(x)
     shape = output_shape(layer, x.shape, element)
     results = [empty(x, shape, last, dtype) for dtype in [x.dtype] + [torch.int64] * with_indices]
     if 0 not in shape:
-        numbers = samples_of(layer, x.shape, samples)
-        batch, *outputs = (t if t.dim() == layer.rank + 2 else t[None] for t in (x, *results))
-        order = memory_order(batch.dim(), last)
-        groups = plane_groups(batch.shape, last, batch.permute(order).is_contiguous())
-        for group in groups:
-            part, *targets = (t[group] if len(groups) > 1 else t for t in (batch, *outputs))
-            source, planes = (
-                part.permute(order).contiguous(),
-                planes_of(layer, part.shape, element, last),
-            )
-            planes.find(numbers[group], *(-t.data_ptr() for t in (source, *targets)))
+        samples = draw.detach().to(torch.float64, copy=True).numpy()
+        fractional_max(layer, _as_array(x), element, samples, last, *map(_as_array, results))
     return tuple(results) if with_indices else results[0]
 
 
-def _cells(layer: Layer, shape: Shape, seeds: Tensor | None) -> Boundaries:
-    return () if seeds is None else boundaries_of(layer, tuple(shape), seeds.tolist())
+def _cells(layer: Layer, shape: Shape, seeds: Tensor | None) -> CellEdges:
+    return () if seeds is None else edges_of(layer, tuple(shape), seeds.tolist())
 
 
-def _average(
-    x: Tensor, draw: Tensor | None, layer: Layer, last: bool, shape: Shape | None
-) -> Tensor:
-    """Or its gradient, given the input's `shape`."""
-    pooling, inputs = (
-        pooling_for(x.shape, x.dtype, layer, False, shape is not None),
-        shape or tuple(x.shape),
-    )
-    result: Tensor = run(x, pooling, layer.rank, last, shape, _cells(layer, inputs, draw))
-    if x.dtype is torch.int64:
-        return result.div_(
-            torch.from_numpy(integer_divisors(layer, pooling, inputs)), rounding_mode="trunc"
-        )
+def _pool(
+    with_indices: bool, x: Tensor, draw: Tensor | None, kind: str, rank: int,
+    numbers: Sequence[int], last: bool,
+) -> Any:  # fmt: skip
+    layer = Layer(kind, rank, tuple(numbers))
+    if draw is not None and kind == "fractional_max":
+        return _fractional_max(x, layer, draw, with_indices, last)
+    core = pool_for(x.shape, x.dtype, layer, with_indices)
+    result = run(core, ordering(rank, last), None, _cells(layer, x.shape, draw), x)
+    if x.dtype is torch.int64 and kind == "avg":
+        divisors = integer_divisors(layer, core, tuple(x.shape))
+        return result.div_(torch.from_numpy(divisors), rounding_mode="trunc")
     return result.neg_() if divisor_of(layer) < 0 else result
 
 
-def _maximum(x: Tensor, draw: Tensor | None, layer: Layer, with_indices: bool, last: bool) -> Any:
-    if draw is not None and layer.kind == "fractional_max":
-        return _fractional_max(x, layer, draw, with_indices, last)
-    pooling = pooling_for(x.shape, x.dtype, layer, with_indices)
-    return run(x, pooling, layer.rank, last, None, _cells(layer, x.shape, draw))
-
-
-def pool(
-    x: Tensor, draw: Tensor | None, kind: str, rank: int, numbers: Sequence[int], last: bool
-) -> Tensor:
-    layer = Layer(kind, rank, tuple(numbers))
-    return (
-        _maximum(x, draw, layer, False, last)
-        if kind.endswith("max")
-        else _average(x, draw, layer, last, None)
-    )
-
-
-def pool_with_indices(
-    x: Tensor, draw: Tensor | None, kind: str, rank: int, numbers: Sequence[int], last: bool
-) -> tuple[Tensor, Tensor]:
-    return _maximum(x, draw, Layer(kind, rank, tuple(numbers)), True, last)
+pool, pool_with_indices = functools.partial(_pool, False), functools.partial(_pool, True)
 
 
 def copies_shares(layer: Layer, shape: Sequence[int], last: bool) -> bool:
@@ -206,11 +142,6 @@ def copies_shares(layer: Layer, shape: Sequence[int], last: bool) -> bool:
     if layer.kind == "avg":
         return layer.group(0) == tuple(shape[-layer.rank :]) and not any(layer.group(2))
     return layer.kind == "adaptive_avg" and all(count == 1 for count in layer.numbers)
-
-
-@functools.lru_cache(maxsize=REMEMBERED)
-def _pooled_shape(layer: Layer, shape: Shape, dtype: torch.dtype) -> Shape:
-    return pooling_for(shape, dtype, layer, False, True).rule((), shape).out_shape
 
 
 def spread(
@@ -224,37 +155,15 @@ def spread(
 ) -> Tensor:
     if not grad.numel():
         return empty(grad, shape, last).zero_()
-    layer = Layer(kind, rank, tuple(numbers))
-    if grad.shape != _pooled_shape(layer, tuple(shape), grad.dtype):
-        raise ValueError(
-            f"grad has shape {tuple(grad.shape)}, which is not that of the pooled {shape}"
-        )
-    if grad.is_floating_point() and copies_shares(layer, shape, last):
+    if not grad.is_floating_point():
+        raise TypeError(f"grad must have a floating-point dtype, got {grad.dtype}")
+    layer, shape = Layer(kind, rank, tuple(numbers)), tuple(shape)
+    if copies_shares(layer, shape, last) and grad.shape == (*shape[:-rank], *[1] * rank):
         shares = readable(grad) / (divisor_of(layer) or math.prod(shape[-rank:]))
         return empty(grad, shape, last).copy_(shares)
-    return _average(grad, draw, layer, last, tuple(shape))
-
-
-def _sender(
-    dtype: torch.dtype,
-    adds: bool,
-    rank: int,
-    last: bool,
-    threads: int,
-    source: Shape,
-    target: Shape,
-    *strides: Shape,
-) -> Sender:
-    order, first = memory_order(len(source), last), len(source) - rank - last
-    layouts = zip(
-        (source, source, target), strides, (dtype.itemsize, 8, dtype.itemsize), strict=True
-    )
-    values, indices, result = (
-        Strided(shape, [step * size for step in steps], size).transposed(order)
-        for shape, steps, size in layouts
-    )
-    job = Sending(element_of(dtype), "int64", adds)
-    return Sender(job, (values, indices, result), range(first, first + rank), threads)
+    core, cells = pool_for(shape, grad.dtype, layer).transposed, _cells(layer, shape, draw)
+    result: Tensor = run(core, ordering(rank, last), (shape, None), cells, grad)
+    return result.neg_() if divisor_of(layer) < 0 else result
 
 
 def scatter(x: Tensor, indices: Tensor, sizes: Sequence[int], adds: bool, last: bool) -> Tensor:
@@ -264,19 +173,17 @@ def scatter(x: Tensor, indices: Tensor, sizes: Sequence[int], adds: bool, last: 
         raise ValueError(
             f"indices must be int64 of shape {tuple(x.shape)}, got {tuple(indices.shape)}"
         )
-    result = empty(x, (*x.shape[: -len(sizes)], *sizes), last)
-    if not x.numel() or not result.numel():
-        return result.zero_()
-    x, indices = readable(x), readable(indices)
-    sender: Sender = prepared(
-        _sender, x.dtype, adds, len(sizes), last, sharing_threads(), x.shape, result.shape,
-        x.stride(), indices.stride(), result.stride(),
-    )  # fmt: skip
-    is_sent = sender.send(-x.data_ptr(), -indices.data_ptr(), -result.data_ptr())
-    # Unlike a gradient, unpooling takes no -1.
-    if not is_sent or (not adds and not explaining() and indices.min() < 0):
-        raise unpooling_error(tuple(sizes), int(indices.min()), int(indices.max()))
-    return result
+    if not x.numel() or 0 in sizes:
+        return fake_scatter(x, indices, sizes, adds, last).zero_()
+    x, indices, order = readable(x), readable(indices), memory_order(x.ndim, last)
+    layouts = x.shape, x.stride(), indices.stride()
+    program = scatter_at(_stand_in(x.dtype), adds, tuple(sizes), order, *layouts)
+    result = x.new_empty_strided(program.shape, program.strides)
+    with contextlib.suppress(IndexError):
+        if adds or indices.min() >= 0:  # unlike a gradient, unpooling takes no -1
+            program.launch_at(0, (), -x.data_ptr(), -indices.data_ptr(), -result.data_ptr(), 0)
+            return result
+    raise unpooling_error(tuple(sizes), int(indices.min()), int(indices.max()))
 
 
 def fake_pool(x: Tensor, _: Any, kind: str, rank: int, numbers: Any, last: bool) -> Tensor:

@@ -123,26 +123,22 @@ def _scatter_gradient(ctx: Any, grad: Tensor) -> Any:
     return _at_indices(grad, ctx.saved_tensors[0], ctx.rank), *[None] * 4
 
 
-def _indices_of(found: Tensor, draw: Tensor | None, layer: Layer, shape: Any) -> Tensor:
+def _indices_of(found: Tensor, layer: Layer, shape: Any) -> Tensor:
     """From the winners' places in their windows to their positions in their planes."""
-    rank, indices = layer.rank, torch.zeros_like(found, dtype=torch.int64)
-    taps = layer.group(0 if draw is None else 1)
+    rank, taps, indices = layer.rank, layer.group(0), torch.zeros_like(found, dtype=torch.int64)
     for axis in range(-rank, 0):
-        indices = indices * shape[axis] + found // math.prod(taps[rank + axis + 1 :]) % taps[axis]
-        if draw is None:
-            windows = torch.arange(found.shape[axis], device="cpu").view(-1, *[1] * (-axis - 1))
-            indices = indices + (windows * layer.group(1)[axis] - layer.group(2)[axis])
-    # Among zeros, each window's first element wins.
-    corners = (
-        0 if draw is None else pool_with_indices(draw.new_zeros(shape), draw, *layer, False)[1]
-    )
-    return indices + corners
+        windows = torch.arange(found.shape[axis], device="cpu").view(-1, *[1] * (-axis - 1))
+        tap = found // math.prod(taps[rank + axis + 1 :]) % taps[axis]
+        indices = (
+            indices * shape[axis] + windows * layer.group(1)[axis] - layer.group(2)[axis] + tap
+        )
+    return indices
 
 
 def _gather_gradient(ctx: Any, grad: Tensor | None) -> Any:
     if grad is not None:
-        (draw, found), (kind, rank, numbers, _) = ctx.saved_tensors, ctx.layer
-        indices = _indices_of(found, draw, Layer(kind, rank, tuple(numbers)), grad.shape)
+        kind, rank, numbers, _ = ctx.layer
+        indices = _indices_of(ctx.saved_tensors[1], Layer(kind, rank, tuple(numbers)), grad.shape)
         grad = _at_indices(grad, indices, rank)
     return grad, *[None] * 7
 

@@ -13,98 +13,65 @@ import torch
 from torch import Tensor
 
 from ..._model.geometry import Shape
-from ..._run.pooling import Pooling
-from ..._run.prepared import explaining
+from ..._plan.pool import Pool
 from . import _kernels as kernels
 from . import _ops as ops
-from . import _places as places
 from ._layers import Layer, are_channels_last
 from ._modes import is_plain_eager
+from ._places import placing_for
 
 
 class Step(NamedTuple):
-    apply: Callable[[Tensor, "Step"], Tensor]
-    forward: Callable[[Tensor], Any]
-    backward: Callable[..., Tensor] | None  # of the gradient and what was saved; None for the op's
-    arguments: tuple[Any, ...]  # for that op: the layer, the memory format and the input's shape
+    """Both backward passes take the gradient, and any places that the forward one gave."""
+
+    apply: Callable[[Tensor, "Step"], Tensor] | None = None  # or None if the ops must do it all
+    forward: Any = None
+    backward: Any = None
+    op: Any = None
 
 
-def _keep(ctx: Any, step: Step) -> None:
-    ctx.arguments, ctx.quick_backward = step.arguments, step.backward
-    ctx.set_materialize_grads(False)
-
-
-def _is_quick(ctx: Any, grad: Tensor) -> bool:
-    is_plain = is_plain_eager(grad) and not (grad.requires_grad or explaining())
-    return is_plain and ctx.quick_backward is not None
-
-
-class _Maximum(torch.autograd.Function):
+class _Stepping(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, step: Step) -> Any:
-        maxima, found = step.forward(x)
-        _keep(ctx, step)
-        ctx.save_for_backward(found)
-        return maxima
+        ctx.step, result = step, step.forward(x)
+        ctx.set_materialize_grads(False)
+        if type(result) is not tuple:
+            return result
+        ctx.save_for_backward(result[1])
+        return result[0]
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None) -> Any:
         if grad is None:
             return None, None
-        (found,) = ctx.saved_tensors
-        if _is_quick(ctx, grad):
-            return ctx.quick_backward(grad, found), None
-        return ops.gather(grad, None, *ctx.arguments, found), None
+        is_plain = is_plain_eager(grad) and not grad.requires_grad
+        return (ctx.step.backward if is_plain else ctx.step.op)(grad, *ctx.saved_tensors), None
 
 
-class _Average(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, step: Step) -> Any:
-        _keep(ctx, step)
-        return step.forward(x)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor | None) -> Any:
-        if grad is None:
-            return None, None
-        if _is_quick(ctx, grad):
-            return ctx.quick_backward(grad), None
-        return ops.spread(grad, None, *ctx.arguments), None
-
-
-def _applied(name: str, function: Any) -> Any:
-    """The function's compiled `apply`, under the name that profilers show.
+def _applied(name: str) -> Any:
+    """The compiled `apply`, under the name that profilers show.
 
     It skips the Python of `Function.apply`, which serves only transforms. Those never come here.
     """
-    named: Any = type(f"fracpool::{name}", (function,), {})
+    named: Any = type(f"fracpool::{name}", (_Stepping,), {})
     return super(torch.autograd.Function, named).apply
 
 
-_maximum, _average = _applied("_pool_with_places", _Maximum), _applied("pool", _Average)
+_maximum, _average = _applied("_pool_with_places"), _applied("pool")
 
 
-class Settled(NamedTuple):
-    """A `Step` as `prepared` keeps it."""
+def settle(layer: Layer, pool: Pool, dtype: torch.dtype, shape: Shape, strides: Shape) -> Step:
+    shape, rank, last = tuple(shape), layer.rank, are_channels_last(shape, strides, layer.rank)
 
-    step: Step | None = None  # or None if the ops must do it all
-    nbytes: int = 0
+    def op(grad: Tensor, *places: Tensor) -> Tensor:
+        return (ops.gather if places else ops.spread)(grad, None, *layer, last, shape, *places)
 
-
-def settle(
-    layer: Layer, pooling: Pooling, dtype: torch.dtype, shape: Shape, strides: Shape
-) -> Settled:
-    shape, last = tuple(shape), are_channels_last(shape, strides, layer.rank)
-    arguments, rank = (*layer, last, shape), layer.rank
-    if 0 in shape:
-        return Settled()
-    if layer.kind.endswith("avg"):
-        spreading = kernels.pooling_for(shape, dtype, layer, False, True)
-        forward = partial(kernels.run, pooling=pooling, rank=rank)
-        backward = partial(kernels.run, pooling=spreading, rank=rank, last=last, given=shape)
+    if layer.kind.endswith("avg") and 0 not in shape:
+        forward = partial(kernels.run, pool, kernels.ordering(rank), None, ())
+        backward = partial(
+            kernels.run, pool.transposed, kernels.ordering(rank, last), (shape, None), ()
+        )
         copies = kernels.copies_shares(layer, shape, last)
-        return Settled(Step(_average, forward, None if copies else backward, arguments))
-    if places.suit(layer, dtype, shape, strides, last):
-        placing = places.placing_for(shape, dtype, layer, last)
-        return Settled(Step(_maximum, placing.find, placing.gather, arguments))
-    return Settled()
+        return Step(_average, forward, op if copies else backward, op)
+    placing = placing_for(layer, dtype, shape, strides, last)
+    return Step(_maximum, placing.find, placing.gather, op) if placing else Step()

@@ -7,9 +7,9 @@ from torch import Tensor
 
 from ..._check.values import shown
 from . import _ops as ops
-from . import _places as places
 from ._layers import Layer, are_channels_last, check_indices, output_shape, samples_shape
 from ._modes import is_dense
+from ._places import placing_for
 
 
 def operand(name: str, x: Any) -> Tensor:
@@ -35,10 +35,10 @@ def pool(layer: Layer, x: Tensor, with_indices: bool = False, draw: Tensor | Non
     if with_indices:
         return ops.pool_with_indices(*args)
     if ops.is_tracked(x) and layer.kind.endswith("max"):
-        if places.suit(layer, x.dtype, x.shape, x.stride(), last):
-            # The backward pass reads the samples, which the caller may have changed by then.
-            return ops.pool_with_places(x, None if draw is None else draw.clone(), *args[2:])[0]
-        return ops.pool_with_indices(*args)[0]
+        # The compiler would tie its code to the sizes that the choice looks at.
+        can_choose = not torch.compiler.is_compiling()
+        is_placed = can_choose and placing_for(layer, x.dtype, x.shape, x.stride(), last)
+        return (ops.pool_with_places if is_placed else ops.pool_with_indices)(*args)[0]
     return ops.pool(*args)
 
 

@@ -1,0 +1,58 @@
+"""The program of any forward pass, and of an average's gradient, which runs on the same kernels."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from .._check.windows import check_can_mark_missing
+from .._model.geometry import CellEdges, Geometry, Shape
+from .._model.operations import Reduction, from_bits
+from .._model.regions import Region, split
+from .._model.windows import Cells
+from .._run.program import Arrays, ByRegions, InPython, Program
+from ..kernels.cuts import cuts
+from .direct import Layouts, plan_directly, pool_part
+from .exact import plan_exactly
+from .passes import plan_passes
+
+
+def _blank_scarce(r: Reduction, arrays: Arrays, region: Region) -> None:
+    counts = pool_part(plan_directly, arrays.given[region.inputs], region.geometry, r.counting())
+    is_scarce = counts < r.min_count
+    np.copyto(arrays.result[region.outputs], from_bits(r.fill, r.dtype), where=is_scarce)
+    if arrays.second is not None:
+        np.copyto(arrays.second[region.outputs], -1 if r.indices else True, where=is_scarce)
+
+
+def _plan_with_count_pass(
+    geometry: Geometry, r: Reduction, strides: Shape, given: Layouts
+) -> Program:
+    """An extreme may meet a tap twice, and an area counts only parts of some."""
+    uncounted = r._replace(min_count=0, missing=r.missing._replace(few=False))
+    program = plan_directly(geometry, uncounted, strides, given)
+
+    def regions(cells: CellEdges) -> Iterator[Region]:
+        return split(geometry.with_edges(cells), program.result.order, cuts.region_elements)
+
+    note = "the elements of each window are counted in a second pass"
+    program.steps = [*program.steps, ByRegions(regions, partial(_blank_scarce, r), note)]
+    program.launch = None
+    return program
+
+
+def plan_forward(geometry: Geometry, r: Reduction, strides: Shape, given: Layouts) -> Program:
+    plan = plan_passes
+    if r.min_count > 1 and (r.operation.selects or r.by_area):
+        plan = _plan_with_count_pass
+    if r.dtype.kind in "biu" and r.may_wrap(geometry.weight(r.by_area)):
+        plan = plan_exactly
+    if not (r.min_count and r.cannot_mark_missing):
+        return plan(geometry, r, strides, given)
+    if Cells not in map(type, geometry.windows):
+        check_can_mark_missing(geometry, r)
+        return plan(geometry, r, strides, given)
+    program = plan(geometry, r, strides, given)
+    check = InPython(lambda arrays: check_can_mark_missing(geometry.with_edges(arrays.cells), r))
+    program.steps, program.launch = [check, *program.steps], None
+    return program

@@ -1,0 +1,240 @@
+"""The gradient of an extreme: `find` the winners, and `send` the gradient to them.
+
+For the short windows of networks a winner is kept as a byte, its *place* in its window, and each
+input gathers what it won. Otherwise it is an index, and the gradient is scattered.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._check.values import REMEMBERED
+from .._check.windows import check_gradient
+from .._model.geometry import Geometry, Shape
+from .._model.operations import Max, Reduction, Sum
+from .._model.regions import split
+from .._model.strides import Strided, dense_strides, for_positions
+from .._model.windows import Cells, Ints, Regular, make
+from .._run.launch import Launch, PlainLaunch
+from .._run.program import Arrays, Buffer, InPython, Kernels, Program, Step
+from ..kernels.cuts import cuts
+from ..kernels.families.winners.places.find import find_channels, find_rows
+from ..kernels.families.winners.places.gather import MOST_PHASES, gather_channels, gather_rows
+from ..kernels.families.winners.places.grid import Pace
+from ..kernels.reduce.contest import Contest
+from ..kernels.reduce.elements import is_float, lanes_of, size_of
+from ..kernels.runtime.jit import Code
+from ..kernels.schedule.outline import MANY_PLANES
+from ..kernels.switches import switches
+from ..kernels.vector import ceil_div
+from .direct import Layouts
+from .scatter import Operand, Scattering, Sending, plan_sums, readable
+from .schedule import Scheduled
+
+# Unrolled code meets each tap, and a gather meets an input once for each window that may hold it.
+MOST_TAPS, MOST_HOLDERS = 32, 9
+# Every cell costs as much as the largest, and few channels do not repay a pixel's setting up.
+FEW_TAPS, MANY_CHANNELS = 9, 64
+# Along a row, lanes count elements in 32 bits.
+LONGEST_ROW = 1 << 30
+# So many fill the widest vector.
+LEAST_CHANNELS = 16
+# Below these, a scatter is as quick: it does not go by rows.
+SHORTEST_ROW, FEWEST_ROWS = 8, 4
+# All the places are kept between the passes.
+MOST_PLACES = 32 << 20
+
+
+class Passes(NamedTuple):
+    find: Launch  # takes the input, its mask or any table of cells, the maxima and the winners
+    send: Launch  # takes the maxima's gradient, the winners, the input's gradient and that table
+
+
+def _can_place(taps: Sequence[int], strides: Sequence[int], width: int, channels: int) -> bool:
+    """Whether the kernels take these undilated windows."""
+    # Cells have a stride of 0, and an input lies in at most two.
+    holders = [
+        ceil_div(count, step) if step else 2 for count, step in zip(taps, strides, strict=True)
+    ]
+    most_taps = MOST_TAPS if strides[-1] and not 1 < channels < MANY_CHANNELS else FEW_TAPS
+    if math.prod(taps) > most_taps or math.prod(holders) > MOST_HOLDERS:
+        return False
+    if channels == 1:
+        return strides[-1] <= MOST_PHASES and width < LONGEST_ROW
+    return channels >= LEAST_CHANNELS
+
+
+def repays_placing(elements: int, width: int, channels: int) -> bool:
+    """Whether an input is worth two kernels of its own."""
+    row = width * channels
+    is_large = elements > cuts.small_elements and not switches.family
+    return is_large and row >= SHORTEST_ROW and elements >= FEWEST_ROWS * row
+
+
+class _Row(NamedTuple):
+    """What the kernels for one channel are compiled to expect of a row."""
+
+    margin: int  # the taps at either end of a window that may lie outside it
+    before: int
+    has_few_outputs: bool  # so that it is one step
+    has_few_inputs: bool
+
+
+@functools.lru_cache(maxsize=REMEMBERED)
+def _codes(
+    element: str, gives_values: bool, windows: tuple[Any, ...], row: _Row | None
+) -> tuple[Code, Code]:
+    contest = Contest.for_maxima(element, "uint8")._replace(gives_values=gives_values)
+    paces = tuple(map(Pace._make, windows))
+    if row is None:
+        return find_channels(contest, paces), gather_channels(element, paces)
+    finder = find_rows(contest, paces, row.margin, row.has_few_outputs)
+    return finder, gather_rows(element, paces, row.before, row.has_few_inputs)
+
+
+def _overhang(w: Regular) -> int:
+    return max(w.before, (w.outputs - 1) * w.stride + w.taps - w.before - w.size)
+
+
+def _row(w: Regular, element: str, planes: int) -> _Row:
+    # Only in a batch: the size of an image must not choose the variant.
+    step = lanes_of(element) if planes >= MANY_PLANES else 0
+    return make(_Row, (_overhang(w), w.before, w.outputs <= step, w.size <= step * w.stride))
+
+
+def _list_cells(sizes: Sequence[int], arrays: Arrays) -> None:
+    """Make what `places.grid.GridAxis.cells` points into."""
+    parts: list[Ints] = []
+    for given, size in zip(arrays.cells, sizes, strict=True):
+        edges = np.frombuffer(given, np.int64)
+        parts += edges, edges.searchsorted(np.arange(size), "right")
+    arrays.table = np.concatenate(parts, dtype=np.int64)
+
+
+def passes_by_places(geometry: Geometry, element: str, gives_values: bool) -> Passes | None:
+    """For a contiguous array, if its windows all hold some element and the kernels take them."""
+    (shape, _, windows), pooled = geometry, geometry.pooled_axes
+    planes, channels = math.prod(shape[: pooled[0]]), math.prod(shape[pooled[-1] + 1 :])
+    inputs, outputs, words, paces, table = planes, planes, [planes, channels], [], 0
+    for w in windows[pooled[0] : pooled[-1] + 1]:
+        if type(w) is Regular and w.dilation == 1 and _overhang(w) < w.taps:
+            paces.append((w.taps, w.stride, False))
+            words += w.size, w.outputs, w.before, 0
+        elif type(w) is Cells and channels > 1 and w.slot == len(paces):
+            paces.append((max(w.most_gap, w.least_gap + 1) + w.overlapping, 0, w.overlapping))
+            words += w.size, w.outputs, 0, table
+            table += 8 * (w.outputs + 1 + w.size)
+        else:
+            return None
+        inputs, outputs = inputs * w.size, outputs * w.outputs
+    last, (taps, strides, _) = windows[pooled[-1]], zip(*paces, strict=True)
+    if not (last and _can_place(taps, strides, last.size, channels)):
+        return None
+    row = _row(last, element, planes) if channels == 1 and type(last) is Regular else None
+    finder, gatherer = _codes(element, gives_values, tuple(paces), row)
+    work = (inputs + 2 * outputs) * channels * size_of(element)
+    return Passes(
+        PlainLaunch(finder, [outputs // last.outputs, work, 0, *words]),
+        PlainLaunch(gatherer, [inputs // last.size, work, 0, *words]),
+    )
+
+
+def _steps_by_places(geometry: Geometry, r: Reduction, arrays: list[Strided]) -> list[Step]:
+    """None, unless the places suit. All is in the order of memory."""
+    pooled, outputs = geometry.pooled_axes, math.prod(geometry.out_shape)
+    row = geometry.shape[pooled[-1]], math.prod(geometry.shape[pooled[-1] + 1 :])
+    is_plain = type(r.operation) is Max and is_float(r.source) and not (any(r.missing) or r.swapped)
+    if not (
+        is_plain and outputs <= MOST_PLACES and repays_placing(math.prod(geometry.shape), *row)
+    ):
+        return []
+    is_dense = not any(array.contiguous_from() for array in arrays)
+    if not (passes := is_dense and passes_by_places(geometry, r.source, False)):
+        return []
+    steps: list[Step] = [
+        Kernels(passes.find, ("x", "table", "none", "winners")),
+        Kernels(passes.send, ("grad", "winners", "result", "table")),
+    ]
+    sizes = [w.size for w in geometry.windows if type(w) is Cells]
+    return [InPython(functools.partial(_list_cells, sizes)), *steps] if sizes else steps
+
+
+def _passes_by_indices(
+    geometry: Geometry, r: Reduction, job: Sending, arrays: list[Strided], threads: int
+) -> Passes:
+    """The arrays are the result, the gradient, the input, and any mask."""
+    shapes = geometry.shape, geometry.out_shape, geometry.shape, geometry.shape
+    result, grad, *sources = (a._replace(shape=s) for a, s in zip(arrays, shapes, strict=False))
+    pooled, size = geometry.pooled_axes, size_of(r.indices)
+    order = for_positions(tuple(range(len(result.shape))), pooled[-1], sources)
+    x, mask, *_ = *(tuple(source.strides) for source in sources), ()
+    winners = Strided(grad.shape, dense_strides(grad.shape, order, size), size)
+    send = Scattering(job, (grad, winners, result), range(pooled[0], pooled[-1] + 1), threads)
+    return Passes(Scheduled(geometry, r, order, x, mask, ()), send)
+
+
+def plan_winners(
+    geometry: Geometry, r: Reduction, strides: Shape, grad: Operand, given: Layouts, threads: int
+) -> Program:
+    check_gradient(geometry, grad.shape)
+    x, dtype = Strided(geometry.shape, strides, size_of(r.source)), Sum().result_dtype(grad.dtype)
+    pooled = geometry.pooled_axes
+    program, sums = plan_sums(x, pooled, geometry.shape, dtype, True, given)
+    if 0 in geometry.shape:
+        return program
+    order, others = program.result.order, [Strided(x.shape, given.mask, 1)] * bool(given.mask)
+    moved, outputs = geometry.transposed(order), math.prod(grad.shape)
+
+    if grad.dtype == r.dtype and grad.dtype.isnative:
+        own = Strided(
+            x.shape,
+            given.out_strides(geometry.shape) or dense_strides(x.shape, order, x.itemsize),
+            x.itemsize,
+        )
+        if steps := _steps_by_places(
+            moved, r, [a.transposed(order) for a in (own, grad.strided, x)]
+        ):
+            places = [("winners", Buffer((outputs,), np.dtype(np.uint8)))]
+            return Program(
+                geometry.shape, dtype, program.result._replace(dtype=dtype), steps, True, "", places
+            )
+
+    grad, pooled = readable(program, "grad", "grad", grad, program.result.dtype), moved.pooled_axes
+    arrays = [array.transposed(order) for array in (sums, grad.strided, x, *others)]
+    is_short = math.prod(moved.shape[pooled[0] : pooled[-1] + 1]) < 2**31
+    r = r._replace(indices="int32" if is_short else "int64", values=False)
+    job = Sending(program.result.dtype.name, r.indices, True, not grad.dtype.isnative)
+    # Each thread gets the same number of whole planes.
+    steps, alike = [*program.steps], dict[Any, Passes]()
+    planes = threads * max(cuts.region_winners // math.prod(moved.out_shape[pooled[0] :]), 1)
+    batch = Geometry.of(moved.shape[: pooled[0]], [None] * pooled[0])
+    for region in split(batch, tuple(range(pooled[0])), planes):
+        shape = region.geometry.shape + moved.shape[pooled[0] :]
+        if shape not in alike:
+            alike[shape] = _passes_by_indices(
+                Geometry.of(shape, moved.windows), r, job, arrays, threads
+            )
+        result_at, grad_at, x_at, mask_at, *_ = (
+            *(
+                sum(
+                    part.start * stride
+                    for part, stride in zip(region.outputs, array.strides, strict=False)
+                )
+                for array in arrays
+            ),
+            0,
+        )
+        steps += [
+            Kernels(alike[shape].find, ("x", "mask", "none", "winners"), (x_at, mask_at)),
+            Kernels(
+                alike[shape].send, ("grad", "winners", "result", "none"), (grad_at, 0, result_at)
+            ),
+        ]
+    most = math.prod(Geometry.of(next(iter(alike)), moved.windows).out_shape)
+    program.steps = steps
+    program.temporaries = [*program.temporaries, ("winners", Buffer((most,), np.dtype(r.indices)))]
+    program.nbytes = 256 * len(steps) + sum(p.find.nbytes + p.send.nbytes for p in alike.values())
+    return program

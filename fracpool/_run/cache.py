@@ -1,0 +1,53 @@
+"""The one cache of what is planned. A key is a function and then its arguments."""
+
+from collections.abc import Hashable
+from contextvars import ContextVar
+from typing import Any
+
+from ..kernels.switches import on_change
+
+# It starts afresh when it holds this much.
+CACHE_BYTES = 32 << 20
+# Bytes charged for each entry, beside the `nbytes` of its tables.
+ENTRY_BYTES = 4 << 10
+# The keys that are known to have come once.
+SEEN_KEYS = 1 << 12
+
+
+class Cache(dict[Hashable, Any]):
+    def __init__(self) -> None:
+        self._nbytes, self._seen = 0, set[int]()
+
+    def forget(self) -> None:
+        self._nbytes = 0
+        self._seen.clear()
+        self.clear()
+
+    def fill(self, key: tuple[Any, ...]) -> Any:
+        """Make the value of a key that is missing."""
+        value = key[0](*key[1:])
+        # Only a key that comes twice is kept. Shapes and cells that never recur would otherwise
+        # push out those that do, and keep the allocator and the garbage collector busy.
+        if (digest := hash(key)) not in self._seen:
+            if len(self._seen) >= SEEN_KEYS:
+                self._seen.clear()
+            self._seen.add(digest)
+        elif (nbytes := getattr(value, "nbytes", 0) + ENTRY_BYTES) <= CACHE_BYTES // 4:
+            if self._nbytes + nbytes > CACHE_BYTES:
+                self._nbytes = 0
+                self.clear()
+            self[key], self._nbytes = value, self._nbytes + nbytes
+        return value
+
+
+_cache = Cache()
+on_change.append(_cache.forget)
+# `explain` puts another in its place.
+cache_in_use: ContextVar[Cache] = ContextVar("cache_in_use", default=_cache)
+current_cache = cache_in_use.get
+
+
+def cached(*key: Any) -> Any:
+    """``function(*arguments)``, remembered."""
+    cache = current_cache()
+    return cache.get(key) or cache.fill(key)

@@ -1,0 +1,1 @@
+"""Run tasks on the threads that the host allows."""

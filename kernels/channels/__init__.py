@@ -1,1 +1,0 @@
-"""Families whose lanes run along what lies under one tap: a pixel's channels, or a row."""

@@ -1,0 +1,1 @@
+"""The kernels, each beside the rule by which it is chosen."""

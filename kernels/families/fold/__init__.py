@@ -1,0 +1,1 @@
+"""Kernels that merge the states of taps: extremes, sums, norms and variances."""

@@ -1,0 +1,87 @@
+"""Fold each window directly, with lanes along the contiguous run under it.
+
+The run is a pixel's channels, or a whole row when the last axis is left to the
+next stage. Any window table will do.
+"""
+
+import math
+from functools import partial
+
+from ...loops.job import Job, open_job
+from ...loops.runs import Run, over_runs
+from ...loops.taps import TapLoop, fold_a, read_b
+from ...reduce.elements import size_of
+from ...reduce.operations import State
+from ...reduce.reducer import Reducer
+from ...reduce.signed_zero import ZeroWatch
+from ...runtime.jit import Code, kernel
+from ...runtime.records import Window
+from ...target import CACHE_LINE
+from ...vector import Body, Lanes, counting
+from ..spec import Spec, StageSpec, most_taps
+from ..variants import FUSED_TAPS, runs_axes
+from .along_channels import AlongChannels
+
+
+def _unrolled(r: Reducer, a_axis: TapLoop, job: Job, run: Run) -> None:
+    line_weights = [a_axis.weight(r, job, line.tap) for line in run.lines]
+    weights = [r.weight(job.b.weights, column) for column in run.columns]
+    streams = sum(line.is_fresh for line in run.lines)
+    sharing = max(CACHE_LINE // (r.lanes * size_of(r.source)), 1)  # vectors to one prefetch
+    for at in counting(0, job.tile.length, r.lanes):
+        places = run.places(job, at)
+        parts = []
+        for line, line_weight in zip(run.lines, line_weights, strict=True):
+            for place in places[::-1][: run.fresh_columns : sharing] if line.is_fresh else ():
+                r.read_ahead(line.source, place, streams)
+            taps = (r.read(line.source, place) for place in places)
+            parts.append(r.weigh(r.merge(map(r.weigh, taps, weights)), line_weight))
+        state = r.merge(parts)
+        run.zeros.add(state)
+        r.write(job.dst.unchecked(), run.row, at, state, run.divisor)
+
+
+def _looping(
+    r: Reducer, a_axis: TapLoop, job: Job, plane: Lanes, row: Lanes, a: Window, b: Window
+) -> None:
+    # A sum of line sums rounds less than one long chain would.
+    def fold_line(start: Lanes, offset: Lanes) -> State:
+        return r.fold(b.first, b.stop, job.b.step, partial(read_b, r, job, start + offset))
+
+    zeros = ZeroWatch(r)
+    for at in counting(0, job.tile.length, r.lanes):
+        state = fold_a(r, a_axis, job, a, partial(fold_line, plane + at))
+        zeros.add(state)
+        r.write(job.dst, row, at, state, a.divisor * b.divisor)
+    zeros.report(job.tile.zero_flags)
+
+
+@kernel
+def direct(r: Reducer, a_axis: TapLoop, b_axis: TapLoop) -> Body:
+    def run(stage: Lanes, tile: Lanes) -> None:
+        job = open_job(r, stage, tile)
+        looping, unrolled = (partial(way, r, a_axis, job) for way in (_looping, _unrolled))
+        over_runs(r, a_axis, b_axis, job, looping, unrolled if b_axis.unrolled else None)
+
+    return run
+
+
+# One fused stage skips the scratch rows, but reads an element once per window that holds it.
+FUSED_OVERLAP = 9
+
+
+class Direct(AlongChannels):
+    name, has_general_form = "direct", True
+
+    def suits(self, spec: Spec) -> bool:
+        return True
+
+    def works_alone(self, spec: Spec) -> bool:
+        if spec.general or super().works_alone(spec):
+            return True
+        if spec.is_narrow or spec.outline.long_axis or most_taps(spec.axes) > FUSED_TAPS:
+            return False
+        return math.prod(bounds.overlap for bounds in spec.axes) <= FUSED_OVERLAP or spec.taps == 1
+
+    def code(self, stage: StageSpec, r: Reducer) -> Code:
+        return direct(r, *runs_axes(stage))

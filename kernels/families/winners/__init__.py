@@ -1,0 +1,1 @@
+"""Kernels that find where extremes lie, and send gradients there."""

@@ -1,1 +1,0 @@
-"""Kernels that find the winners' positions, or send values to given ones."""

@@ -1,1 +1,0 @@
-"""Move tiles between strided arrays and scratch."""

@@ -1,1 +1,0 @@
-"""Families whose lanes run along the window itself."""
