@@ -13,7 +13,7 @@ extras_bench = bench
 extras_conformance = test,conformance
 extras_rivals = bench,conformance,rivals
 
-.PHONY: demo test test-sweeps test-hosts test-targets test-arm test-oldest test-newest conformance lint bench bench-targets bench-training bench-jax bench-unrepeated bench-statistics bench-cliffs bench-families bench-peers clean
+.PHONY: demo test test-sweeps test-hosts test-targets test-arm test-oldest test-newest conformance lint bench bench-targets bench-training bench-compiled bench-jax bench-unrepeated bench-statistics bench-cliffs bench-families bench-peers clean
 .PRECIOUS: $(VENV)/%/ready
 
 # OpenVINO brings a package that reports its use over the network, and works without it.
@@ -98,6 +98,9 @@ bench-targets: $(VENV)/bench/ready
 
 bench-training: $(VENV)/conformance/ready
 	$(VENV)/conformance/bin/python benchmarks/training.py
+
+bench-compiled: $(VENV)/conformance/ready
+	$(VENV)/conformance/bin/python benchmarks/compiled.py
 
 bench-jax: $(VENV)/conformance/ready
 	$(VENV)/conformance/bin/python benchmarks/jax_inference.py

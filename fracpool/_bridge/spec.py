@@ -83,7 +83,7 @@ class PoolSpec:
         pool, given, _ = PoolSpec("max", self.windows, self.data_format)._pool(shape, _BOOL, ())
         return pool.rule(tuple(shape), given).out_shape
 
-    def forward(self, x: Array, cells: Sequence[Array], out: Array | None) -> None:
+    def forward(self, x: Array, cells: Sequence[Array], out: Array) -> None:
         pool, *given = self._pool(x.shape, x.dtype, cells)
         pool.forward(x, out, *given)
 

@@ -124,15 +124,17 @@ def _part_of(chunk: Any, pieces: tuple[_Piece, ...], dtype: np.dtype[Any]) -> Ar
 
 def _gather(cuts: tuple[_Cut, ...], chunks: Sequence[Any], dtype: np.dtype[Any]) -> Array:
     """The inputs of a task as one array."""
-    places = list(itertools.product(*(cut.pieces for cut in cuts)))
-    parts = [_part_of(chunk, pieces, dtype) for chunk, pieces in zip(chunks, places, strict=True)]
+    combinations = list(itertools.product(*(cut.pieces for cut in cuts)))
+    parts = [
+        _part_of(chunk, pieces, dtype) for chunk, pieces in zip(chunks, combinations, strict=True)
+    ]
     if len(parts) == 1:
         return parts[0]
     shape = tuple(cut.size for cut in cuts)
     block = allocate(shape, dtype, "the input of one task")
     if any(map(is_masked, parts)):
         block = masked_like(parts, block, np.zeros(shape, bool))
-    for part, pieces in zip(parts, places, strict=True):
+    for part, pieces in zip(parts, combinations, strict=True):
         block[tuple(piece.target for piece in pieces)] = part
     return block
 

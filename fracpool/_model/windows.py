@@ -131,14 +131,14 @@ class Adaptive(NamedTuple):
     def shortest(self) -> int:
         return ceil_div(self.whole_size, self.whole_outputs)
 
-    def _places(self) -> Ints:
+    def _scaled_starts(self) -> Ints:
         return np.arange(self.first, self.first + self.outputs, dtype=np.int64) * self.whole_size
 
     def starts(self) -> Ints:
-        return self._places() // self.whole_outputs - self.origin
+        return self._scaled_starts() // self.whole_outputs - self.origin
 
     def divisors(self) -> Ints:
-        stops = -(-(self._places() + self.whole_size) // self.whole_outputs)
+        stops = -(-(self._scaled_starts() + self.whole_size) // self.whole_outputs)
         return stops - self.origin - self.starts()
 
     def cut(self, lo: int, hi: int) -> tuple[int, Adaptive]:

@@ -40,6 +40,8 @@ TAP_BYTES, POWER_BYTES = 1 / 4, 8
 UNSHUFFLED_SHARE = 1 / 2
 # Ctrl-C waits for a tile, so one has at most about this much work.
 MOST_TILE_BYTES = 16 << 20
+# The elements in a strip of windows that are too tall to copy across a whole row.
+TALL_STRIP = 128
 # The choices that are remembered, of about 10 kB each.
 CHOICES = 1 << 10
 
@@ -96,7 +98,7 @@ def _reading(spec: Spec, route: list[Leg]) -> Reading:
         return Reading.FETCHED
     if not access.reads_view or (is_followed and access.is_solid):
         return Reading.IN_PLACE
-    if access.has_huge_tiles:
+    if access.has_huge_tiles and not access.is_filled:
         return Reading.FETCHED
     return Reading.WHERE_SAFE if is_followed and not spec.missing.masked else Reading.GATHERED
 
@@ -124,6 +126,7 @@ class Choice:
         self.has_b = not r.by_area and (
             bool(spec.leading) if len(self.route) == 2 else not self.has_w or family.takes_planes
         )
+        self.merges_rows = len(self.route) == 1 and family.merges_seamless and merges_rows(spec)
         self._links = array.array("q", [0] * (2 * SIGNS + 1))
         self._settings = [
             array.array("q", family.settings(stage, reducer))
@@ -184,7 +187,9 @@ class Choice:
         least = math.ceil(STRIP_SHARING * (w.overlap * w.dilation - 1)) if self.has_w else 1 << 40
         most = math.ceil(MOST_TILE_BYTES / self._tap_cost())
         usual = Cutting(min(tile, most), min(STRIP_TILES * tile, most), min(max(least, 1), most))
-        return family.cutting(stage, first, usual)
+        cutting, access = family.cutting(stage, first, usual), self.spec.outline.access
+        is_tall = access.has_huge_tiles and access.is_filled and cutting.strip
+        return cutting._replace(strip=min(cutting.strip, TALL_STRIP)) if is_tall else cutting
 
     def _tables(self) -> list[int]:
         family, first, last = self.route[-1].family, self._reducers[0], self._reducers[-1]
@@ -254,9 +259,6 @@ class Choice:
             has_w=self.has_w,
             writes_pixels=writes_pixels,
             reads_padding=self.route[0].family.reads_padding,
-            merges_rows=len(self.route) == 1
-            and self.route[0].family.merges_seamless
-            and merges_rows(spec),
             copying=self._copying(is_ready),
             tiling=self._cutting(),
             tables=self._tables(),

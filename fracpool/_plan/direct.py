@@ -59,18 +59,18 @@ def _orders(geometry: Geometry, r: Reduction, arrays: list[Strided]) -> tuple[Sh
     return order, order
 
 
-def plan_directly(geometry: Geometry, r: Reduction, strides: Shape, given: Layouts) -> Program:
+def plan_directly(geometry: Geometry, r: Reduction, strides: Shape, layouts: Layouts) -> Program:
     source, shape, windows = geometry
     if r.backward:
         source, shape = shape, source
     if r.by_area and not any(type(w) is Adaptive and w.whole_outputs > 1 for w in windows):
         r = r._replace(by_area=False)  # every tap is covered whole
-    order, result = given.order or _PLAIN_ORDERS[len(shape)], make(Buffer, (shape, r.dtype, ()))
-    itemsize, dst = size_of(r.source), given.out_strides(shape) if given is not PLAIN else ()
-    if given is not PLAIN or r.keeps_order or not are_contiguous(source, strides, itemsize):
+    order, result = layouts.order or _PLAIN_ORDERS[len(shape)], make(Buffer, (shape, r.dtype, ()))
+    itemsize, dst = size_of(r.source), layouts.out_strides(shape) if layouts is not PLAIN else ()
+    if layouts is not PLAIN or r.keeps_order or not are_contiguous(source, strides, itemsize):
         x, result_order = Strided(source, strides, itemsize), order
-        if not given.order:
-            others = (source, given.mask, 1), (shape, dst, r.dtype.itemsize)
+        if not layouts.order:
+            others = (source, layouts.mask, 1), (shape, dst, r.dtype.itemsize)
             arrays = [x, *(Strided(*other) for other in others if other[1])]
             order, result_order = _orders(geometry, r, arrays)
         if not fits(math.prod(source) * itemsize) and x.repeats_elements():
@@ -86,9 +86,9 @@ def plan_directly(geometry: Geometry, r: Reduction, strides: Shape, given: Layou
         program.temporaries = [("second", result._replace(dtype=np.dtype(r.indices or bool)))]
     if elements := math.prod(shape):
         is_small = elements * 8 <= (switches.memory or SURELY_FITS)
-        if not (is_small or given.out_strides(shape)):
+        if not (is_small or layouts.out_strides(shape)):
             check_fits(shape, r.dtype.itemsize)
-        launch = Scheduled(geometry, r, order, strides, given.mask, dst)
+        launch = Scheduled(geometry, r, order, strides, layouts.mask, dst)
         program.steps, program.nbytes = [make(Kernels, (launch, _NAMES, ()))], launch.nbytes
         program.launch = launch if is_small else None
     return program
@@ -102,11 +102,11 @@ def pool_part(plan: Planner, x: Array, geometry: Geometry, r: Reduction, out: An
     return program.fill(arrays, out)
 
 
-def plan_by_steps(geometry: Geometry, r: Reduction, strides: Shape, given: Layouts) -> Program:
+def empty_program(geometry: Geometry, r: Reduction, strides: Shape, layouts: Layouts) -> Program:
     """One without steps as yet, whose result lies in memory as its source does."""
     source, shape = geometry[1::-1] if r.backward else geometry[:2]
     order = memory_orders(Strided(source, strides, size_of(r.source)))[1]
     result = Buffer.of(shape, order, r.dtype)
     return Program(
-        shape, r.dtype, result if given.out_strides(shape) else result.checked(), (), True
+        shape, r.dtype, result if layouts.out_strides(shape) else result.checked(), (), True
     )

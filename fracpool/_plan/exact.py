@@ -30,7 +30,7 @@ from .._model.regions import Region, split
 from .._run.program import Arrays, ByRegions, InPython, Program
 from ..kernels.cuts import cuts
 from ..kernels.reduce.elements import is_float, limits
-from .direct import Layouts, plan_by_steps, pool_part
+from .direct import Layouts, empty_program, pool_part
 from .passes import plan_passes
 
 _HALF = 32
@@ -121,7 +121,7 @@ def _rounded_others(x: Array, geometry: Geometry, r: Reduction) -> tuple[Array, 
 
 
 def _fill(r: Reduction, arrays: Arrays, region: Region) -> None:
-    x = arrays.given[region.inputs]
+    x = arrays.masked_x[region.inputs]
     geometry = region.geometry
     result = arrays.result[region.outputs]
     check_fits(geometry.out_shape, 8)
@@ -153,12 +153,12 @@ def _refuse_missing(arrays: Arrays) -> None:
         )
 
 
-def plan_exactly(geometry: Geometry, r: Reduction, strides: Shape, given: Layouts) -> Program:
+def plan_exactly(geometry: Geometry, r: Reduction, strides: Shape, layouts: Layouts) -> Program:
     def regions(cells: CellEdges) -> Iterator[Region]:
         return split(geometry.with_edges(cells), program.result.order, cuts.region_elements)
 
-    program = plan_by_steps(geometry, r, strides, given)
-    note = f"{r.dtype} may be too narrow, so wider sums are made and checked, a slab at a time"
+    program = empty_program(geometry, r, strides, layouts)
+    note = f"{r.dtype} may be too narrow, so wider sums are made and checked, a region at a time"
     program.steps = [ByRegions(regions, functools.partial(_fill, r), note)]
     program.fills_out, program.second = False, "mask" if r.gives_mask else ""  # a refusal spares it
     if any(r.missing):

@@ -18,7 +18,7 @@ from .passes import plan_passes
 
 
 def _blank_scarce(r: Reduction, arrays: Arrays, region: Region) -> None:
-    counts = pool_part(plan_directly, arrays.given[region.inputs], region.geometry, r.counting())
+    counts = pool_part(plan_directly, arrays.masked_x[region.inputs], region.geometry, r.counting())
     is_scarce = counts < r.min_count
     np.copyto(arrays.result[region.outputs], from_bits(r.fill, r.dtype), where=is_scarce)
     if arrays.second is not None:
@@ -26,11 +26,11 @@ def _blank_scarce(r: Reduction, arrays: Arrays, region: Region) -> None:
 
 
 def _plan_with_count_pass(
-    geometry: Geometry, r: Reduction, strides: Shape, given: Layouts
+    geometry: Geometry, r: Reduction, strides: Shape, layouts: Layouts
 ) -> Program:
     """An extreme may meet a tap twice, and an area counts only parts of some."""
     uncounted = r._replace(min_count=0, missing=r.missing._replace(few=False))
-    program = plan_directly(geometry, uncounted, strides, given)
+    program = plan_directly(geometry, uncounted, strides, layouts)
 
     def regions(cells: CellEdges) -> Iterator[Region]:
         return split(geometry.with_edges(cells), program.result.order, cuts.region_elements)
@@ -41,18 +41,18 @@ def _plan_with_count_pass(
     return program
 
 
-def plan_forward(geometry: Geometry, r: Reduction, strides: Shape, given: Layouts) -> Program:
+def plan_forward(geometry: Geometry, r: Reduction, strides: Shape, layouts: Layouts) -> Program:
     plan = plan_passes
     if r.min_count > 1 and (r.operation.selects or r.by_area):
         plan = _plan_with_count_pass
     if r.dtype.kind in "biu" and r.may_wrap(geometry.weight(r.by_area)):
         plan = plan_exactly
     if not (r.min_count and r.cannot_mark_missing):
-        return plan(geometry, r, strides, given)
+        return plan(geometry, r, strides, layouts)
     if Cells not in map(type, geometry.windows):
         check_can_mark_missing(geometry, r)
-        return plan(geometry, r, strides, given)
-    program = plan(geometry, r, strides, given)
-    check = InPython(lambda arrays: check_can_mark_missing(geometry.with_edges(arrays.cells), r))
+        return plan(geometry, r, strides, layouts)
+    program = plan(geometry, r, strides, layouts)
+    check = InPython(lambda a: check_can_mark_missing(geometry.with_edges(a.cells), r), "", True)
     program.steps, program.launch = [check, *program.steps], None
     return program

@@ -13,7 +13,7 @@ from .._model.operations import Mean, Reduction
 from .._model.regions import Region, split, whole_of
 from .._run.program import CLEAR, Arrays, ByRegions, Program
 from ..kernels.cuts import cuts
-from .direct import Layouts, plan_by_steps, pool_part
+from .direct import Layouts, empty_program, pool_part
 from .passes import plan_passes
 
 # Neighbouring blocks both work on the windows between them, so each spans several.
@@ -23,13 +23,13 @@ _pool = partial(pool_part, plan_passes)
 
 
 def by_blocks(program: Program, geometry: Geometry, fill: Any) -> Program:
-    """Fill a gradient a block at a time. Each element is written once, so seams add no rounding."""
+    """Fill a gradient by regions. Each element is written once, so seams add no rounding."""
 
     def blocks(cells: CellEdges) -> Iterator[Region]:
         cut = program.result.order, cuts.block_elements, BLOCK_WINDOWS, whole_of(program.shape)
         return split(geometry.with_edges(cells), *cut)
 
-    program.steps = [CLEAR, ByRegions(blocks, fill, "temporary arrays are made a block at a time")]
+    program.steps = [CLEAR, ByRegions(blocks, fill, "temporary arrays are made a region at a time")]
     return program
 
 
@@ -59,11 +59,11 @@ def _fill(r: Reduction, spread: Reduction, arrays: Arrays, block: Region) -> Non
 
 
 def plan_masked_mean_grad(
-    geometry: Geometry, r: Reduction, strides: Shape, given: Layouts
+    geometry: Geometry, r: Reduction, strides: Shape, layouts: Layouts
 ) -> Program:
     """It takes the gradient as `x`, and `present`."""
     working = np.dtype(np.float64 if r.dtype.itemsize == 8 else np.float32)
     spread = reduction(Mean(1), working, r.dtype)._replace(by_area=r.by_area, backward=True)
     return by_blocks(
-        plan_by_steps(geometry, r, strides, given), geometry, partial(_fill, r, spread)
+        empty_program(geometry, r, strides, layouts), geometry, partial(_fill, r, spread)
     )

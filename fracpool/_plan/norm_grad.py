@@ -23,7 +23,7 @@ from .._run.cache import cached
 from .._run.program import Arrays, Program
 from ..kernels.cuts import cuts
 from ..kernels.vector import ceil_div
-from .direct import Layouts, plan_by_steps, plan_directly, pool_part
+from .direct import Layouts, empty_program, plan_directly, pool_part
 from .masked_mean_grad import by_blocks
 from .passes import plan_passes
 from .scatter import Operand
@@ -148,13 +148,13 @@ class _Windows:
 
     def _to_winners(self, piece: Region, shape: Shape) -> Array:
         rest, grad = self._winners[piece.outputs], self.grad[piece.outputs]
-        places: list[Array] = list(np.indices(rest.shape, sparse=True))
+        indices: list[Array] = list(np.indices(rest.shape, sparse=True))
         is_here = rest >= 0
         for axis in reversed(self.geometry.pooled_axes):
-            rest, place = np.divmod(rest, self.geometry.shape[axis])
-            places[axis] = place - piece.own[axis].start
-            is_here &= (places[axis] >= 0) & (places[axis] < shape[axis])
-        flat = np.ravel_multi_index(tuple(places), shape, "clip")
+            rest, index = np.divmod(rest, self.geometry.shape[axis])
+            indices[axis] = index - piece.own[axis].start
+            is_here &= (indices[axis] >= 0) & (indices[axis] < shape[axis])
+        flat = np.ravel_multi_index(tuple(indices), shape, "clip")
         return np.bincount(flat[is_here], grad[is_here], math.prod(shape)).reshape(shape)
 
     def gradient(self, piece: Region) -> Array:
@@ -176,7 +176,7 @@ def _signed(sums: Array, x: Array) -> Array:
 
 
 def _fill(p: float, order: Shape, arrays: Arrays, block: Region) -> None:
-    x, grad = arrays.given[block.inputs], arrays.grad[block.outputs]
+    x, grad = arrays.masked_x[block.inputs], arrays.grad[block.outputs]
     windows = _Windows(x, grad, p, block.geometry, order)
     with np.errstate(all="ignore"):
         for piece in windows.pieces(block.inner):
@@ -184,13 +184,13 @@ def _fill(p: float, order: Shape, arrays: Arrays, block: Region) -> None:
 
 
 def plan_norm_grad(
-    geometry: Geometry, r: Reduction, strides: Shape, grad: Operand, given: Layouts
+    geometry: Geometry, r: Reduction, strides: Shape, grad: Operand, layouts: Layouts
 ) -> Program:
     assert isinstance(r.operation, Norm)
     check_gradient(geometry, grad.shape)
     unpooled = Geometry.of(geometry.shape, [None] * len(strides))
-    program = plan_by_steps(
-        unpooled, r.giving(r.operation.result_dtype(grad.dtype)), strides, given
+    program = empty_program(
+        unpooled, r.giving(r.operation.result_dtype(grad.dtype)), strides, layouts
     )
     return by_blocks(
         program, geometry, functools.partial(_fill, r.operation.p, program.result.order)

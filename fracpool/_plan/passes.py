@@ -18,7 +18,7 @@ from .._run.cache import ENTRY_BYTES
 from .._run.program import CLEAR, Arrays, ByRegions, Program
 from ..kernels.cuts import cuts
 from ..kernels.reduce.elements import is_float
-from .direct import Layouts, plan_by_steps, plan_directly, pool_part
+from .direct import Layouts, empty_program, plan_directly, pool_part
 
 # If an element of a leading axis lies in so many windows, a second pass is the cheaper.
 LEAST_OVERLAP = 8
@@ -110,31 +110,31 @@ def _may_gain(geometry: Geometry) -> bool:
     return pooled > 2
 
 
-def plan_passes(geometry: Geometry, r: Reduction, strides: Shape, given: Layouts) -> Program:
-    if not _may_gain(geometry) or r.indices or r.missing.masked or given.order:
-        return plan_directly(geometry, r, strides, given)
+def plan_passes(geometry: Geometry, r: Reduction, strides: Shape, layouts: Layouts) -> Program:
+    if not _may_gain(geometry) or r.indices or r.missing.masked or layouts.order:
+        return plan_directly(geometry, r, strides, layouts)
     if phases := _phases(geometry):
-        program = plan_by_steps(geometry, r, strides, given)
+        program = empty_program(geometry, r, strides, layouts)
         note = "the windows are huge and dilated, and are pooled a phase at a time"
         step = ByRegions(lambda _: phases, partial(_pool_region, r), note)
         program.steps, program.nbytes = [CLEAR, step], len(phases) * ENTRY_BYTES
         return program
     if r.min_count or math.prod(geometry.shape) <= cuts.region_rows:
-        return plan_directly(geometry, r, strides, given)
+        return plan_directly(geometry, r, strides, layouts)
     is_twice = len(strides) > 2 and _suits_two_passes(geometry, r)
     if not (is_twice or _is_tall(geometry, r)):
-        return plan_directly(geometry, r, strides, given)
+        return plan_directly(geometry, r, strides, layouts)
 
-    program = plan_by_steps(geometry, r, strides, given)
+    program = empty_program(geometry, r, strides, layouts)
     order = program.result.order
     if is_twice:
         front = next(a for a in order if (w := geometry.windows[a]) and w.longest > 1)
-        note = "a leading axis has long windows, and is pooled in a second pass, a block at a time"
+        note = "a leading axis has long windows, and is pooled in a second pass, a region at a time"
         regions = split(geometry, order, cuts.pass_elements, 3)
         fill = partial(_pool_twice, r, front)
     else:
         most = 3 * cuts.region_rows * math.prod(geometry.shape[geometry.pooled_axes[-1] :])
-        note = "there are very many short rows, which are pooled a block at a time"
+        note = "there are very many short rows, which are pooled a region at a time"
         regions, fill = split(geometry, order, most), partial(_pool_region, r)
     listed = list(regions)
     program.steps = [ByRegions(lambda _: listed, fill, note)]

@@ -9,6 +9,7 @@ from .._check.masks import Array
 from .._model.geometry import Geometry, Shape
 from .._model.operations import native
 from .._model.regions import split, whole_of
+from .._model.strides import data_address
 from .._run.cache import cached
 from .._run.launch import PlainLaunch
 from ..kernels.cuts import cuts
@@ -46,8 +47,9 @@ def _plan(element: str, shape: Shape, taps: Shape, outputs: Shape, indices: bool
 
 
 def pool_planewise(
-    x: Array, element: str, taps: Shape, samples: Array, order: Shape, *results: Array
-) -> None:
+    x: Array, element: str, taps: Shape, samples: Array, order: Shape, *results: Array,
+    for_tensors: bool = False,
+) -> None:  # fmt: skip
     """Fill the maxima and any indices, which are dense in `order` and not empty.
 
     The axes are (N, C, *sizes). `samples` holds a float64 for each size of each plane.
@@ -62,4 +64,6 @@ def pool_planewise(
         shape = source.shape if is_last else (len(part) * part.shape[1], *part.shape[2:], 1)
         launch = cached(_plan, element, shape, taps, results[0].shape[2:], len(results) == 2)
         arrays = source, np.ascontiguousarray(samples[group]), *(r[group] for r in results)
-        launch.run((), *(*map(id, arrays), 0)[:4])
+        src, src2, dst, dst2, *_ = *map(id, arrays), 0
+        # By its address, a source counts as a tensor, and follows its framework's threads.
+        launch.run((), -data_address(src) if for_tensors else src, src2, dst, dst2)

@@ -11,7 +11,7 @@ from numpy import empty, may_share_memory, ndarray  # by name, which a tiny call
 
 from .._check.arrays import as_present
 from .._check.masks import Array, is_masked
-from .._check.memory import SURELY_FITS
+from .._check.memory import fits
 from .._check.values import REMEMBERED
 from .._check.windows import check_gradient
 from .._model.geometry import CellEdges, Geometry, Shape
@@ -33,7 +33,7 @@ _INT64 = np.dtype(np.int64)
 
 def _is_plain(out: Any, x: Array) -> bool:
     """Whether it may be just what would be allocated. A huge one is planned for, not refused."""
-    is_plain = type(out) is ndarray and out.flags.carray and out.nbytes < SURELY_FITS
+    is_plain = type(out) is ndarray and out.flags.carray and fits(out.nbytes)
     return is_plain and not may_share_memory(x, out)
 
 

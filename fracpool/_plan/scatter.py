@@ -181,13 +181,13 @@ def readable(program: Program, name: str, title: str, x: Operand, dtype: np.dtyp
 
 
 def plan_sums(
-    x: Strided, together: Shape, shape: Shape, dtype: np.dtype[Any], adds: bool, given: Layouts
+    x: Strided, together: Shape, shape: Shape, dtype: np.dtype[Any], adds: bool, layouts: Layouts
 ) -> tuple[Program, Strided]:
     """A program whose result's axes follow those of `x`, and the array in which it is summed."""
     working = np.dtype("float32") if adds and dtype.itemsize == 2 else dtype
-    order = given.order or keeping_together(memory_orders(x)[1], together)
+    order = layouts.order or keeping_together(memory_orders(x)[1], together)
     result = Buffer.of(shape, order, working)
-    strides = given.out_strides(shape) if working == dtype else ()
+    strides = layouts.out_strides(shape) if working == dtype else ()
     program = Program(shape, dtype, result if strides else result.checked(), (), bool(strides))
     sums = Strided(shape, strides or result.strides, working.itemsize)
     if sums.transposed(result.order).contiguous_from():  # the kernel clears only what is contiguous
@@ -197,10 +197,10 @@ def plan_sums(
 
 def plan_sending(
     name: str, spatial: Shape, dtype: np.dtype[Any], adds: bool, shape: Shape, values: Operand,
-    indices: Operand, given: Layouts, threads: int,
+    indices: Operand, layouts: Layouts, threads: int,
 ) -> Program:  # fmt: skip
     """It takes the values as `x`, and the indices as `winners`."""
-    program, sums = plan_sums(values.strided, spatial, shape, dtype, adds, given)
+    program, sums = plan_sums(values.strided, spatial, shape, dtype, adds, layouts)
     if 0 in shape:
         return program
     working, order = program.result.dtype, program.result.order

@@ -5,6 +5,7 @@ import itertools
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy import empty  # by name, which a new shape notices
@@ -38,7 +39,7 @@ _read_header: _Reader = struct.Struct("8x3q").unpack_from
 class Scheduled(Launch):
     """Strides are in bytes, or empty if the array is contiguous in the `order` of its axes."""
 
-    __slots__ = "_problem", "choice", "nbytes", "start"
+    __slots__ = "_may_fit", "_problem", "choice", "nbytes", "start"
 
     def __init__(
         self, geometry: Geometry, r: Reduction, order: Shape, src: Shape, mask: Shape, dst: Shape
@@ -49,7 +50,10 @@ class Scheduled(Launch):
         end = invoke()(_SHAPER.address, id(request), id(problem) + BYTES_HEADER, size, 0, 0)
         window_size = geometry.window_size if chooser.counts_padding else 0
         self.choice = chooser.choose(problem[_OUTLINE:end], window_size)
+        if self.choice.merges_rows:
+            invoke()(_SHAPER.addresses[2], id(problem) + BYTES_HEADER, 0, 0, 0, 0)
         self.nbytes, self.start = _read_sizes(problem)[0], None
+        self._may_fit = self.nbytes <= cuts.table_bytes
 
     def _shaped(
         self, cells: CellEdges, size: int, piece: Shape = (), recipe: int = 0
@@ -100,14 +104,16 @@ class Scheduled(Launch):
 
     def _launcher(self, cells: CellEdges) -> Launcher:
         tasks = self._grown(cells)
-        return launcher(tasks) if tasks else partial(self._run_in_pieces, cells)
+        start: Any = launcher(tasks) if tasks else partial(self._run_in_pieces, cells)
+        start.nbytes = sum(map(len, cells), tasks.nbytes if tasks else 0)
+        return start
 
     def run(self, cells: CellEdges, src: int, src2: int, dst: int, dst2: int) -> None:
-        start, size = self.start, self.nbytes
-        if not (start or cells) and size <= cuts.table_bytes and (tasks := self._shaped((), size)):
+        start = self.start
+        if not (start or cells) and self._may_fit and (tasks := self._shaped((), self.nbytes)):
             start = self.start = launcher(tasks)
         elif not start:  # the cache has not been told of these tables
-            key, cache = (Scheduled._launcher, self, cells), current_cache()
+            self._may_fit, key, cache = False, (Scheduled._launcher, self, cells), current_cache()
             start = cache.get(key) or cache.fill(key)
         while alarm := start(src, src2, dst, dst2):
             self.choice.link(alarm)

@@ -25,7 +25,7 @@ def _plan(
     shape: Shape,
     values: Any,
     indices: Any,
-    given: Layouts,
+    layouts: Layouts,
     threads: int,
 ) -> Program:
     values, indices = Operand(*values), Operand(*indices)
@@ -42,7 +42,7 @@ def _plan(
         )
     dtype = Sum().result_dtype(values.dtype) if adds else native(values.dtype)
     spatial = tuple(sorted(layout.spatial))
-    return plan_sending(name, spatial, dtype, adds, shape, values, indices, given, threads)
+    return plan_sending(name, spatial, dtype, adds, shape, values, indices, layouts, threads)
 
 
 def _check_range(indices: Array, positions: int) -> None:
@@ -54,8 +54,8 @@ def _check_range(indices: Array, positions: int) -> None:
             )
 
 
-def _send(values: Array, given: Array, shape: Shape, layout: Layout, adds: bool, out: Any) -> Array:
-    indices, mask = (given, None) if type(given) is np.ndarray else split_mask(given)
+def _send(values: Array, raw: Array, shape: Shape, layout: Layout, adds: bool, out: Any) -> Array:
+    indices, mask = (raw, None) if type(raw) is np.ndarray else split_mask(raw)
     if mask is not None and indices.dtype.kind in "iu":
         indices = np.where(mask, -1, indices.astype(np.int64))
     key = (
@@ -66,9 +66,9 @@ def _send(values: Array, given: Array, shape: Shape, layout: Layout, adds: bool,
     cache = current_cache()
     program: Program = cache.get(key) or cache.fill(key)
     # The kernel checks them too, but only after it has begun to write, and takes 2**64 - 1 for -1.
-    if out is not None or given.dtype.kind == "u" or not program.steps:
+    if out is not None or raw.dtype.kind == "u" or not program.steps:
         _check_range(
-            np.ma.compressed(given) if mask is not None else given,
+            np.ma.compressed(raw) if mask is not None else raw,
             math.prod(layout.spatial_sizes(shape)),
         )
     try:
@@ -76,7 +76,7 @@ def _send(values: Array, given: Array, shape: Shape, layout: Layout, adds: bool,
             result = program.result.allocate()
             program.launch_at(0, (), id(values), id(indices), id(result), 0)
             return result
-        inputs = {"grad" if adds else "values": values, "indices": np.asarray(given)}
+        inputs = {"grad" if adds else "values": values, "indices": np.asarray(raw)}
         return program.execute(Arrays(values).having("winners", indices), out, **inputs)
     except IndexError:
         _check_range(indices, math.prod(layout.spatial_sizes(shape)))

@@ -177,21 +177,21 @@ def _passes_by_indices(
 
 
 def plan_winners(
-    geometry: Geometry, r: Reduction, strides: Shape, grad: Operand, given: Layouts, threads: int
+    geometry: Geometry, r: Reduction, strides: Shape, grad: Operand, layouts: Layouts, threads: int
 ) -> Program:
     check_gradient(geometry, grad.shape)
     x, dtype = Strided(geometry.shape, strides, size_of(r.source)), Sum().result_dtype(grad.dtype)
     pooled = geometry.pooled_axes
-    program, sums = plan_sums(x, pooled, geometry.shape, dtype, True, given)
+    program, sums = plan_sums(x, pooled, geometry.shape, dtype, True, layouts)
     if 0 in geometry.shape:
         return program
-    order, others = program.result.order, [Strided(x.shape, given.mask, 1)] * bool(given.mask)
+    order, others = program.result.order, [Strided(x.shape, layouts.mask, 1)] * bool(layouts.mask)
     moved, outputs = geometry.transposed(order), math.prod(grad.shape)
 
     if grad.dtype == r.dtype and grad.dtype.isnative:
         own = Strided(
             x.shape,
-            given.out_strides(geometry.shape) or dense_strides(x.shape, order, x.itemsize),
+            layouts.out_strides(geometry.shape) or dense_strides(x.shape, order, x.itemsize),
             x.itemsize,
         )
         if steps := _steps_by_places(
@@ -207,7 +207,7 @@ def plan_winners(
     is_short = math.prod(moved.shape[pooled[0] : pooled[-1] + 1]) < 2**31
     r = r._replace(indices="int32" if is_short else "int64", values=False)
     job = Sending(program.result.dtype.name, r.indices, True, not grad.dtype.isnative)
-    # Each thread gets the same number of whole planes.
+    # A region has up to so many whole planes, which the threads can share equally.
     steps, alike = [*program.steps], dict[Any, Passes]()
     planes = threads * max(cuts.region_winners // math.prod(moved.out_shape[pooled[0] :]), 1)
     batch = Geometry.of(moved.shape[: pooled[0]], [None] * pooled[0])

@@ -1,5 +1,7 @@
 """See the programs of a call, without running them."""
 
+import ctypes
+import math
 from collections.abc import Callable
 from dataclasses import fields
 from typing import Any, NamedTuple
@@ -7,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._check.masks import Array
-from .._model.geometry import CellEdges
+from .._model.geometry import CellEdges, Shape
 from .._threads.launcher import workers_for
 from .cache import Cache, cache_in_use
 from .launch import Launch
@@ -73,25 +75,36 @@ class _SilentProgram(Program):
 
     def launch_at(self, step: int, cells: CellEdges, *handles: int) -> None:
         self.entries.append(Report.of(self.steps[step].launch, cells))  # type: ignore[union-attr]
+        if self.second == "indices":
+            ctypes.memset(-handles[3], 0, 8 * math.prod(self.shape))
 
     def fill(self, arrays: Arrays, out: Array | None = None) -> Array:
+        # In the place of an `out`, which may not fit in memory, one element stands for all.
+        make = np.zeros if out is None and arrays.result is None else _one_zero
         for name, buffer in (("result", self.result), *self.temporaries):
-            setattr(arrays, name, buffer.checked().allocate(np.zeros))
+            setattr(arrays, name, buffer.allocate(make))
         for step in self.steps:
             if isinstance(step, Kernels):
                 self.entries.append(Report.of(step.launch, arrays.cells))
+            elif isinstance(step, ByRegions):
+                regions = iter(step.regions(arrays.cells))
+                if first := next(regions, None):
+                    self.entries.append(f"{step.note}; the first of {1 + sum(1 for _ in regions)}:")
+                    step.fill(arrays, first)
             elif step.note:
                 self.entries.append(step.note)
-            if isinstance(step, ByRegions) and (
-                first := next(iter(step.regions(arrays.cells)), None)
-            ):
-                step.fill(arrays, first)
-        return self.result._replace(dtype=self.dtype).allocate(np.zeros)
+            elif step.is_check:
+                step.run(arrays)
+        return self.result._replace(dtype=self.dtype).allocate(make)
 
     def execute(self, arrays: Arrays, out: Any, **inputs: Array) -> Any:
         if out is not None:
             self.check(out, arrays, inputs)
-        return Program.execute(self, arrays, None)
+        return Program.execute(self, arrays.having("result", out), None)
+
+
+def _one_zero(shape: Shape, dtype: np.dtype[Any]) -> Array:
+    return np.ndarray(shape, dtype, bytearray(8), strides=(0,) * len(shape))
 
 
 def steps_of(function: Callable[..., Any], *args: Any, **kwargs: Any) -> list[Report | str]:

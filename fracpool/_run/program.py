@@ -27,11 +27,11 @@ class Arrays:
     result: Any = None
     second: Any = None  # the result's mask, or its indices
 
-    def __init__(self, given: Array, cells: CellEdges = ()) -> None:
-        self.given = self.x = given  # with its mask, and without
+    def __init__(self, x: Array, cells: CellEdges = ()) -> None:
+        self.masked_x = self.x = x  # with any mask, and without
         self.cells = cells
-        if type(given) is not np.ndarray:
-            self.x, self.mask = split_mask(given)
+        if type(x) is not np.ndarray:
+            self.x, self.mask = split_mask(x)
 
     def having(self, name: str, array: Array) -> "Arrays":
         setattr(self, name, array)
@@ -91,6 +91,7 @@ class InPython(NamedTuple):
 
     run: Callable[[Arrays], Any]
     note: str = ""
+    is_check: bool = False  # of the arguments, so that `explain` runs it too
 
 
 class ByRegions(NamedTuple):
@@ -159,7 +160,7 @@ class Program:
     def check(self, out: Any, arrays: Arrays, inputs: dict[str, Array]) -> None:
         check_out(out, self.shape, self.dtype, **inputs)
         if self.second:
-            check_out_mask(out, arrays.given)
+            check_out_mask(out, arrays.masked_x)
 
     def execute(self, arrays: Arrays, out: Any, **inputs: Array) -> Any:
         """What the caller gets. `inputs` are those that `out` must not overlap, by name."""
@@ -174,5 +175,5 @@ class Program:
             if is_masked(out):
                 out.mask = False if mask is None else mask
         elif mask is not None:
-            result = masked_like([arrays.given], result, mask)
+            result = masked_like([arrays.masked_x], result, mask)
         return (result, arrays.second) if self.second == "indices" else result

@@ -266,7 +266,7 @@ def workers_for(tasks: int, work: int) -> int:
 
 
 def launcher(tasks: Tasks) -> Launcher:
-    """The quickest way to run them. It keeps them alive, and tells a cache their `nbytes`."""
+    """The quickest way to run them. It keeps them alive."""
     start: Any
     if tasks.work > BYTES_PER_LAUNCH:
         start = partial(_run_in_parts, tasks)
@@ -274,5 +274,5 @@ def launcher(tasks: Tasks) -> Launcher:
         start = partial(_pool.run, tasks, 0, tasks.count)
     else:
         start = partial(run_serial(), tasks.address, 0, tasks.count)
-    start.tasks, start.nbytes = tasks, tasks.nbytes
+    start.tasks = tasks
     return start

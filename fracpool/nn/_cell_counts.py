@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.fx.experimental import symbolic_shapes
 
 from .._check.layout import Layout
 from .._check.sequences import sizes_for_ratio
@@ -76,9 +77,6 @@ def _compiled_count(size: Any, ratio: float) -> Any:
 
 
 def _symbolic_count(size: Any, ratio: float) -> Any:
-    # Imported here because it loads SymPy.
-    from torch.fx.experimental import symbolic_shapes
-
     ratio = float(symbolic_shapes.guard_scalar(ratio))
     if is_symbolic(size):
         if is_exporting():

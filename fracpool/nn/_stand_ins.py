@@ -18,6 +18,7 @@ from torch.overrides import has_torch_function_unary
 from ..compat import torch as functional
 from ..compat.torch._modes import internal
 from ._suitable import reason_to_leave
+from ._tied import Tied
 
 Function = Callable[..., Any]
 
@@ -73,7 +74,9 @@ def _pool(name: str, original: Function, input: Tensor, *args: Any) -> Any:
     reason = reason_to_leave(name, input, args)
     if reason is None:
         try:
-            result = getattr(functional, name)(input, *args)
+            result = getattr(functional, name)(
+                Tied.apply(input) if input.requires_grad else input, *args
+            )
         except (TypeError, ValueError):
             reason = "arguments"  # PyTorch has its own error for this call, or an answer
         else:

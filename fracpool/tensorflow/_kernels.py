@@ -25,12 +25,15 @@ Stock = Callable[..., tf.Tensor]
 
 
 def with_gradient(value: Stock, gradient: Stock, x: tf.Tensor, *fixed: tf.Tensor) -> tf.Tensor:
-    """``value(x, *fixed)``, whose gradient is ``gradient(grad, x, *fixed)`` and is only for `x`."""
+    """``value(x, *fixed)``, whose gradient is ``gradient(grad, x, *fixed)`` for `x`.
+
+    As in TensorFlow, that for a pool's input among `fixed` is zeros.
+    """
 
     def gradients(inputs: Sequence[tf.Tensor], grad: Any) -> list[tf.Tensor | None]:
         result = gradient(tf.convert_to_tensor(grad), *inputs)  # from IndexedSlices, perhaps
         result.set_shape(inputs[0].shape)
-        return [result, *[None] * len(fixed)]
+        return [result, *(tf.zeros_like(t) if t.dtype.is_floating else None for t in inputs[1:])]
 
     @tf.custom_gradient
     def pooled(*inputs: tf.Tensor) -> tuple[tf.Tensor, Any]:
@@ -83,15 +86,17 @@ class Pooling(NamedTuple):
         return with_gradient(Step(_tangent, _stock_tangent, self), gradient, change, source, *cells)
 
 
-def _takes(pooling: Pooling, x: Array) -> bool:
-    pool = pooling.pool
-    if not has_windows(pool, x.shape):
-        return False
-    if not pooling.is_strict or not pool.selects or x.dtype.kind in "iu":
+def is_orderly(pool: PoolSpec, x: Array) -> bool:
+    """What TensorFlow makes of NaN and -inf differs from one of its ops to the next."""
+    if x.dtype.kind in "iu" or not x.size:
         return True
-    # What TensorFlow makes of NaN and -inf differs from one of its ops to the next.
     minima = min_pool(x, [x.shape[axis] for axis in pool.axes], axis=pool.axes)
     return bool(np.isfinite(minima.astype(np.float64).min()))
+
+
+def _takes(pooling: Pooling, x: Array) -> bool:
+    pool, is_searched = pooling.pool, pooling.is_strict and pooling.pool.selects
+    return has_windows(pool, x.shape) and (not is_searched or is_orderly(pool, x))
 
 
 def _forward(pooling: Pooling, x: Array, *cells: Array) -> tf.Tensor | None:

@@ -13,8 +13,9 @@ from .._bridge.spec import Kind, PoolSpec
 from .._check.windows import Window
 from .._patch import Patch
 from . import _fractional, _private, _stock, nn
-from ._kernels import Pooling
+from ._kernels import Pooling, is_orderly
 from ._placement import obstacle
+from ._tensors import view
 from ._windows import dilated_pool, window_pool
 
 # The elements of input from which the way through Python, about 0.3 ms, was measured to pay.
@@ -93,7 +94,10 @@ def _pooling_of(function: str, x: tf.Tensor, given: dict[str, Any]) -> Pooling |
     # Our search for NaN uses up the small lead over oneDNN.
     if pool.selects and not ratios and _private.IsMklEnabled():
         return "oneDNN's maximum is as fast"
-    return _departure(pool) or Pooling(pool, ratios, is_strict=True)
+    if (reason := _departure(pool)) or not (pool.selects and tf.executing_eagerly()):
+        return reason or Pooling(pool, ratios, is_strict=True)
+    # The values are at hand, so one search serves both passes.
+    return Pooling(pool, ratios) if is_orderly(pool, view(x)) else "NaN or -inf"
 
 
 def _departure(pool: PoolSpec) -> str | None:
@@ -107,11 +111,12 @@ def _departure(pool: PoolSpec) -> str | None:
     return None
 
 
+@functools.cache
 def _replacement(name: str) -> Callable[..., Any]:
     stock, signature = getattr(_stock.nn, name), inspect.signature(getattr(nn, name))
     keyword = next(iter(signature.parameters))
 
-    @functools.wraps(stock, updated=())  # with TensorFlow's module name, AutoGraph leaves it alone
+    @functools.wraps(stock, updated=())
     def replacement(*args: Any, **kwargs: Any) -> Any:
         x: Any = args[0] if args else kwargs.get(keyword)
         if not (reason := _reason_to_leave(name, x)):
@@ -125,6 +130,8 @@ def _replacement(name: str) -> Callable[..., Any]:
         _tally[reason] += 1
         return stock(*args, **kwargs)
 
+    # Under TensorFlow's public name, AutoGraph leaves it alone and pickle finds it.
+    replacement.__module__, replacement.__qualname__ = tf.nn.__name__, name
     return replacement
 
 
@@ -150,4 +157,6 @@ def patch() -> Patch:
         Has ``undo()``, and is a context manager that calls it. Its ``counts`` tell how many
         calls went to the ``"kernels"``, and why the others did not.
     """
-    return Patch(tf.nn, {name: _replacement(name) for name in nn.__all__}, _tally)
+    # Someone else's wrapper stays, since ours calls TensorFlow's own function.
+    names = [n for n in nn.__all__ if getattr(tf.nn, n) in (getattr(_stock.nn, n), _replacement(n))]
+    return Patch(tf.nn, {name: _replacement(name) for name in names}, _tally)

@@ -80,8 +80,9 @@ class Axes:
         return ahead.get()
 
 
-def _merge_rows(problem: Problem) -> None:
-    """Take each window of the outermost pooled axis as a plane. Doing so again does nothing."""
+def merge_rows(address: Lanes) -> None:
+    """Take each window of the outermost pooled axis of a `Problem` as a plane."""
+    problem = read(Problem, address)
     outer, front = (problem.folded + position * bytes_in(Folded) for position in range(2))
     w = read(Regular, front)
     planes = read(Axis, outer).size * w.axis.outputs
@@ -95,8 +96,6 @@ def read_axes(arena: Lanes, problem: Problem, recipe: Recipe, cells: Lanes, piec
     `piece` is a tuple of a first and a stop for each axis's outputs, or an empty one for all.
     """
     axes = Axes(take(arena, problem.axes * bytes_in(Extent)), problem.axes, recipe)
-    with when(recipe.merges_rows != 0):
-        _merge_rows(problem)
     dense, rows, phases = Variable(1), Variable(1), Variable(1)
     for position in counting_down(axes.count):
         windows = problem.folded + position * bytes_in(Folded)

@@ -116,15 +116,16 @@ def _write_access(
     update(Problem, problem, block=block.get())
     update(Access, to, writes_view=dst < axes.rank)
     with when((minimum(src, mask) < axes.rank) | is_filled.get()):
-        least = traits.gathered_bytes
-        room = clip(elements.get() * size // GATHERED_PARTS, least, MOST_GATHERED * least)
+        least, most = traits.gathered_bytes, MOST_GATHERED * traits.gathered_bytes
+        room = clip(elements.get() * size // GATHERED_PARTS, least, most)
         update(
             Access,
             to,
             reads_view=1,
             contiguous_axes=select(is_followed.get(), minimum(src, 3), 0),
             is_solid=(block.get() == 0) & is_forward.get() & ~is_filled.get(),
-            has_huge_tiles=(_tile_bytes(axes, traits) > room) & ~is_filled.get(),
+            has_huge_tiles=_tile_bytes(axes, traits) > select(is_filled.get(), most, room),
+            is_filled=is_filled.get(),
         )
 
 

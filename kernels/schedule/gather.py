@@ -158,7 +158,7 @@ def _copy(box: _Box, view_address: Lanes, array: Lanes, buffer: Lanes, ahead: La
 def _point_in_place(
     schedule: Schedule, box: _Box, tile_address: Lanes, may_pad_rows: Lanes
 ) -> None:
-    """Leave, if the kernel can read the tile: where it lies. Tell whether its rows lack padding."""
+    """If the tile can be read in place, point at it and return whether its rows lack padding."""
     axes, tile, recipe = box.axes, read(Tile, tile_address), read(Recipe, schedule.recipe)
     fill, (start, count, _), strip = axes.fill(axes.row), box[axes.row], read(Strip, tile.strip)
     lead, trail = (select(fill.mode != 0, n, 0) for n in overhang(fill, start, count))

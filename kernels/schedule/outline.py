@@ -106,6 +106,7 @@ class Access(NamedTuple):
     contiguous_axes: int  # the last so many of the source, up to 3, if kernels can follow it
     is_solid: bool  # any load within its bounds is safe
     has_huge_tiles: bool  # too large to copy
+    is_filled: bool  # some padding holds values, which only a copy can give
     writes_view: bool
 
 

@@ -75,7 +75,6 @@ class Recipe(NamedTuple):
     has_w: Lanes
     writes_pixels: Lanes  # the second stage takes W as its B
     reads_padding: Lanes  # the first stage reads where the padding before a row would lie
-    merges_rows: Lanes  # each window of the outermost pooled axis counts as a plane
     copying: Copying
     tiling: Tiling
     tables: Tables
@@ -159,7 +158,6 @@ class Scratch(NamedTuple):
 
 class Schedule(NamedTuple):
     header: Header
-    tile_rows: Lanes
     cut_count: Lanes
     gathered_size: Lanes  # the elements of a gathered tile with its margins
     gathered_at: Lanes  # and where it starts among them

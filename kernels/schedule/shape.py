@@ -22,7 +22,7 @@ from ..vector import (
 )
 from ..vector.records import bytes_in, on_stack, read, write
 from .arena import Arena, leave_if_full, listed_strips, take
-from .axes import Axes, read_axes
+from .axes import Axes, merge_rows, read_axes
 from .classify import classify
 from .lines import Lines, is_uneven, listed_axes, row_divisors, scale_divisors, single_axis
 from .records import Problem, Recipe, Schedule, Scratch, Shaping, Site
@@ -210,7 +210,6 @@ def _shape(
     plane, front, own = axes[axes.plane], axes[axes.a], axes[axes.b]
     schedule = Schedule(
         header=Header(recipe.walker, tiles.tasks, _work(recipe, axes), scratch_bytes),
-        tile_rows=tiles.rows,
         cut_count=strips.cut_count,
         gathered_size=gathered_size,
         gathered_at=margin,
@@ -242,5 +241,5 @@ def _shape(
 
 
 @kernel
-def shaper() -> tuple[Body, Body]:
-    return classify, _shape
+def shaper() -> tuple[Body, ...]:
+    return classify, _shape, merge_rows

@@ -10,6 +10,7 @@ from programs import finish, run, start
 import fracpool as fp
 from fracpool.kernels.runtime.jit import kernel
 from fracpool.kernels.runtime.launch import invoke
+from fracpool.kernels.switches import switched
 
 X = np.zeros((4, 64, 64, 32), np.float32)
 
@@ -116,3 +117,11 @@ def test_variants_that_are_spelt_alike_run_their_own_code():
 
     codes = add(3), add(-3), multiply(3), multiply(-3)
     assert [invoke()(code.address, 5, 0, 0, 0, 0) for code in codes] == [8, 2, 15, -15]
+
+
+def test_it_counts_regions_checks_cells_and_spares_a_huge_out():
+    assert "the first of 8" in str(fp.explain(fp.sum_pool, np.empty(2**22, "i1"), 1, dtype="u1"))
+    with pytest.raises(ValueError, match="min_count"):
+        fp.explain(fp.fractional_max_pool, np.ones((9, 9), "u1"), 1.5, min_count=9)
+    with switched(memory=1 << 10):
+        assert kernels_of(fp.max_pool, X, 1, out=np.empty_like(X))

@@ -337,3 +337,19 @@ def test_graphs_made_under_a_patch_are_pytorchs(record, every_size):
         results.append(graph(x))
     torch.testing.assert_close(results, [model(x)] * 2)
     assert kernels == []
+
+
+@pytest.mark.parametrize("pool", [nn.MaxPool2d(2), nn.AvgPool2d(2), nn.AdaptiveMaxPool2d(4)])
+def test_a_gradient_penalty_reaches_every_parameter(pool, every_size):
+    model = nn.Sequential(nn.Conv2d(3, 4, 3, padding=1), pool, nn.ReLU(inplace=True))
+    x = torch.rand(2, 3, 8, 8, requires_grad=True)
+
+    def penalty():
+        (grad,) = torch.autograd.grad(model[:2](x).sum(), x, create_graph=True)
+        return torch.autograd.grad(grad.square().sum(), list(model.parameters()))
+
+    expected = penalty()
+    with patch() as handle:
+        torch.testing.assert_close(penalty(), expected)
+        model(x).sum().backward()
+    assert handle.counts == {"kernels": 2}

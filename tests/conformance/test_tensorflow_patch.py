@@ -1,6 +1,7 @@
 """`fracpool.tensorflow.patch()` changes no result, and tells what it did."""
 
 import os
+import pickle
 
 os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"  # oneDNN refuses other calls, and only on some CPUs
 
@@ -29,7 +30,7 @@ def test_ties_nan_and_infinity_are_tensorflows(name, rng, calls, monkeypatch):
     monkeypatch.setattr(_patch, "_MAXIMA", 1)
     monkeypatch.setattr(_patch, "_is_worthwhile", lambda name, x: True)
     counts = assert_the_patch_changes_nothing(ftf.patch, name, rng)
-    assert list(counts) == [LEFT.get(name, "kernels")]
+    assert set(counts) - {"NaN or -inf"} == {LEFT.get(name, "kernels")}
     assert bool(calls) == (name not in LEFT)
 
 
@@ -44,7 +45,10 @@ def test_onednn_keeps_its_maxima_and_its_results():
             print(*assert_the_patch_changes_nothing(patch, name, np.random.default_rng(0)))
     """
     output = programs.run(FINDING_THE_CASES, program, TF_ENABLE_ONEDNN_OPTS=1)
-    assert output.splitlines() == ["oneDNN's maximum is as fast"] * 2 + ["kernels"] * 2
+    assert output.splitlines() == ["oneDNN's maximum is as fast"] * 2 + [
+        "kernels",
+        "kernels NaN or -inf",
+    ]
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64"])
@@ -135,3 +139,21 @@ def test_without_a_private_name_everything_runs_on_tensorflow():
         print(len(calls))
     """
     assert programs.run(FINDING_THE_CASES, program) == "0"
+
+
+def test_a_second_derivative_of_zeros_is_not_none():
+    x, bias = tf.random.uniform((4, 64, 64, 16)), tf.Variable(0.0)
+    with ftf.patch() as handle, tf.GradientTape() as outer:
+        with tf.GradientTape() as inner:
+            inner.watch(x)
+            loss = tf.reduce_sum(tf.nn.max_pool2d(x + bias, 2, 2, "VALID"))
+        penalty = tf.reduce_sum(inner.gradient(loss, x) ** 2)
+    assert handle.counts == {"kernels": 1} and outer.gradient(penalty, bias) == 0
+
+
+def test_anothers_wrapper_stays_and_ours_can_be_pickled(monkeypatch):
+    monkeypatch.setattr(tf.nn, "avg_pool2d", wrapper := lambda *args: None)
+    with ftf.patch():
+        assert tf.nn.avg_pool2d is wrapper
+        pickled = pickle.dumps(tf.nn.max_pool2d)
+    assert pickle.loads(pickled) is tf.nn.max_pool2d

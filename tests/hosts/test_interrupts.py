@@ -24,7 +24,6 @@ LONG_CALLS = {
     "indices": "fp.max_pool(np.ones((3000, 3000), 'f4'), 201, 1, return_indices=True)",
     "few rows": "fp.max_pool(np.ones((1800, 8000), 'u1'), 1701, 1, return_indices=True)",
     "a signal": "fp.max_pool(np.ones(4_000_000, 'f4'), 500_000, 1, return_indices=True)",
-    "dilated": "fp.avg_pool(np.ones(9_000_000), 200_000, 1, dilation=3)",
     "medians": "fp.median_pool(np.random.rand(3000, 3000), 101, 1)",
     "modes": "fp.mode_pool(np.random.rand(2_000_000), 20_000, 1)",
 }

@@ -45,3 +45,11 @@ def test_its_tiles_are_shared_among_the_threads():
         launches_of(fp.avg_pool, x, 21, 1, "SAME", boundary=mode) for mode in ("reflect", None)
     )
     assert filled.tiles > 4 and filled.threads == plain.threads
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_tall_windows_are_copied_in_narrow_strips(masked):
+    x = np.empty((8000, 8000), "float32")
+    x = np.ma.MaskedArray(x, np.zeros(x.shape, bool)) if masked else x
+    (launch,) = launches_of(fp.max_pool, x, (8000, 3), 1, (0, 1), boundary="reflect")
+    assert launch.scratch_bytes < x.nbytes / 25

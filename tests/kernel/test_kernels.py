@@ -259,7 +259,7 @@ def test_two_passes_round_a_mean_of_integers_once(divisor, rng):
 def test_very_many_short_rows_are_pooled_in_blocks(rng):
     x = integers(rng, (140_001, 3))
     with switched(shrink=1):
-        assert "block at a time" in str(fp.explain(fp.sum_pool, x, (3, 2), 1, 1))
+        assert "region at a time" in str(fp.explain(fp.sum_pool, x, (3, 2), 1, 1))
         padded = np.pad(x, 1)
         rows = padded[:-2] + padded[1:-1] + padded[2:]
         np.testing.assert_array_equal(fp.sum_pool(x, (3, 2), 1, 1), rows[:, :-1] + rows[:, 1:])

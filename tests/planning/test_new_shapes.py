@@ -232,3 +232,14 @@ def test_kept_plans_are_bounded_in_bytes():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert CACHE_BYTES / 2 < peak < 1.25 * CACHE_BYTES
+
+
+def test_the_cells_of_kept_plans_count_too():
+    x = np.ones(1_000_020, "u1")
+    fp.fractional_max_pool(x, sequences=[np.arange(1_000_000)])  # compiles
+    tracemalloc.start()
+    for first in np.repeat(range(1, 13), 2):
+        fp.fractional_max_pool(x, sequences=[np.arange(first, first + 1_000_000)])
+    kept = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert kept < 1.25 * CACHE_BYTES

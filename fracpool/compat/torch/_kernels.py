@@ -109,7 +109,9 @@ def _fractional_max(x: Tensor, layer: Layer, draw: Tensor, with_indices: bool, l
     results = [empty(x, shape, last, dtype) for dtype in [x.dtype] + [torch.int64] * with_indices]
     if 0 not in shape:
         samples = draw.detach().to(torch.float64, copy=True).numpy()
-        fractional_max(layer, _as_array(x), element, samples, last, *map(_as_array, results))
+        fractional_max(
+            layer, _as_array(x), element, samples, last, *map(_as_array, results), for_tensors=True
+        )
     return tuple(results) if with_indices else results[0]
 
 

@@ -110,8 +110,9 @@ def integer_divisors(layer: Layer, pool: Pool, shape: Shape) -> Array:
 
 
 def fractional_max(
-    layer: Layer, x: Array, element: str, samples: Array, channels_last: bool, *results: Array
-) -> None:
+    layer: Layer, x: Array, element: str, samples: Array, channels_last: bool, *results: Array,
+    for_tensors: bool = False,
+) -> None:  # fmt: skip
     """Fill the maxima and any indices, which are dense and not empty."""
     needed = samples_shape(layer.rank, x.shape)
     if samples.shape[1:] != needed[1:] or len(samples) < needed[0]:
@@ -124,7 +125,9 @@ def fractional_max(
     samples = samples[..., ::-1] if layer.rank == 2 else samples  # (W, H), but (D, H, W)
     batch, *targets = (a if a.ndim == layer.rank + 2 else a[None] for a in (x, *results))
     order = memory_order(batch.ndim, channels_last)
-    pool_planewise(batch, element, layer.group(1), samples, order, *targets)
+    pool_planewise(
+        batch, element, layer.group(1), samples, order, *targets, for_tensors=for_tensors
+    )
 
 
 def unpooling_error(sizes: Shape, lowest: int, highest: int) -> ValueError:
