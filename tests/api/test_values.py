@@ -212,3 +212,12 @@ def test_a_sum_steps_aside_from_the_extreme_that_nodata_matches(sign):
     total = fp.sum_pool(halves, 2, nodata=nodata)
     assert fp.count_pool(total, 1, nodata=nodata) == 1
     np.testing.assert_allclose(total, 2.0 * float(halves[0]), 1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i1", "?"])
+def test_long_windows_of_bytes_end_where_they_should(dtype):
+    """Their widest vector has more lanes than a signed byte can count."""
+    for taps in range(1792, 2048, 17):
+        x = np.zeros((3, 2 * taps), dtype)
+        x[0, taps - 1] = x[1, taps] = x[2, taps + 100] = 1
+        assert fp.max_pool(x, taps, axis=1).tolist() == [[1, 0], [0, 1], [0, 1]]

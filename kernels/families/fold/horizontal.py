@@ -55,7 +55,7 @@ def _fold_rows(r: Reducer, job: Job, origin: Lanes, window: Window, rows: int) -
             for row, state in enumerate(running):
                 state.set(r.combine(state.get(), read_row(row, at)))
         bodies = [state.get() for state in running]
-    keep = vector_of(range(lanes), f"i{size_of(r.partial_sum_dtype or r.accumulator)}") < rest
+    keep = vector_of(range(lanes), f"u{size_of(r.partial_sum_dtype or r.accumulator)}") < rest
     src = job.src if rows == 1 else job.src.unchecked()
     states = [
         r.combine(body, r.only(keep, r.read(src, start + tail)))
