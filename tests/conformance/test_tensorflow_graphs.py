@@ -182,5 +182,7 @@ def test_another_process_would_find_a_snapshot():
         for pipeline in PIPELINES.values():
             print(*fingerprints(pipeline))
     """
-    for line, name in zip(programs.run(program).splitlines(), PIPELINES, strict=True):
-        assert fingerprints(PIPELINES[name]) & set(map(int, line.split())), name
+    # Both are new, since a fingerprint also depends on what else its process has traced.
+    first, second = (programs.run(program).splitlines() for _ in range(2))
+    for one, other, name in zip(first, second, PIPELINES, strict=True):
+        assert set(one.split()) & set(other.split()), name
