@@ -18,10 +18,10 @@ from ._api.statistics import median_pool, mode_pool, var_pool
 from ._run.explain import Report, steps_of
 from ._types import Array
 from .compat.torch import fractional_max_pool2d
-from .kernels.families.routes import FAMILIES
+from .kernels.families.routes import BLOCK_KERNELS, FAMILIES
 from .kernels.switches import switched
 
-_FAMILIES = [family.name for family in FAMILIES]
+_FAMILIES = [*(family.name for family in FAMILIES), *BLOCK_KERNELS]
 KERNELS = [
     *_FAMILIES,
     "scatter",
@@ -126,6 +126,15 @@ def _fractional_max(case: Case, x: Array) -> Attempt:
     return partial(fractional_max_pool2d, x, 2, sizes, _random_samples=samples), expected
 
 
+def _triangle(
+    function: Callable[..., Any], reduce: Callable[..., Array], case: Case, x: Array
+) -> Attempt:
+    footprint = np.tri(case.ksize, dtype=bool)
+    options = {"strides": case.stride, "padding": case.padding, "boundary": "constant"}
+    call = partial(function, x, footprint=footprint, data_format="NCHW", **options)
+    return call, reduce(case.taps(x, 0)[..., footprint.ravel()], axis=-1)
+
+
 def _mode(taps: Array, axis: int) -> Array:
     ordered = np.sort(taps, axis)
     counts = sum(ordered == ordered[..., [tap]] for tap in range(taps.shape[axis]))
@@ -163,6 +172,8 @@ TRIALS = [
     Trial("variance", partial(_of_taps, var_pool, np.nanvar, np.nan), ("float64",), 1e-12),
     Trial("median", partial(_of_taps, median_pool, np.nanmedian, np.nan), ("float32", "uint8")),
     Trial("mode", partial(_of_taps, mode_pool, _mode, np.nan), ("uint8",)),
+    Trial("footprint max", partial(_triangle, max_pool, np.max), ("float32",), has_nan=True),
+    Trial("footprint average", partial(_triangle, avg_pool, np.mean), ("float32", "uint8"), 2e-6),
     Trial("adaptive max", _adaptive_max, ("float32",)),
     Trial("area", _area, ("uint8",), 1e-12),
     Trial("indices", _indices, ("float32", "uint8")),

@@ -102,3 +102,7 @@ class WindowOptions(MissingOptions, total=False):
     convention: Convention
     ceil_mode: bool
     boundary: Boundary | ByName
+    footprint: ArrayLike | None
+    output_size: Sizes | ByName | None
+    sequences: Sequence[Sizes] | ByName | None
+    cval: float

@@ -46,6 +46,15 @@ class Cuts:
     # Offsets within a larger plane take 64 bits in `scatter`.
     narrow_offsets: int = _size(2**31, 4)
 
+    # All the tables of a block of `chords`, which should stay in the second cache.
+    table_block_bytes: int = _size(256 << 10, 2)
+    # A block of `network`, whose results and sorted lines take as much again.
+    network_block_bytes: int = _size(32 << 10)
+    # The fewest elements that are ranked together.
+    ranked_elements: int = _size(1 << 9)
+    # A block of more elements is cut up, even if much is then copied twice.
+    largest_block: int = _size(1 << 20)
+
     # Longer axes are never a stage's B, whose windows are all listed.
     listed_windows: int = _size(1 << 16)
     # A call whose tables would be larger is shaped and run a piece at a time.

@@ -96,7 +96,7 @@ def adaptive_avg_pool(
     >>> fp.adaptive_avg_pool([1, 2, 3, 4, 5], 2)
     array([2., 4.])
     """
-    if type(x) is not ndarray and is_named(output_size):
+    if type(x) is not ndarray and is_named(locals()):
         return pool_by_name(adaptive_avg_pool, locals(), adaptive_avg_pool, "mean")
     options = dtype, skip_nan, nodata, min_count
     return _forward(x, output_size, data_format, axis, out, plain_mean, *options)
@@ -157,7 +157,7 @@ def adaptive_max_pool(
     >>> fp.adaptive_max_pool([1, 2, 3, 4, 5], 2)
     array([3, 5])
     """
-    if type(x) is not ndarray and is_named(output_size):
+    if type(x) is not ndarray and is_named(locals()):
         return pool_by_name(adaptive_max_pool, locals(), adaptive_avg_pool, "maximum")
     options = maximum, return_indices, skip_nan, nodata, min_count
     return _forward(x, output_size, data_format, axis, out, indexed, *options)
@@ -225,7 +225,7 @@ def area_pool(
     >>> fp.area_pool([3, 6, 12], 2)
     array([ 4., 10.])
     """
-    if type(x) is not ndarray and is_named(output_size):
+    if type(x) is not ndarray and is_named(locals()):
         return pool_by_name(area_pool, locals(), area_pool, "mean", by_area=True)
     options = dtype, skip_nan, nodata, min_count
     return _forward(x, output_size, data_format, axis, out, area_mean, *options)

@@ -89,7 +89,7 @@ def fractional_avg_pool(
     (array([13.66666667,  8.66666667]), array([0, 2, 4]))
     """
     if type(x) is not ndarray:
-        if any(map(is_named, (pooling_ratio, output_size, sequences))):
+        if is_named(locals()):
             return pool_by_name(fractional_avg_pool, locals(), fractional_avg_pool, "mean")
         x = as_input(x)
     choice = pooling_ratio, output_size, sequences, pseudo_random, deterministic, seed, seed2
@@ -133,7 +133,7 @@ def fractional_max_pool(
     (array([0, 2, 3, 5, 7, 9]), array([ 0,  1,  3,  4,  6,  8, 10]))
     """
     if type(x) is not ndarray:
-        if any(map(is_named, (pooling_ratio, output_size, sequences))):
+        if is_named(locals()):
             return pool_by_name(fractional_max_pool, locals(), fractional_avg_pool, "maximum")
         x = as_input(x)
     choice = pooling_ratio, output_size, sequences, pseudo_random, deterministic, seed, seed2

@@ -1,4 +1,4 @@
-"""Pooling over evenly spaced windows."""
+"""Extremes, averages, sums and norms."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ from .._types import keeps_laziness, typed_like
 from .windows import pool_windows, regular_pool
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from numpy.typing import ArrayLike, DTypeLike
     from typing_extensions import Unpack
 
@@ -36,7 +38,7 @@ if TYPE_CHECKING:
 @overload
 def max_pool(
     x: Lazy,
-    ksize: Sizes | ByName,
+    ksize: Sizes | ByName | None = None,
     strides: Sizes | ByName | None = None,
     padding: Padding | ByName = "VALID",
     **options: Unpack[WindowOptions],
@@ -44,7 +46,7 @@ def max_pool(
 @overload
 def max_pool(
     x: ArrayLike,
-    ksize: Sizes,
+    ksize: Sizes | None = None,
     strides: Sizes | None = None,
     padding: Padding = "VALID",
     *,
@@ -54,7 +56,7 @@ def max_pool(
 @overload
 def max_pool(
     x: ArrayLike,
-    ksize: Sizes,
+    ksize: Sizes | None = None,
     strides: Sizes | None = None,
     padding: Padding = "VALID",
     *,
@@ -64,7 +66,7 @@ def max_pool(
 @overload
 def max_pool(
     x: ArrayLike,
-    ksize: Sizes,
+    ksize: Sizes | None = None,
     strides: Sizes | None = None,
     padding: Padding = "VALID",
     *,
@@ -73,7 +75,7 @@ def max_pool(
 ) -> Array | tuple[Array, Indices]: ...
 def max_pool(
     x: Any,
-    ksize: Sizes | ByName,
+    ksize: Sizes | ByName | None = None,
     strides: Sizes | ByName | None = None,
     padding: Padding | ByName = "VALID",
     *,
@@ -88,6 +90,10 @@ def max_pool(
     axis: Sizes | None = None,
     boundary: Boundary | ByName = None,
     min_count: int = 1,
+    footprint: ArrayLike | None = None,
+    output_size: Sizes | ByName | None = None,
+    sequences: Sequence[Sizes] | ByName | None = None,
+    cval: float = 0,
 ) -> Any:
     """Take the largest value in each window. Padding never wins; NaN always does.
 
@@ -95,7 +101,7 @@ def max_pool(
     ----------
     x : array_like
         Bool, integers or floats. A masked array or a Dask array gives one back.
-    ksize : int, sequence of int or mapping
+    ksize : int, sequence of int or mapping, optional
         The window's size: one number, one per spatial axis, or one per axis of `x`,
         which may then pool over channels too. For an xarray object it may be a mapping
         from dimension names to sizes, which gives an xarray object back.
@@ -126,9 +132,19 @@ def max_pool(
         Sizes and paddings are then one number, or one for each of these, in their order.
     boundary : str or sequence of str, optional
         What the padding holds, for all pooled axes or for each: "reflect", "mirror",
-        "nearest" or "wrap", as in SciPy. With None it holds no value.
+        "nearest", "wrap" or "constant", as in SciPy. With None it holds no value.
     min_count : int, optional
         A window with fewer elements than this is missing: NaN, `nodata` or masked.
+        0 means 1, but lets a sum or a norm of nothing be 0.
+    footprint : array_like of bool, optional
+        In place of `ksize`: the window's taps, with an axis for each pooled axis. Its shape
+        counts as `ksize` for the padding, and `strides` is 1 by default. It gives no indices.
+    output_size : int or sequence of int, optional
+        In place of `ksize`: the windows of `adaptive_avg_pool`.
+    sequences : sequence of array_like, optional
+        In place of `ksize`: the boundaries of cells on each pooled axis.
+    cval : number, optional
+        What a "constant" boundary holds.
 
     Returns
     -------
@@ -143,17 +159,17 @@ def max_pool(
     >>> fp.max_pool([[1, 2, 3, 0], [5, 4, 1, 1]], 2, return_indices=True)
     (array([[5, 3]]), array([[4, 2]]))
     """
-    if type(x) is not ndarray and is_named(ksize):
+    if type(x) is not ndarray and is_named(locals()):
         return pool_by_name(max_pool, locals(), avg_pool, "maximum")
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
     operation = reduction.indexed, reduction.maximum, return_indices, skip_nan, nodata, min_count
-    return pool_windows(x, window, out, operation)
+    return pool_windows(x, window, (footprint, output_size, sequences, cval), out, operation)
 
 
 @typed_like(max_pool)
 def min_pool(
     x: Any,
-    ksize: Sizes | ByName,
+    ksize: Sizes | ByName | None = None,
     strides: Sizes | ByName | None = None,
     padding: Padding | ByName = "VALID",
     *,
@@ -168,6 +184,10 @@ def min_pool(
     axis: Sizes | None = None,
     boundary: Boundary | ByName = None,
     min_count: int = 1,
+    footprint: ArrayLike | None = None,
+    output_size: Sizes | ByName | None = None,
+    sequences: Sequence[Sizes] | ByName | None = None,
+    cval: float = 0,
 ) -> Any:
     """Take the smallest value in each window: the mirror of `max_pool`, with its arguments.
 
@@ -176,17 +196,17 @@ def min_pool(
     >>> fp.min_pool([3, 1, 4, 1, 5], 3, 1, "SAME")
     array([1, 1, 1, 1, 1])
     """
-    if type(x) is not ndarray and is_named(ksize):
+    if type(x) is not ndarray and is_named(locals()):
         return pool_by_name(min_pool, locals(), avg_pool, "minimum")
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
     operation = reduction.indexed, reduction.minimum, return_indices, skip_nan, nodata, min_count
-    return pool_windows(x, window, out, operation)
+    return pool_windows(x, window, (footprint, output_size, sequences, cval), out, operation)
 
 
 @keeps_laziness
 def avg_pool(
     x: Any,
-    ksize: Sizes | ByName,
+    ksize: Sizes | ByName | None = None,
     strides: Sizes | ByName | None = None,
     padding: Padding | ByName = "VALID",
     *,
@@ -202,6 +222,10 @@ def avg_pool(
     axis: Sizes | None = None,
     boundary: Boundary | ByName = None,
     min_count: int = 1,
+    footprint: ArrayLike | None = None,
+    output_size: Sizes | ByName | None = None,
+    sequences: Sequence[Sizes] | ByName | None = None,
+    cval: float = 0,
 ) -> Any:
     """Average each window. Missing elements leave the divisor too.
 
@@ -209,8 +233,10 @@ def avg_pool(
     ----------
     x, skip_nan, nodata, min_count, out
         As in `max_pool`.
-    ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
+    ksize, footprint, output_size, sequences
         The windows, as in `max_pool`.
+    strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary, cval
+        Where they lie, as there.
     divisor : Divisor, str or int, optional
         Divide by the number of real elements, by the window's full size, or by this number.
     dtype : dtype, optional
@@ -230,17 +256,17 @@ def avg_pool(
     >>> fp.avg_pool(image, 2, dtype=np.uint8)
     array([[254,   2]], dtype=uint8)
     """
-    if type(x) is not ndarray and is_named(ksize):
+    if type(x) is not ndarray and is_named(locals()):
         return pool_by_name(avg_pool, locals(), avg_pool, "mean")
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
     operation = reduction.mean, divisor, dtype, skip_nan, nodata, min_count
-    return pool_windows(x, window, out, operation)
+    return pool_windows(x, window, (footprint, output_size, sequences, cval), out, operation)
 
 
 @keeps_laziness
 def sum_pool(
     x: Any,
-    ksize: Sizes | ByName,
+    ksize: Sizes | ByName | None = None,
     strides: Sizes | ByName | None = None,
     padding: Padding | ByName = "VALID",
     *,
@@ -255,6 +281,10 @@ def sum_pool(
     axis: Sizes | None = None,
     boundary: Boundary | ByName = None,
     min_count: int = 1,
+    footprint: ArrayLike | None = None,
+    output_size: Sizes | ByName | None = None,
+    sequences: Sequence[Sizes] | ByName | None = None,
+    cval: float = 0,
 ) -> Any:
     """Add up each window.
 
@@ -262,8 +292,10 @@ def sum_pool(
     ----------
     x, skip_nan, nodata, min_count, out
         As in `max_pool`.
-    ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
+    ksize, footprint, output_size, sequences
         The windows, as in `max_pool`.
+    strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary, cval
+        Where they lie, as there.
     dtype : dtype, optional
         The result's dtype. A sum that an integer one cannot hold is a ValueError.
 
@@ -277,18 +309,18 @@ def sum_pool(
     >>> fp.sum_pool(np.array([200, 200, 1, 2], np.uint8), 2)
     array([400,   3], dtype=uint64)
     """
-    if type(x) is not ndarray and is_named(ksize):
+    if type(x) is not ndarray and is_named(locals()):
         return pool_by_name(sum_pool, locals(), avg_pool, "sum")
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
     operation = reduction.total, dtype, skip_nan, nodata, min_count
-    return pool_windows(x, window, out, operation)
+    return pool_windows(x, window, (footprint, output_size, sequences, cval), out, operation)
 
 
 @keeps_laziness
 def lp_pool(
     x: Any,
     p: float,
-    ksize: Sizes | ByName,
+    ksize: Sizes | ByName | None = None,
     strides: Sizes | ByName | None = None,
     padding: Padding | ByName = "VALID",
     *,
@@ -302,6 +334,10 @@ def lp_pool(
     skip_nan: bool = False,
     nodata: float | None = None,
     min_count: int = 1,
+    footprint: ArrayLike | None = None,
+    output_size: Sizes | ByName | None = None,
+    sequences: Sequence[Sizes] | ByName | None = None,
+    cval: float = 0,
 ) -> Any:
     """Take the Lp norm of each window, ``sum(abs(x) ** p) ** (1 / p)``.
 
@@ -311,8 +347,10 @@ def lp_pool(
         As in `max_pool`.
     p : float
         Positive. Infinity gives the largest magnitude.
-    ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
+    ksize, footprint, output_size, sequences
         The windows, as in `max_pool`.
+    strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary, cval
+        Where they lie, as there.
 
     Returns
     -------
@@ -324,11 +362,11 @@ def lp_pool(
     >>> fp.lp_pool([3.0, -4.0, 5.0, 12.0], 2, 2)
     array([ 5., 13.])
     """
-    if type(x) is not ndarray and is_named(ksize):
+    if type(x) is not ndarray and is_named(locals()):
         return pool_by_name(lp_pool, locals(), avg_pool, "norm")
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
     operation = reduction.norm, p, skip_nan, nodata, min_count
-    return pool_windows(x, window, out, operation)
+    return pool_windows(x, window, (footprint, output_size, sequences, cval), out, operation)
 
 
 def output_shape(

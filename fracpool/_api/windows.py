@@ -1,4 +1,4 @@
-"""From the arguments of a call with regular or adaptive windows to its `Pool`."""
+"""From the arguments of a call to its `Pool`."""
 
 from functools import partial
 from typing import Any
@@ -6,14 +6,19 @@ from typing import Any
 from numpy import ndarray
 
 from .._check.arrays import as_input
+from .._check.footprint import check_span, footprint_of, on_all_axes
 from .._check.layout import layout_of
-from .._check.reduction import Describe
-from .._check.values import remembered, signed_zeros, typed_cache
-from .._check.windows import RegularRule, Window, adaptive_geometry, hashable_window
+from .._check.reduction import Describe, with_cval
+from .._check.values import integers, remembered, signed_zeros, typed_cache
+from .._check.windows import RegularRule, Window, adaptive_geometry, check_unspaced, hashable_window
 from .._containers.lazy import pool_any
+from .._model.footprint import Footprint
 from .._model.geometry import Geometry, Shape
+from .._model.operations import Mean, Reduction
 from .._plan.pool import Pool
+from .cells import cell_pool
 
+_ZERO = 0  # to test by identity, which is quick, and which 0.0 and False fail
 _FIELDS = len(Window._fields)
 
 
@@ -37,17 +42,76 @@ def regular_pool(
     return _remembered(shape, name, dtype, *hashable_window(*window), describe, *options)
 
 
-def pool_windows(x: Any, window: tuple[Any, ...], out: Any, operation: tuple[Any, ...]) -> Any:
+@remembered
+def _shaped_pool(
+    shape: Shape, dtype: Any, footprint: Footprint | None, cval: Any, *arguments: Any
+) -> Pool:
+    """As `_checked`, with any footprint and constant."""
+    window = Window(*arguments[:_FIELDS])
+    if footprint:
+        laid = on_all_axes(footprint, layout := layout_of(shape, window.data_format, window.axis))
+        strides = 1 if window.strides is None else window.strides
+        window = window._replace(ksize=layout.spatial_sizes(laid.shape), strides=strides)
+    pool = _checked(shape, "x", dtype, *window, *arguments[_FIELDS:])
+    boundaries = window.boundary if isinstance(window.boundary, tuple) else [window.boundary]
+    r = with_cval(pool.reduction, dtype, cval) if "constant" in boundaries else pool.reduction
+    if footprint and r.indices:
+        raise ValueError("footprint does not work with return_indices; leave one of them out")
+    if footprint and 0 in footprint.flags:
+        return Pool(lambda *given: check_span(pool.rule(*given)), r._replace(footprint=laid))
+    return Pool(pool.rule, r)
+
+
+def _unpadded(dtype: Any, describe: Describe, *options: Any) -> Reduction:
+    r = describe(dtype, *options)
+    return r._replace(operation=Mean(r.operation.divisor)) if type(r.operation) is Mean else r
+
+
+def _pool_any_windows(
+    x: Any, window: Window, out: Any, operation: tuple[Any, ...], footprint: Any, output_size: Any,
+    sequences: Any, cval: Any,
+) -> Any:  # fmt: skip
+    kinds = {"ksize": window.ksize, "footprint": footprint, "output_size": output_size}
+    given = [
+        name for name, value in (kinds | {"sequences": sequences}).items() if value is not None
+    ]
+    if len(given) != 1:
+        raise (ValueError if given else TypeError)(
+            "give exactly one of ksize, footprint, output_size and sequences; "
+            f"got {' and '.join(given) or 'none'}"
+        )
+    window = Window(*hashable_window(1 if window.ksize is None else window.ksize, *window[1:]))
+    if output_size is None and sequences is None:
+        taps = None if footprint is None else footprint_of(footprint)
+        return pool_any(_shaped_pool(x.shape, x.dtype, taps, cval, *window, *operation), x, out)
+    check_unspaced(window, given[0])
+    layout, options = (
+        (x.shape, "x", window.data_format, window.axis),
+        (_unpadded, x.dtype, *operation),
+    )
+    if sequences is None:
+        sizes = integers("output_size", output_size, 0)
+        return pool_any(adaptive_pool(*layout, *options), x, out, sizes)
+    pool, rule = cell_pool(*layout, False, *options)
+    edges, gaps = rule.given(x.shape, sequences)
+    return pool_any(pool, x, out, gaps, edges)
+
+
+def pool_windows(
+    x: Any, window: tuple[Any, ...], others: tuple[Any, ...], out: Any, operation: tuple[Any, ...]
+) -> Any:
     """`regular_pool` and its forward pass, written out for the sake of tiny calls.
 
-    `operation` is a `Describe`, and its arguments after the dtype.
+    `others` are the footprint, output size, sequences and cval. `operation` is a `Describe`, and
+    its arguments after the dtype.
     """
-    if type(x) is not ndarray:
-        x = as_input(x)
-        return pool_any(
-            regular_pool(x.shape, "x", window, operation[0], x.dtype, *operation[1:]), x, out
-        )
     ksize, strides, padding, dilation, _, _, _, axis, boundary = window
+    footprint, output_size, sequences, cval = others
+    if (
+        not (type(x) is ndarray and footprint is output_size is sequences is None and cval is _ZERO)
+        or ksize is None
+    ):
+        return _pool_any_windows(as_input(x), Window(*window), out, operation, *others)
     if not (
         type(ksize) is type(dilation) is int
         and axis is None

@@ -26,6 +26,8 @@ from ..kernels.reduce.reducer import Missing
 from .options import Divisor
 from .values import choice, flag, integer, is_sequence, member, real, shown
 
+MOST_QUANTILES = 1 << 12
+
 Describe = Callable[..., Reduction]
 
 _DTYPES = frozenset(
@@ -70,7 +72,7 @@ def extreme_near(nodata: float, dtype: np.dtype[Any]) -> float:
     return math.copysign(largest, nodata) if abs(abs(nodata) / largest - 1) <= 1e-6 else 0
 
 
-def as_element(nodata: float, dtype: np.dtype[Any], whose: str) -> Any:
+def as_element(nodata: float, dtype: np.dtype[Any], whose: str, name: str = "nodata") -> Any:
     """`nodata` as an array of `dtype` would hold it."""
     if is_float(_name_of(dtype)):
         with np.errstate(over="ignore"):
@@ -83,7 +85,7 @@ def as_element(nodata: float, dtype: np.dtype[Any], whose: str) -> Any:
         lowest, highest = limits(_name_of(dtype))
         if lowest <= nodata <= highest and nodata == int(nodata):
             return np.array(int(nodata), dtype)
-    raise ValueError(f"nodata {shown(nodata)} is not a value that {whose}, {dtype}, can hold")
+    raise ValueError(f"{name} {shown(nodata)} is not a value that {whose}, {dtype}, can hold")
 
 
 def _beside(value: Any) -> tuple[int, int]:
@@ -98,6 +100,23 @@ def _beside(value: Any) -> tuple[int, int]:
     return _bits(below, dtype), _bits(above, dtype)
 
 
+def _number(name: str, value: Any) -> float:
+    """An integer stays exact."""
+    if is_sequence(value):
+        raise TypeError(f"{name} must be one number, got {shown(value)}")
+    exact = value.item() if isinstance(value, np.generic) or type(value) is np.ndarray else value
+    number = real(name, int(exact) if isinstance(exact, bool) else exact)
+    return exact if isinstance(exact, int) else number
+
+
+def cval_of(cval: Any, x: np.dtype[Any]) -> Any:
+    return as_element(_number("cval", cval), native(x), "the dtype of x", "cval")
+
+
+def with_cval(r: Reduction, x: np.dtype[Any], cval: Any) -> Reduction:
+    return r._replace(cval=_bits(cval_of(cval, x), native(x)))
+
+
 def _with_min_count(r: Reduction, min_count: int) -> Reduction:
     fill = _bits(math.nan, r.dtype) if is_float(r.sink) and not r.missing.nodata else r.fill
     return r._replace(missing=r.missing._replace(few=True), min_count=min_count, fill=fill)
@@ -106,13 +125,9 @@ def _with_min_count(r: Reduction, min_count: int) -> Reduction:
 def _with_missing(r: Reduction, x: np.dtype[Any], skip_nan: Any, nodata: Any) -> Reduction:
     skips_nan = flag("skip_nan", skip_nan) and is_float(r.source)
     if nodata is not None:
-        is_scalar = isinstance(nodata, np.generic) or type(nodata) is np.ndarray
-        exact = nodata.item() if is_scalar else nodata
-        number = real("nodata", int(exact) if isinstance(exact, bool) else exact)
-        if math.isnan(number):
+        nodata = _number("nodata", nodata)
+        if nodata != nodata:
             skips_nan, nodata = is_float(r.source), None
-        else:
-            nodata = exact if isinstance(exact, int) else number
     if nodata is None:
         fill = _bits(math.nan, r.dtype) if skips_nan and is_float(r.sink) else 0
         return r._replace(missing=Missing(nan=skips_nan), fill=fill)
@@ -143,10 +158,10 @@ def reduction(
     """An operation on elements of dtype `x`, which has no result for fewer than it `needs`."""
     source = dtype_name("x", x)
     result = operation.result_dtype(x) if dtype is None else requested_dtype("dtype", dtype)
-    if is_sequence(nodata):
-        raise TypeError(f"nodata must be one number, got {shown(nodata)}")
     r = Reduction(operation, source, _name_of(result), result, not x.isnative)
-    r, least = _with_missing(r, x, skip_nan, nodata), integer("min_count", min_count, 1, 2**62)
+    r, least = _with_missing(r, x, skip_nan, nodata), integer("min_count", min_count, 0, 2**62)
+    if not least and isinstance(operation, (Sum, Norm)):  # of nothing, these are 0
+        return r._replace(missing=r.missing._replace(few=True))
     return _with_min_count(r, max(least, needs)) if needs or least > 1 else r
 
 
@@ -207,9 +222,17 @@ def variance(x: np.dtype[Any], root: bool, ddof: Any, dtype: Any, *missing: Any)
     return reduction(Variance(lost, root), x, dtype, *missing, needs=lost + 1)
 
 
+def quantiles(q: Any) -> float | tuple[float, ...]:
+    if not is_sequence(q):
+        return real("q", q)
+    if not 1 <= len(q) <= MOST_QUANTILES:
+        raise ValueError(f"q must list between 1 and {MOST_QUANTILES} quantiles, got {shown(q)}")
+    return tuple([real("q", each) for each in q])
+
+
 def quantile(x: np.dtype[Any], q: Any, method: Any, dtype: Any, *missing: Any) -> Reduction:
-    share = real("q", q)
-    if not 0 <= share <= 1:
+    share = quantiles(q)
+    if not all(0 <= each <= 1 for each in (share if isinstance(share, tuple) else [share])):
         raise ValueError(f"q must lie between 0 and 1, got {shown(q)}")
     name = choice("method", method, ("linear", "lower", "higher", "nearest", "midpoint"))
     is_median = share == 0.5 and name in ("linear", "midpoint")

@@ -89,6 +89,20 @@ def hashable_window(
     )
 
 
+def check_unspaced(window: Window, name: str) -> None:
+    """Refuse the options of evenly spaced windows, when `name` gives others."""
+    is_given = {
+        "strides": window.strides is not None,
+        "padding": str(window.padding).upper() not in ("VALID", "0"),
+        "dilation": window.dilation != 1,
+        "convention": member("convention", PoolingConvention, window.convention),
+        "ceil_mode": flag("ceil_mode", window.ceil_mode),
+        "boundary": window.boundary is not None,
+    }
+    for option in filter(is_given.get, is_given):
+        raise ValueError(f"{option} has no meaning with {name}, which places the windows itself")
+
+
 class RegularRule:
     """Evenly spaced windows, whose options have been through `hashable_window`.
 
@@ -225,7 +239,10 @@ def _check_fillable(geometry: Geometry) -> None:
 def check_can_mark_missing(geometry: Geometry, r: Reduction) -> None:
     """Refuse windows that are too short, if the result has no way to call them missing."""
     is_at_risk = r.min_count and r.cannot_mark_missing and all(geometry.out_shape)
-    if is_at_risk and (fewest := geometry.fewest_taps) < r.min_count:
+    if not is_at_risk:
+        return
+    fewest = r.footprint.real_taps(geometry, True).min() if r.footprint else geometry.fewest_taps
+    if fewest < r.min_count:
         raise ValueError(
             f"a window has {fewest} elements, where min_count and any ddof ask for {r.min_count}, "
             f"and a result of dtype {r.dtype} cannot say that it is missing; give nodata or a mask"

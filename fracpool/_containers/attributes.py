@@ -135,7 +135,8 @@ def described(
         encoding = without(encoding, "units", "calendar")
     if isinstance(values, np.ma.MaskedArray) and not np.ma.is_masked(values):
         values = values.data  # or xarray would make floats of its integers
-    result = xr.Variable(like.dims, values, attrs, encoding)
+    dims = ("quantile", *like.dims) if values.ndim > like.ndim else like.dims
+    result = xr.Variable(dims, values, attrs, encoding)
     if not is_stored_alike:
         _store_anew(result, like, kind)
     return result

@@ -4,9 +4,11 @@ from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from .._check.foreign import is_a
+from .._check.values import is_sequence
 from .attributes import without, without_summaries
 from .coordinates import Average, Placements, middle_labels, outer_edges, pooled_coordinate
 from .named import NamedOptions
@@ -137,6 +139,10 @@ def pooled_object(
         for name, v in data.items()
         if name in ready or name not in lost
     }
+    if is_sequence(q := options.of([])["q"] if statistic == "quantile" else None):
+        if "quantile" in x.dims:
+            raise ValueError('q adds a dimension "quantile", which x has already; rename that')
+        coords = coords.assign(quantile=np.array(q, float))
     results = [_assembled(x, values, coords)]
     if is_dataset:
         results[0].attrs = raster.followed(without_summaries(x.attrs), placements)

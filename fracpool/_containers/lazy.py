@@ -1,5 +1,6 @@
 """The way in for arrays that may be lazy. It does not import Dask, which is optional."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,4 +20,8 @@ def pool_any(pool: Pool, x: Any, out: Any, given: Any = None, cells: CellEdges =
         )
     from .dask import pool_lazily
 
-    return pool_lazily(x, pool.rule(x.shape, given).with_edges(cells), pool.reduction)
+    geometry, r = pool.rule(x.shape, given).with_edges(cells), pool.reduction
+    if not (layers := r.operation.layers):
+        return pool_lazily(x, geometry, r)
+    singles = (r._replace(operation=replace(r.operation, q=q)) for q in layers)  # type: ignore[type-var]
+    return np.stack([pool_lazily(x, geometry, single) for single in singles])

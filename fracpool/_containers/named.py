@@ -9,11 +9,11 @@ from .._check.values import entries, flag, integer, is_sequence, remembered, sho
 from .._check.windows import RegularRule, Window, hashable_window
 from .._model.windows import Adaptive, Cells, Regular, Windows
 
-_SIZES = ("ksize", "output_size", "pooling_ratio", "sequences")
+SIZES = ("ksize", "output_size", "pooling_ratio", "sequences")
 # With what each is for a dimension that its mapping leaves out. For strides, that is ksize.
 _PER_AXIS = {"strides": None, "padding": 0, "dilation": 1, "boundary": None}
 _REGULAR = ("ksize", "strides", "padding", "dilation", "convention", "ceil_mode")
-_WINDOW = (*_SIZES, *_REGULAR, "overlapping")
+_WINDOW = (*SIZES, *_REGULAR, "overlapping")
 _DRAWING = ("pseudo_random", "deterministic", "seed", "seed2")
 
 _rule = remembered(lambda shape, *window: RegularRule(shape, Window(*window)))
@@ -21,7 +21,7 @@ _rule = remembered(lambda shape, *window: RegularRule(shape, Window(*window)))
 
 def sizes_name(arguments: Mapping[str, Any]) -> str:
     """The argument whose mapping tells the pooled dimensions."""
-    return next(name for name in _SIZES if isinstance(arguments.get(name), Mapping))
+    return next((name for name in SIZES if isinstance(arguments.get(name), Mapping)), "footprint")
 
 
 class NamedOptions:
@@ -29,7 +29,9 @@ class NamedOptions:
 
     def __init__(self, arguments: Mapping[str, Any], sizes: Mapping[Hashable, int]) -> None:
         self._name = name = sizes_name(arguments)
-        self._sizes, self.dims = sizes, list(arguments[name])
+        self._footprint = footprint = arguments["footprint"] if name == "footprint" else None
+        by_dim = dict(arguments[name] if footprint is None else footprint.sizes)
+        self._sizes, self.dims = sizes, list(by_dim)
         for other in ("axis", "data_format", "out"):
             if arguments.get(other) is not None:
                 raise ValueError(
@@ -42,7 +44,8 @@ class NamedOptions:
             )
         self.return_indices = flag("return_indices", arguments.get("return_indices", False))
         self._shared = {key: value for key, value in arguments.items() if key != "x"}
-        self._by_dim = {name: dict(self._shared.pop(name))}
+        self._by_dim = {name: by_dim}
+        del self._shared[name]
         for option in _PER_AXIS:
             value = self._shared.get(option)
             if isinstance(value, Mapping) or is_sequence(value):
@@ -54,7 +57,9 @@ class NamedOptions:
                 return dict(zip(self.dims, listed, strict=True))
         elif set(value) <= set(self.dims):
             left_out = dict.fromkeys(self.dims, _PER_AXIS[option])
-            return (self._by_dim[self._name] if option == "strides" else left_out) | dict(value)
+            if option == "strides":
+                left_out = self._by_dim.get("ksize") or dict.fromkeys(self.dims, 1)
+            return left_out | dict(value)
         raise ValueError(
             f"{option} must be one value, or give values for the dimensions that {self._name} "
             f"names, {tuple(self.dims)}; got {shown(value)}"
@@ -68,12 +73,22 @@ class NamedOptions:
         """The options for an array with these dimensions."""
         pooled = self.among(dims)
         listed = {key: tuple(map(values.get, pooled)) for key, values in self._by_dim.items()}
-        return self._shared | listed | {"axis": tuple(map(dims.index, pooled))}
+        options = self._shared | listed | {"axis": tuple(map(dims.index, pooled))}
+        if self._footprint is not None:  # a variable that lacks a dimension gets its shadow
+            lacked = tuple(axis for axis, dim in enumerate(self.dims) if dim not in pooled)
+            options["footprint"] = np.asarray(self._footprint).max(lacked)
+        return options
+
+    def _boxes(self, dims: Sequence[Hashable]) -> dict[str, Any]:
+        """The same, with the box of any footprint in its place."""
+        options = self.of(dims)
+        if self._footprint is not None:
+            strides = 1 if options["strides"] is None else options["strides"]
+            options |= {"ksize": options.pop("footprint").shape, "strides": strides}
+        return options
 
     def fix_cells(self, average: Callable[..., Any]) -> list[Any]:
         """Draw any fractional cells once for all variables, and return their boundaries."""
-        if "sequences" not in self._shared and "sequences" not in self._by_dim:
-            return []
         dims = [object(), *(dim for dim in self._sizes if dim in self.dims)]
         no_images = np.empty([self._sizes.get(dim, 0) for dim in dims])
         options = {
@@ -81,14 +96,15 @@ class NamedOptions:
         }
         _, *sequences = average(no_images, **options)
         self._by_dim = {"sequences": dict(zip(self.dims, sequences, strict=True))}
-        self._shared = {key: v for key, v in self._shared.items() if key not in _SIZES}
+        self._shared = {key: v for key, v in self._shared.items() if key not in SIZES}
         return sequences
 
     def windows(self, dim: Hashable) -> Windows:
         """Those along one dimension, once any cells are fixed. Equal blocks are `Regular`."""
-        size, options = self._sizes[dim], self.of([dim])
+        size, options = self._sizes[dim], self._boxes([dim])
         if "sequences" in self._by_dim:
-            edges, overlapping = self._by_dim["sequences"][dim], bool(options["overlapping"])
+            edges = np.asarray(self._by_dim["sequences"][dim], np.int64)
+            overlapping = bool(options.get("overlapping"))
             gaps = np.diff(edges)
             least, most = int(gaps.min()), int(gaps.max())
             if least == most and not (overlapping or edges[0]):
@@ -111,6 +127,6 @@ class NamedOptions:
         self, average: Callable[..., Any], array: Any, dims: Sequence[Hashable], **missing: Any
     ) -> Any:
         """Average where elements lie, rather than what they hold. Padding is left out."""
-        options = {key: v for key, v in self.of(dims).items() if key in (*_WINDOW, "axis")}
+        options = {key: v for key, v in self._boxes(dims).items() if key in (*_WINDOW, "axis")}
         result = average(array, **options, **missing)
         return result[0] if isinstance(result, tuple) else result

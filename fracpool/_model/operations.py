@@ -15,6 +15,7 @@ from ..kernels.reduce import operations as forms
 from ..kernels.reduce.elements import decoded, is_float, limits, size_of
 from ..kernels.reduce.reducer import Missing, Reducer
 from ..kernels.runtime.status import SAW_NAN, SAW_OVERFLOW, SAW_UNDERFLOW
+from .footprint import Footprint
 from .geometry import Geometry
 
 # Integer sums below these are exact in float32 and float64, and so is their rounded quotient.
@@ -45,6 +46,11 @@ class Operation(ABC):
     kind: ClassVar[Kind] = "states"
     counts: ClassVar[bool] = False  # its state counts the taps
     in_doubles: ClassVar[bool] = False  # its state is float64, since powers leave float32's range
+
+    @property
+    def layers(self) -> tuple[float, ...]:
+        """If the result has a leading axis, the quantiles along that."""
+        return ()
 
     @property
     def selects(self) -> bool:
@@ -249,10 +255,14 @@ class Variance(Operation):
 
 @dataclass(frozen=True)
 class Quantile(Operation):
-    q: float
+    q: float | tuple[float, ...]
     method: quantile.Method
 
     name, kind = "quantile", "quantile"
+
+    @property
+    def layers(self) -> tuple[float, ...]:
+        return self.q if isinstance(self.q, tuple) else ()
 
     def result_dtype(self, x: np.dtype[Any]) -> np.dtype[Any]:
         return super().result_dtype(x) if self.method in quantile.AVERAGING else native(x)
@@ -261,7 +271,7 @@ class Quantile(Operation):
         return self.method in quantile.AVERAGING or r.sink != r.source
 
     def operands(self, window_size: int) -> dict[str, float]:
-        return {"quantile": self.q}
+        return {} if isinstance(self.q, tuple) else {"quantile": self.q}
 
     def form(self, r: "Reduction", stage: Reducer, guarded: bool) -> forms.Operation:
         return quantile.Quantile(limits(r.source)[1], self.method)
@@ -304,6 +314,19 @@ class Reduction(NamedTuple):
     beside_fill: tuple[int, int] = (0, 0)  # the bits of the values below and above `nodata`
     by_area: bool = False  # a tap weighs as much as its window covers of it
     backward: bool = False  # it spreads a result back over the windows
+    footprint: Footprint | None = None  # the taps of its windows' boxes, with an axis for each axis
+    cval: int = 0  # the bits of what constant padding holds
+
+    @property
+    def stored_cval(self) -> int:
+        if not self.swapped:
+            return self.cval
+        return int(from_bits(self.cval, np.dtype(f"i{size_of(self.source)}")).byteswap())
+
+    @property
+    def fewest_present(self) -> int:
+        """In a window that is not missing."""
+        return self.min_count if self.missing.few else 1
 
     @property
     def keeps_order(self) -> bool:
@@ -338,4 +361,5 @@ class Reduction(NamedTuple):
         """That of the elements which this one takes in."""
         missing = self.missing._replace(few=False)
         int64 = np.dtype("int64")
-        return Reduction(Count(), self.source, "int64", int64, self.swapped, missing, self.nodata)
+        counts = Reduction(Count(), self.source, "int64", int64, self.swapped, missing, self.nodata)
+        return counts._replace(footprint=self.footprint, cval=self.cval)

@@ -71,9 +71,18 @@ def split(
         for w, part, step in zip(geometry.windows, whole, steps, strict=True)
     )
     for parts in itertools.product(*(filter(None, axis) for axis in axes)):
-        outputs, sources, own, cut = zip(*parts, strict=True) if parts else [()] * 4
-        shape = tuple([part.stop - part.start for part in sources])
-        yield Region(outputs, sources, own, Geometry.of(shape, cut))
+        yield _joined(parts)
+
+
+def _joined(parts: Sequence[tuple[Any, ...]]) -> Region:
+    outputs, sources, own, cut = zip(*parts, strict=True) if parts else [()] * 4
+    shape = tuple([part.stop - part.start for part in sources])
+    return Region(outputs, sources, own, Geometry.of(shape, cut))
+
+
+def region_of(geometry: Geometry, outputs: Sequence[range]) -> Region:
+    pairs = zip(geometry.windows, outputs, strict=True)
+    return _joined([_over_outputs(w, part.start, part.stop) for w, part in pairs])
 
 
 def whole_of(shape: Shape) -> Slices:

@@ -64,6 +64,15 @@ class Regular(NamedTuple):
             return np.maximum(self._taps_below(self.counted_room, self.counted_taps), 1)
         return np.full(self.outputs, self.taps) if self.pad_mode else np.maximum(self._lengths(), 1)
 
+    def real_ends(self, distinct: bool = False) -> Ints:
+        """For each window, or each `distinct` one: where its real taps start and stop."""
+        if self.pad_mode or len(self.inner) == self.outputs:
+            return np.array([[0], [self.taps]])
+        ends = np.stack(
+            [self._taps_below(self.before + edge, self.taps) for edge in (0, self.size)]
+        )
+        return np.unique(ends, axis=1) if distinct else ends
+
     def _lengths(self) -> Ints:
         lo, hi = (self._taps_below(self.before + edge, self.taps) for edge in (0, self.size))
         return hi - lo

@@ -54,6 +54,18 @@ def _address(words: "array.array[int]") -> int:
     return words.buffer_info()[0]
 
 
+def operand_words(r: Reduction, window_size: int) -> list[int]:
+    return ordered(
+        Operands,
+        nodata=r.nodata,
+        fill=r.fill,
+        below_fill=r.beside_fill[0],
+        above_fill=r.beside_fill[1],
+        too_few=r.min_count - 1,
+        **{name: _bits(value) for name, value in r.operation.operands(window_size).items()},
+    )
+
+
 class Reading(enum.Enum):
     """How kernels reach their source."""
 
@@ -78,7 +90,6 @@ def _spec(r: Reduction, data: bytes) -> Spec:
         in_doubles=operation.in_doubles,
         indices=bool(r.indices),
         values=r.values,
-        quantile=operation.operands(0).get("quantile", 0),
         outline=outline,
         forward_axes=axes,
         axes=as_pooled(axes, r.backward),
@@ -213,18 +224,6 @@ class Choice:
             covers=self._r.by_area,
         )
 
-    def _operands(self) -> list[int]:
-        r, reals = self._r, self._r.operation.operands(self._window_size)
-        return ordered(
-            Operands,
-            nodata=r.nodata,
-            fill=r.fill,
-            below_fill=r.beside_fill[0],
-            above_fill=r.beside_fill[1],
-            too_few=r.min_count - 1,
-            **{name: _bits(value) for name, value in reals.items()},
-        )
-
     def _copying(self, is_ready: bool) -> list[int]:
         reading, access = self._reading, self.spec.outline.access
         gather, pad_rows, fetch, put = views().addresses if is_ready and self.copies else [1] * 4
@@ -262,10 +261,11 @@ class Choice:
             copying=self._copying(is_ready),
             tiling=self._cutting(),
             tables=self._tables(),
+            cval=r.stored_cval,
             backward=r.backward,
             uneven=sum(varies << axis for axis, varies in enumerate(uneven)),
             divisor=_bits(fixed),
-            operands=self._operands(),
+            operands=operand_words(r, self._window_size),
             lanes=first.lanes,
             members=first.members,
             masked=r.missing.masked,

@@ -106,6 +106,8 @@ def empty_program(geometry: Geometry, r: Reduction, strides: Shape, layouts: Lay
     """One without steps as yet, whose result lies in memory as its source does."""
     source, shape = geometry[1::-1] if r.backward else geometry[:2]
     order = memory_orders(Strided(source, strides, size_of(r.source)))[1]
+    if layers := len(r.operation.layers):
+        shape, order = (layers, *shape), (0, *(axis + 1 for axis in order))
     result = Buffer.of(shape, order, r.dtype)
     return Program(
         shape, r.dtype, result if layouts.out_strides(shape) else result.checked(), (), True

@@ -48,9 +48,10 @@ def _sums(x: Array, geometry: Geometry, r: Reduction) -> tuple[Array | None, Arr
     data, weight = np.asarray(x), geometry.weight(r.by_area)
     most = (FLOAT64_EXACT if r.by_area else 2**62) // max(weight, 1)  # that a term may be
     summed = functools.partial(_of_present, x, geometry, r)
+    cval: Any = from_bits(r.cval, native(x.dtype))[()]
     if (
         1 << 8 * x.itemsize < most
-        or max(-int(data.min(initial=0)), int(data.max(initial=0))) < most
+        or max(-int(data.min(initial=cval)), int(data.max(initial=cval))) < most
     ):
         return None, summed(Sum())
     if most > 1 << _HALF:
@@ -72,12 +73,14 @@ def _joined(upper: Array, lower: Array) -> Array:
 def _divisors(x: Array, geometry: Geometry, r: Reduction) -> Any:
     mean = r.operation
     assert isinstance(mean, Mean)
-    if mean.divisor or not r.missing.has_gaps:
-        return geometry.weight(by_area=True) if r.by_area else mean.divisors(geometry)
-    present = _of_present(x, geometry, r, Count())
-    if mean.includes_padding:
-        return geometry.window_size - (geometry.divisors() - present).astype(object)
-    return present
+    size = r.footprint.taps if r.footprint else geometry.window_size
+    if mean.divisor or (mean.includes_padding and not r.missing.has_gaps):
+        return mean.divisor or size
+    if r.by_area and not r.missing.has_gaps:
+        return geometry.weight(by_area=True)
+    real = r.footprint.real_taps(geometry) if r.footprint else geometry.divisors()
+    present = _of_present(x, geometry, r, Count()) if r.missing.has_gaps else real
+    return size - (real - present).astype(object) if mean.includes_padding else present
 
 
 def _rounded_quotient(sums: Array, divisors: Array) -> tuple[Array, Array]:
@@ -130,7 +133,7 @@ def _fill(r: Reduction, arrays: Arrays, region: Region) -> None:
         values, went_up = (_rounded_sums if is_sum else _rounded_others)(x, geometry, r)
     is_missing = np.array(False)
     if any(r.missing):
-        is_missing = _pool(x, geometry, r.counting()) < max(r.min_count, 1)
+        is_missing = _pool(x, geometry, r.counting()) < r.fewest_present
         values[is_missing], arrays.second[region.outputs] = 0, is_missing
     floor, ceiling = limits(r.sink)
     for extreme in (values.min(initial=0), values.max(initial=0)):

@@ -1,6 +1,7 @@
 """The program of any forward pass, and of an average's gradient, which runs on the same kernels."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,15 +11,17 @@ from .._model.geometry import CellEdges, Geometry, Shape
 from .._model.operations import Reduction, from_bits
 from .._model.regions import Region, split
 from .._model.windows import Cells
+from .._run.cache import cached
 from .._run.program import Arrays, ByRegions, InPython, Program
 from ..kernels.cuts import cuts
-from .direct import Layouts, plan_directly, pool_part
+from .direct import Layouts, empty_program, pool_part
 from .exact import plan_exactly
+from .halo import plan_launch, way_for
 from .passes import plan_passes
 
 
 def _blank_scarce(r: Reduction, arrays: Arrays, region: Region) -> None:
-    counts = pool_part(plan_directly, arrays.masked_x[region.inputs], region.geometry, r.counting())
+    counts = pool_part(plan_launch, arrays.masked_x[region.inputs], region.geometry, r.counting())
     is_scarce = counts < r.min_count
     np.copyto(arrays.result[region.outputs], from_bits(r.fill, r.dtype), where=is_scarce)
     if arrays.second is not None:
@@ -30,7 +33,7 @@ def _plan_with_count_pass(
 ) -> Program:
     """An extreme may meet a tap twice, and an area counts only parts of some."""
     uncounted = r._replace(min_count=0, missing=r.missing._replace(few=False))
-    program = plan_directly(geometry, uncounted, strides, layouts)
+    program = plan_launch(geometry, uncounted, strides, layouts)
 
     def regions(cells: CellEdges) -> Iterator[Region]:
         return split(geometry.with_edges(cells), program.result.order, cuts.region_elements)
@@ -41,12 +44,36 @@ def _plan_with_count_pass(
     return program
 
 
+def _pool_layer(r: Reduction, arrays: Arrays, region: Region) -> None:
+    layer = region.outputs[0].start
+    single = r._replace(operation=replace(r.operation, q=r.operation.layers[layer]))  # type: ignore[type-var]
+    part, out = Arrays(arrays.masked_x, arrays.cells), arrays.result[layer]
+    layouts = Layouts.of(part.mask, out)
+    cached(plan_forward, region.geometry, single, part.x.strides, layouts).fill(part, out)
+    if r.gives_mask:
+        arrays.second[layer] = part.second
+
+
+def _plan_by_layers(geometry: Geometry, r: Reduction, strides: Shape, layouts: Layouts) -> Program:
+    program = empty_program(geometry, r, strides, layouts)
+    layers = [Region((slice(n, n + 1),), (), (), geometry) for n in range(program.shape[0])]
+    note = "the windows overlap too little to share a sort, so each quantile takes a pass"
+    program.steps = [ByRegions(lambda _: layers, partial(_pool_layer, r), note)]
+    program.fills_out = r.dtype.kind == "f"  # a refusal spares it
+    if r.gives_mask:
+        program.second = "mask"
+        program.temporaries = [("second", program.result._replace(dtype=np.dtype(bool)))]
+    return program
+
+
 def plan_forward(geometry: Geometry, r: Reduction, strides: Shape, layouts: Layouts) -> Program:
     plan = plan_passes
     if r.min_count > 1 and (r.operation.selects or r.by_area):
         plan = _plan_with_count_pass
     if r.dtype.kind in "biu" and r.may_wrap(geometry.weight(r.by_area)):
         plan = plan_exactly
+    if r.operation.layers and (plan is plan_exactly or not way_for(geometry, r)):
+        plan = _plan_by_layers
     if not (r.min_count and r.cannot_mark_missing):
         return plan(geometry, r, strides, layouts)
     if Cells not in map(type, geometry.windows):

@@ -12,17 +12,20 @@ import numpy as np
 
 from .._model.geometry import Geometry, Shape
 from .._model.operations import Max, Mean, Reduction, Sum
-from .._model.regions import Region, split
+from .._model.regions import Region, region_of, split
 from .._model.windows import Regular
 from .._run.cache import ENTRY_BYTES
 from .._run.program import CLEAR, Arrays, ByRegions, Program
 from ..kernels.cuts import cuts
 from ..kernels.reduce.elements import is_float
 from .direct import Layouts, empty_program, plan_directly, pool_part
+from .halo import is_padded, plan_launch, suits_network, way_for
 
 # If an element of a leading axis lies in so many windows, a second pass is the cheaper.
 LEAST_OVERLAP = 8
 SHORT_ROW = 64
+# From so many results on, a sorting network repays pooling the rims apart.
+RIMMED_RESULTS = 1 << 15
 # Kernels would keep many times the span of so many dilated taps in scratch.
 DILATED_TAPS = 1 << 14
 
@@ -35,7 +38,7 @@ def _suits_two_passes(geometry: Geometry, r: Reduction) -> bool:
         return False
     overlaps = sorted(min(w.taps // w.stride, w.outputs) for w in windows)
     is_sum = type(r.operation) is Sum or (type(r.operation) is Mean and is_float(r.sink))
-    splits = isinstance(r.operation, Max) or (is_sum and not any(r.missing))
+    splits = isinstance(r.operation, Max) or (is_sum and not (any(r.missing) or r.cval))
     is_plain = not any(w.counted_taps for w in windows) and all(w.shortest for w in windows)
     return splits and is_plain and overlaps[-3] >= LEAST_OVERLAP
 
@@ -80,7 +83,7 @@ def _is_tall(geometry: Geometry, r: Reduction) -> bool:
 
 def _pool_region(r: Reduction, arrays: Arrays, region: Region) -> None:
     source, target = region[:2] if r.backward else region[1::-1]
-    _pool(arrays.x[source], region.geometry, r, arrays.result[target])
+    pool_part(plan_launch, arrays.x[source], region.geometry, r, arrays.result[target])
 
 
 def _phases(geometry: Geometry) -> list[Region]:
@@ -99,6 +102,21 @@ def _phases(geometry: Geometry) -> list[Region]:
     return regions
 
 
+def _around_network(geometry: Geometry, r: Reduction) -> list[Region]:
+    """The windows without padding and then each rim, if a network would take only the first."""
+    if math.prod(geometry.out_shape) < RIMMED_RESULTS or r.operation.layers:
+        return []
+    if not (suits_network(geometry, r) and is_padded(geometry)):
+        return []
+    box, rims = [range(size) for size in geometry.out_shape], []
+    for axis, w in enumerate(geometry.windows):
+        if type(w) is Regular and not w.pad_mode:
+            for rim in range(w.inner.start), range(w.inner.stop, w.outputs):
+                rims.append([*box[:axis], rim, *box[axis + 1 :]])
+            box[axis] = w.inner
+    return [region_of(geometry, part) for part in (box, *rims) if all(part)] if all(box) else []
+
+
 def _may_gain(geometry: Geometry) -> bool:
     """A quick test, for the sake of new shapes."""
     pooled = rows = 0
@@ -111,6 +129,14 @@ def _may_gain(geometry: Geometry) -> bool:
 
 
 def plan_passes(geometry: Geometry, r: Reduction, strides: Shape, layouts: Layouts) -> Program:
+    if r.footprint or r.operation.kind != "states":
+        if rims := _around_network(geometry, r):
+            program = empty_program(geometry, r, strides, layouts)
+            note = "the windows that reach into the padding are pooled apart"
+            program.steps = [ByRegions(lambda _: rims, partial(_pool_region, r), note)]
+            return program
+        if r.footprint or not _may_gain(geometry) or way_for(geometry, r):
+            return plan_launch(geometry, r, strides, layouts)
     if not _may_gain(geometry) or r.indices or r.missing.masked or layouts.order:
         return plan_directly(geometry, r, strides, layouts)
     if phases := _phases(geometry):

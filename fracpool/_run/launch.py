@@ -39,10 +39,9 @@ class Launch(ABC):
 class PlainLaunch(Launch):
     """One kernel that walks a record of its own. The words start with its `outlook`."""
 
-    nbytes = 0
-
     def __init__(self, code: Code, words: Sequence[int]) -> None:
         self._code, self._words, self.start = code, words, None
+        self.nbytes = 48 * len(words)
 
     def run(self, cells: CellEdges, src: int, src2: int, dst: int, dst2: int) -> None:
         if self.start is None:

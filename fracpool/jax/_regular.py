@@ -37,11 +37,12 @@ def max_pool(
     axis: Sizes | None = None,
     boundary: Boundary = None,
     min_count: int = 1,
+    cval: float = 0,
 ) -> Any:
     """Take the largest value in each window, as `fracpool.max_pool` does."""
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
     indices = flag("return_indices", return_indices)
-    windows, packing, array = explicit_windows(as_array(x), window, indices)
+    windows, packing, array = explicit_windows(as_array(x), window, cval, indices)
     pool = PoolSpec("max", windows, packing.data_format)
     return extremes(pool, packing, array, (), missing_options(skip_nan, nodata, min_count), indices)
 
@@ -62,11 +63,12 @@ def min_pool(
     axis: Sizes | None = None,
     boundary: Boundary = None,
     min_count: int = 1,
+    cval: float = 0,
 ) -> Any:
     """Take the smallest value in each window, as `fracpool.min_pool` does."""
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
     indices = flag("return_indices", return_indices)
-    windows, packing, array = explicit_windows(as_array(x), window, indices)
+    windows, packing, array = explicit_windows(as_array(x), window, cval, indices)
     pool = PoolSpec("min", windows, packing.data_format)
     return extremes(pool, packing, array, (), missing_options(skip_nan, nodata, min_count), indices)
 
@@ -88,10 +90,11 @@ def avg_pool(
     axis: Sizes | None = None,
     boundary: Boundary = None,
     min_count: int = 1,
+    cval: float = 0,
 ) -> jax.Array:
     """Average each window, as `fracpool.avg_pool` does."""
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
-    windows, packing, array = explicit_windows(as_array(x), window)
+    windows, packing, array = explicit_windows(as_array(x), window, cval)
     pool = PoolSpec("avg", windows, packing.data_format, _divisor_option(divisor))
     return totals(pool, packing, array, (), missing_options(skip_nan, nodata, min_count), dtype)
 
@@ -112,9 +115,10 @@ def sum_pool(
     axis: Sizes | None = None,
     boundary: Boundary = None,
     min_count: int = 1,
+    cval: float = 0,
 ) -> jax.Array:
     """Add up each window, as `fracpool.sum_pool` does."""
     window = ksize, strides, padding, dilation, convention, ceil_mode, data_format, axis, boundary
-    windows, packing, array = explicit_windows(as_array(x), window)
+    windows, packing, array = explicit_windows(as_array(x), window, cval)
     pool = PoolSpec("sum", windows, packing.data_format)
     return totals(pool, packing, array, (), missing_options(skip_nan, nodata, min_count), dtype)

@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from .._check.reduction import cval_of
 from .._check.windows import RegularRule, Window, hashable_window
 from .._model import windows as model
 from ..kernels.schedule.padding import MIRROR, NEAREST, REFLECT, WRAP
@@ -13,8 +14,14 @@ from ._layout import Packing
 _PAD_MODES = {REFLECT: "symmetric", MIRROR: "reflect", NEAREST: "edge", WRAP: "wrap"}
 
 
+def _padded(x: jax.Array, widths: list[tuple[int, int]], mode: int, cval: Any) -> jax.Array:
+    if mode in _PAD_MODES:
+        return jnp.pad(x, widths, _PAD_MODES[mode])
+    return jnp.pad(x, widths, constant_values=cval_of(cval, x.dtype))
+
+
 def explicit_windows(
-    x: jax.Array, window: tuple[Any, ...], indices: bool = False
+    x: jax.Array, window: tuple[Any, ...], cval: Any, indices: bool = False
 ) -> tuple[Window, Packing, jax.Array]:
     """The array comes back extended by its boundary."""
     rule = RegularRule(x.shape, Window(*hashable_window(*window)))
@@ -26,7 +33,7 @@ def explicit_windows(
             pads = w.before, max((w.outputs - 1) * w.stride + w.extent - w.size - w.before, 0)
             if w.pad_mode:
                 widths = [pads if each == axis else (0, 0) for each in range(x.ndim)]
-                x, pads = jnp.pad(x, widths, _PAD_MODES[w.pad_mode]), (0, 0)
+                x, pads = _padded(x, widths, w.pad_mode, cval), (0, 0)
             by_axis[axis] = w.taps, w.stride, pads, w.dilation
     windows = Window(*zip(*by_axis.values(), strict=True))
     return windows, Packing(x.shape, list(by_axis)), x

@@ -20,7 +20,6 @@ from .fold.shift import Shift
 from .fold.stencil import Stencil
 from .fold.thin import Thin
 from .order.across import OrderChannels, OrderRow, OrderTransposed
-from .order.histogram import Histogram
 from .order.search import RankSearch
 from .order.tally import Tally
 from .spec import Spec, StageSpec
@@ -31,7 +30,6 @@ FAMILIES: list[Family] = [
     ArgmaxPermute(),
     ArgmaxDirect(),
     Tally(),
-    Histogram(),
     RankSearch(),
     OrderRow(),
     OrderChannels(),
@@ -55,6 +53,10 @@ FAMILIES: list[Family] = [
 ]
 
 
+# These take no schedule, and the planner chooses them before any family.
+BLOCK_KERNELS = ("chords", "network", "rank_walk", "label_votes")
+
+
 class Leg(NamedTuple):
     family: Family
     stage: StageSpec
@@ -75,7 +77,7 @@ def _family_for(spec: Spec) -> Family:
 
 
 def route_of(spec: Spec) -> list[Leg]:
-    names = [family.name for family in FAMILIES]
+    names = [*(family.name for family in FAMILIES), *BLOCK_KERNELS]
     if not {switches.family, switches.without} <= {"", *names}:
         raise ValueError(f"FRACPOOL_DEV names a family that is not one of {', '.join(names)}")
     family = _family_for(spec)

@@ -66,7 +66,6 @@ class Spec:
     in_doubles: bool  # its state is float64 for any source
     indices: bool
     values: bool
-    quantile: float
     outline: Outline
     forward_axes: tuple[Bounds, ...]
     axes: tuple[Bounds, ...]

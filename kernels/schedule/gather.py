@@ -23,13 +23,14 @@ from ..vector import (
     minimum,
     select,
     stack_words,
+    store,
     when,
     word,
 )
 from ..vector.records import address_in, bytes_in, read, update, words_in, write
 from ..views import WHOLE_PIXELS, Pixels, copy_block, fetch, move_range, move_row
 from .axes import Axes
-from .padding import Segment, is_closed, overhang, segment_at, segments
+from .padding import Segment, is_closed, is_constant, overhang, segment_at, segments
 from .records import Cut, Part, Problem, Recipe, Schedule
 from .windows import Fill, inputs_under
 
@@ -74,22 +75,26 @@ class _Box:
     def __setitem__(self, position: Lanes, inputs: tuple[Lanes, Lanes]) -> None:
         write(self._ranges, Range(*inputs, word(0)), position)
 
-    def corners(self, view: View, stop: Lanes) -> Iterator[tuple[Lanes, Lanes]]:
-        """For every index on the axes before `stop`: its offset in the view, and in a copy."""
+    def corners(self, view: View, stop: Lanes) -> Iterator[tuple[Lanes, Lanes, Lanes]]:
+        """For every index on the axes before `stop`: its offset in the view and in a copy, and
+        whether it lies in constant padding.
+        """
         going = Variable(~self.is_empty.get())
         with as_long_as(going.get):
             there, here, carries = Variable(0), Variable(0), Variable(constant(True, bool))
+            is_outside = Variable(constant(False, bool))
             for position in counting_down(stop):
-                first, count, index = self[position]
-                element = segment_at(self.fill(view, position), first + index).first
-                there.add(element * load(view.strides, position))
+                (first, count, index), fill = self[position], self.fill(view, position)
+                segment = segment_at(fill, first + index)
+                is_outside.set(is_outside.get() | is_constant(fill, segment))
+                there.add(segment.first * load(view.strides, position))
                 here.add(index * self.axes[position].gathered_stride)
                 wraps = carries.get() & (index + 1 == count)
                 following = Range(first, count, select(wraps, word(0), index + carries.get()))
                 write(self._ranges, following, position)
                 carries.set(wraps)
             going.set(~carries.get())
-            yield there.get(), here.get()
+            yield there.get(), here.get(), is_outside.get()
 
     def fill(self, view: View, position: Lanes) -> Fill:
         """With the size of the source, which for a gradient is not that of the input."""
@@ -120,7 +125,7 @@ def _is_safe(box: _Box, problem: Problem, src: Lanes, strip: Strip, lead: Lanes)
     highest = high.get() + (maximum(strip.reach - strip.src_length, 0) + 1) * size - 1
     is_safe = Variable(constant(True, bool))
     with when((lowest < floor.get()) | (highest >= ceiling.get() + size)):
-        for offset, _ in box.corners(view, problem.block):
+        for offset, *_ in box.corners(view, problem.block):
             first_page = (src + offset + floor.get()) & -PAGE_BYTES
             last_page = (src + offset + ceiling.get() + size - 1) & -PAGE_BYTES
             fits = (src + offset + lowest >= first_page) & (
@@ -130,8 +135,10 @@ def _is_safe(box: _Box, problem: Problem, src: Lanes, strip: Strip, lead: Lanes)
     return is_safe.get()
 
 
-def _copy(box: _Box, view_address: Lanes, array: Lanes, buffer: Lanes, ahead: Lanes) -> None:
-    """The last three axes go in blocks, which padding parts."""
+def _copy(
+    box: _Box, view_address: Lanes, array: Lanes, buffer: Lanes, ahead: Lanes, cval: Lanes
+) -> None:
+    """The last three axes go in blocks, which padding parts. `cval` is an address."""
     view, last = read(View, view_address), box.axes.count - 1
     channels, size = box[last], view.element_bytes
     line, pixel, channel = (load(view.strides, last - back) for back in (2, 1, 0))
@@ -141,18 +148,28 @@ def _copy(box: _Box, view_address: Lanes, array: Lanes, buffer: Lanes, ahead: La
     def parts(position: Lanes) -> Iterator[tuple[Lanes, Segment]]:
         return segments(box.fill(view, position), *box[position][:2])
 
-    for there, here in box.corners(view, last - 2):
+    for there, here, is_outside in box.corners(view, last - 2):
         for top, lines in parts(last - 2):
             for left, pixels in parts(last - 1):
                 start = lines.first * line + pixels.first * pixel + channels.first * channel
-                source = Pixels(array + there + start, pixels.step * pixel, channel)
+                is_real = ~is_outside & ~is_constant(box.axes.fill(last - 2), lines)
+                is_real &= ~is_constant(box.axes.fill(last - 1), pixels)
+                steps = (
+                    select(is_real, s, 0) for s in (pixels.step * pixel, channel, lines.step * line)
+                )
+                source = Pixels(
+                    select(is_real, array + there + start, cval), next(steps), next(steps)
+                )
+                step = next(steps)
                 to = Pixels(buffer + here * size + top * to_line + left * to_pixel, to_pixel, size)
-                shuffles = is_shuffled & (pixels.step > 0) & (channels.size * size == to_pixel)
+                shuffles = (
+                    is_shuffled & (pixels.step > 0) & (channels.size * size == to_pixel) & is_real
+                )
                 for n in counting(0, select(shuffles, lines.length, 0)):
-                    row = source.address + n * lines.step * line, to.address + n * to_line
+                    row = source.address + n * step, to.address + n * to_line
                     move_row(view_address, *row, pixels.length, channels.size, WHOLE_PIXELS, ahead)
                 counts = select(shuffles, 0, lines.length), pixels.length, channels.size
-                copy_block(to, to_line, source, lines.step * line, counts, size, ahead)
+                copy_block(to, to_line, source, step, counts, size, ahead)
 
 
 def _point_in_place(
@@ -203,7 +220,8 @@ def gather(
         view = address_in(Problem, schedule.problem, "src") + array * bytes_in(View)
         is_mask = array != 0
         buffer = select(is_mask, mask + schedule.gathered_at, values + schedule.gathered_at * size)
-        _copy(box, view, select(is_mask, tile.src2, tile.src), buffer, ahead)
+        store(cval := stack_words(1), 0, select(is_mask, 0, recipe.cval))
+        _copy(box, view, select(is_mask, tile.src2, tile.src), buffer, ahead, cval)
     # The tables count taps from the start of each pooled axis.
     src_at = Variable(schedule.gathered_at)
     for position in counting(axes.a, axes.row):

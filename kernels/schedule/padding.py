@@ -19,8 +19,8 @@ from ..vector.records import on_stack, read, write
 from .windows import Fill
 
 # What padding holds, by SciPy's names. The numbers of the modes start with 1.
-PAD_MODES = ("reflect", "mirror", "nearest", "wrap")
-REFLECT, MIRROR, NEAREST, WRAP = range(1, 5)
+PAD_MODES = ("reflect", "mirror", "nearest", "wrap", "constant")
+REFLECT, MIRROR, NEAREST, WRAP, CONSTANT = range(1, 6)
 
 
 class Segment(NamedTuple):
@@ -37,7 +37,7 @@ def _find_segment(to: Lanes, mode: Lanes, size: Lanes, position: Lanes) -> None:
     with when(position.bits() >= size):
         end, endless = select(position < 0, 0, size - 1), select(position < 0, -position, 1 << 62)
         found.set(Segment(end, word(0), endless))
-        with when((mode != NEAREST) & (size > 1)):
+        with when((mode != NEAREST) & (mode != CONSTANT) & (size > 1)):
             repeats_end = word(mode == REFLECT)
             period = select(mode == WRAP, size, 2 * (size - 1 + repeats_end))
             at = (position % period + period) % period
@@ -69,6 +69,10 @@ def segments(fill: Fill, start: Lanes, count: Lanes) -> Iterator[tuple[Lanes, Se
         done.add(length)
 
 
+def is_constant(fill: Fill, segment: Segment) -> Lanes:
+    return (fill.mode == CONSTANT) & (segment.step == 0)
+
+
 def overhang(fill: Fill, start: Lanes, count: Lanes) -> tuple[Lanes, Lanes]:
     """How many of some positions lie before the real ones, and how many after them."""
     return maximum(-start, 0), maximum(start + count - fill.size, 0)
@@ -78,4 +82,5 @@ def is_closed(fill: Fill, start: Lanes, count: Lanes) -> Lanes:
     """Whether the padding among some positions repeats only real ones among them."""
     lead, trail = overhang(fill, start, count)
     real = count - lead - trail
-    return (real == fill.size) | ((fill.mode != WRAP) & (maximum(lead, trail) < real))
+    repeats = (real == fill.size) | ((fill.mode != WRAP) & (maximum(lead, trail) < real))
+    return repeats & (fill.mode != CONSTANT)

@@ -78,6 +78,7 @@ class Recipe(NamedTuple):
     copying: Copying
     tiling: Tiling
     tables: Tables
+    cval: Lanes  # as the source would hold it
     backward: Lanes
     uneven: Lanes  # a bit for each pooled axis whose windows have divisors of their own
     divisor: Real  # what all windows share, or 0 for the sizes of those that are not uneven

@@ -15,6 +15,7 @@ from .control import (
     counting,
     counting_down,
     leave,
+    set_bits,
     variables,
     when,
 )
@@ -73,6 +74,7 @@ __all__ = [
     "round_up",
     "routine",
     "select",
+    "set_bits",
     "set_float_status",
     "set_shared_bits",
     "stack_words",

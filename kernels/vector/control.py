@@ -80,3 +80,11 @@ def counting(start: Lanes | int, stop: Lanes, step: Lanes | int = 1) -> Iterator
 def counting_down(stop: Lanes, start: Lanes | int = 0) -> Iterator[Lanes]:
     """``reversed(range(start, stop))`` at run time."""
     return (stop - 1 - done for done in counting(0, stop - start))
+
+
+def set_bits(bits: Lanes) -> Iterator[Lanes]:
+    """The positions of a word's ones, from the lowest on."""
+    left = Variable(bits)
+    with as_long_as(lambda: left.get() != 0):
+        yield left.get().trailing_zeros()
+        left.set(left.get() & (left.get() - 1))

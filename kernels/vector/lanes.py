@@ -133,7 +133,21 @@ class Lanes:
 
     def population(self) -> Lanes:
         """How many of a mask's lanes are set, of up to 64."""
-        return self.packed()._math("ctpop")
+        return self.packed().ones()
+
+    def ones(self) -> Lanes:
+        return self._math("ctpop")
+
+    def nth_one(self, n: Lanes) -> Lanes:
+        """The position of a word's set bit that has `n` others below it."""
+        if "bmi2" in FEATURES:
+            bit = intrinsic_call("llvm.x86.bmi.pdep.64", WORD, (word(1) << n).value, self.value)
+            return Lanes(bit, "int64").trailing_zeros()
+        position = word(0)
+        for width in (32, 16, 8, 4, 2, 1):
+            below = (self & (word(1) << position + width) - 1).ones()
+            position += select(below <= n, width, 0)
+        return position
 
     def to(self, dtype: DTypeLike) -> Lanes:
         """Convert by value. Floats do not convert to integers."""

@@ -179,7 +179,8 @@ def statistic_of(name, a):
 
 
 def expected_forward(name, a, axes, size=None):
-    x, nodata, least = np.asarray(a["x"]), nodata_of(a), whole(a.get("min_count", 1))
+    x, nodata, least = np.asarray(a["x"]), nodata_of(a), whole(a.get("min_count", 1), 0)
+    sums_nothing, least = least == 0 and name in ("sum_pool", "lp_pool"), max(least, 1)
     absent, (function, needs) = absent_in(x, a), statistic_of(name, a)
     present, zeroed = reference.total(~absent, axes).astype(float), np.where(absent, 0, x)
     if name == "count_pool":
@@ -210,7 +211,9 @@ def expected_forward(name, a, axes, size=None):
         if name not in ("sum_pool", "var_pool", "std_pool"):
             result += (result == nodata) * np.where(exact < nodata, -1, 1)
     asked = a["skip_nan"] or (a["nodata"] is not None and math.isnan(nodata))
-    if function or least > 1 or not math.isnan(nodata) or (asked and x.dtype.kind == "f"):
+    if sums_nothing:
+        result = np.where(present, result, 0)
+    elif function or least > 1 or not math.isnan(nodata) or (asked and x.dtype.kind == "f"):
         result = np.where(present >= max(least, needs), result, nodata)
     return (result, indices) if a.get("return_indices") else result
 
@@ -286,7 +289,8 @@ def expected(name, a, result):
         return expected_gradient(name, a)
     if name.startswith("fractional"):
         return expected_fractional(name, a, result[1:])
-    if "ksize" in a:
+    if a.get("ksize") is not None:
+        assert a["footprint"] is a["output_size"] is a["sequences"] is None
         return expected_forward(name, a, *regular_axes(np.shape(a["x"]), a))
     return expected_forward(name, a, adaptive_axes(np.shape(a["x"]), a["output_size"], a))
 
@@ -311,6 +315,8 @@ def valid_arguments(name, draw):
     choices["sequences"] = [[0, draw.randint(1, n - 1), n] for n in sizes]
     if name in ("fractional_avg_pool", "fractional_max_pool"):
         choices = dict([draw.choice(list(choices.items()))])
+    elif "ksize" in parameters:
+        choices = {}
     a |= choices | {"seed": draw.randint(1, 99)}
     if "fractional" in name or "ksize" not in parameters:
         pooled = [2 if c in "DHW" else n for c, n in zip(letters, shape, strict=True)]

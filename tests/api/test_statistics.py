@@ -231,12 +231,15 @@ X = np.arange(24).reshape(4, 6)
         *(("boundary", partial(fp.avg_pool, X, 2, boundary=b)) for b in ("edge", 0, ["wrap"] * 3)),
         ("boundary", partial(fp.max_pool, X, 2, boundary="wrap", return_indices=True)),
         ("boundary", partial(fp.avg_pool, X[:0], 1, 1, 1, boundary="wrap")),
-        *(("min_count", partial(fp.sum_pool, X, 2, min_count=n)) for n in (0, 1.5, None, 5)),
+        *(("min_count", partial(fp.sum_pool, X, 2, min_count=n)) for n in (-1, 1.5, None, 5)),
         ("min_count", partial(fp.mode_pool, X, 1, 1, 1)),
         ("min_count", partial(fp.max_pool, da.from_array(X), 3, 1, 1, min_count=5)),
         ("min_count", partial(fp.fractional_max_pool, X, 1.5, min_count=3)),
         *(("ddof", partial(fp.var_pool, X, 2, ddof=ddof)) for ddof in (-1, 0.5)),
-        *(("q", partial(fp.quantile_pool, X, q, 2)) for q in (-0.1, 50, NAN, [0.5], "a")),
+        *(
+            ("q", partial(fp.quantile_pool, X, q, 2))
+            for q in (-0.1, 50, NAN, [[0.5]], [], [0.5, 2], "a")
+        ),
         ("method", partial(fp.quantile_pool, X, 0.5, 2, method="hazen")),
         ("ties", partial(fp.mode_pool, X, 2, ties=None)),
         ("dtype", partial(fp.median_pool, X * 20, 2, dtype="u1")),

@@ -342,3 +342,14 @@ def test_climate_periods(tmp_path, climate, decoding, period):
         assert_array_equal(file["time_bnds"][:], days)
         labels = np.arange(12) if period == "trailing" else np.mean(days, 1) - 0.5
         assert_array_equal(file["time"][:], labels)
+
+
+@pytest.mark.parametrize("size", [(13, 17), (7, 40), (29, 9)])
+def test_mode_overviews_of_any_size(size, rng, tmp_path):
+    labels = rng.integers(0, 4, (61, 83), "u1")
+    profile = {"height": 61, "width": 83, "count": 1, "dtype": "uint8", "transform": NORTH_UP}
+    with rasterio.open(tmp_path / "labels.tif", "w", "GTiff", **profile) as file:
+        file.write(labels, 1)
+    with rasterio.open(tmp_path / "labels.tif") as file:
+        expected = file.read(1, out_shape=size, resampling=Resampling.mode)
+    assert_array_equal(fp.mode_pool(labels, output_size=size, ties="first"), expected)

@@ -24,7 +24,9 @@ LONG_CALLS = {
     "indices": "fp.max_pool(np.ones((3000, 3000), 'f4'), 201, 1, return_indices=True)",
     "few rows": "fp.max_pool(np.ones((1800, 8000), 'u1'), 1701, 1, return_indices=True)",
     "a signal": "fp.max_pool(np.ones(4_000_000, 'f4'), 500_000, 1, return_indices=True)",
-    "medians": "fp.median_pool(np.random.rand(3000, 3000), 101, 1)",
+    "medians": "fp.median_pool(np.random.rand(4000, 4000), 101, 1, dilation=2)",
+    "shared medians": "fp.median_pool(np.broadcast_to(np.random.rand(999, 999), (200, 999, 999)), "
+    "101, 1, axis=(1, 2))",
     "modes": "fp.mode_pool(np.random.rand(2_000_000), 20_000, 1)",
 }
 

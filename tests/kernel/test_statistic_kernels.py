@@ -108,7 +108,7 @@ def test_quantile_of_bytes_from_end_to_end(case, rng):
 
 
 @pytest.mark.parametrize(
-    ("family", "dtype"), [("histogram", "i1"), ("histogram", "u1"), ("rank_search", "f4")]
+    ("family", "dtype"), [("rank_walk", "i1"), ("rank_walk", "u1"), ("rank_search", "f4")]
 )
 @pytest.mark.parametrize("values", [4, 256])
 def test_a_window_that_slides_keeps_what_it_knew(family, dtype, values, rng):

@@ -216,3 +216,35 @@ def weighted_sums(x, matrices):
     for axis, matrix in matrices.items():
         sums = np.moveaxis(np.tensordot(matrix, sums, (1, axis)), 0, axis)
     return sums
+
+
+def under_footprint(x, present, footprint, strides, pads, dilation, boundary, cval=0):
+    """The list of each window's present elements. `footprint` has an axis for each of `x`."""
+    values, present = (
+        (x if x.dtype.kind in "iu" else x.astype(float)),
+        present & np.ones(x.shape, bool),
+    )
+    if boundary in (None, "constant"):
+        values = np.pad(values, pads, constant_values=values.dtype.type(cval))
+        present = np.pad(present, pads, constant_values=boundary == "constant")
+    else:
+        mode = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wrap": "wrap"}
+        values, present = (np.pad(each, pads, mode[boundary]) for each in (values, present))
+    taps = np.argwhere(footprint) * dilation
+    rooms = np.subtract(values.shape, (np.array(footprint.shape) - 1) * dilation)
+    windows = np.empty(-(-rooms // strides), object)
+    for index in np.ndindex(windows.shape):
+        places = tuple((taps + np.multiply(index, strides)).T)
+        windows[index] = values[places][present[places]].tolist()
+    return windows
+
+
+def of_each(windows, function, least=1):
+    """As `statistic`, for a result of `under_footprint`."""
+
+    def result(taps):
+        if len(taps) < least:
+            return None
+        return math.nan if function is not len and any(t != t for t in taps) else function(taps)
+
+    return np.frompyfunc(result, 1, 1)(windows)

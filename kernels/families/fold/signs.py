@@ -3,8 +3,6 @@
 This mends a tile whose kernels met taps out of row-major order and saw zeros of both signs.
 """
 
-from collections.abc import Iterator
-
 from ...loops.job import Job, open_job
 from ...loops.taps import Slices, TapLoop
 from ...reduce.elements import encode, size_of, stored
@@ -22,6 +20,7 @@ from ...vector import (
     load,
     minimum,
     select,
+    set_bits,
     store,
     when,
     word,
@@ -58,13 +57,6 @@ def _mend(
             b_tap.add(job.b.step)
         a_tap.add(job.a.step)
     store(dst, to, results.get())
-
-
-def _set_bits(bits: Lanes) -> Iterator[Lanes]:
-    left = Variable(bits)
-    with as_long_as(lambda: left.get() != 0):
-        yield left.get().trailing_zeros()
-        left.set(left.get() & (left.get() - 1))
 
 
 @kernel
@@ -109,7 +101,7 @@ def signs(r: Reducer, a_axis: TapLoop) -> Body:
                     mend(r, origin, w.taps, at)
                 results = load(job.dst.arrays[0] + row * size_of(raw), at, raw, lanes, length)
                 wanted = (word(1) << select(is_inner, 0, minimum(length - at, lanes))) - 1
-                for lane in _set_bits((results.bits() << 1 == 0).packed() & wanted):
+                for lane in set_bits((results.bits() << 1 == 0).packed() & wanted):
                     mend_pixel(r.with_lanes(1), (at + lane) // channels, (at + lane) % channels)
 
         for plane, a, first_row in Slices(a_axis, job, job.b.entries):

@@ -4,9 +4,7 @@ The kernels differ in how the taps reach their lanes. Short windows that lie who
 are read straight into registers. The others are first held in scratch, with absent taps marked.
 """
 
-import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -42,7 +40,7 @@ from ...vector.records import ordered, read, update
 from ..family import Cutting, Family
 from ..spec import Spec, StageSpec, most_taps
 from ..variants import LONGEST_STRIDE, looping_a
-from . import mode, quantile
+from . import mode
 from .costs import value_lanes
 from .sizes import longest_window, most_lines, most_row_taps
 from .statistic import TAPS_PER_TURN, Held, Statistic
@@ -286,26 +284,10 @@ SORTED_TAPS, COMPARED_TAPS = 27, 16
 HELD_TAPS, HELD_VECTORS = 1 << 14, 64
 
 
-def _ranks(q: float, method: str, taps: int) -> tuple[int, int]:
-    """As `Quantile.ranks` has them."""
-    place = (taps - 1) * q
-    picked = {"lower": math.floor, "higher": math.ceil, "nearest": round}
-    lower, upper = (picked.get(method, end)(place) for end in (math.floor, math.ceil))  # type: ignore[operator]
-    return lower, upper
-
-
-def _variant(stage: StageSpec, r: Reducer) -> tuple[Reducer, Few]:
+def _few(stage: StageSpec) -> Few:
     spec, few = stage.spec, Few(most_taps(stage.a), stage.own.longest)
-    taps = few.lines * few.taps
-    if spec.general or not 0 < taps <= (COMPARED_TAPS if spec.kind == "mode" else SORTED_TAPS):
-        return r, Few()
-    if isinstance(r.operation, quantile.Quantile):
-        r = r._replace(
-            operation=replace(
-                r.operation, whole_ranks=_ranks(spec.quantile, r.operation.method, taps)
-            )
-        )
-    return r, few
+    most = COMPARED_TAPS if spec.kind == "mode" else SORTED_TAPS
+    return few if 0 < few.lines * few.taps <= most and not spec.general else Few()
 
 
 class _Across(Family):
@@ -333,9 +315,9 @@ class OrderRow(_Across):
         return min(super().lanes(stage, dtype), covering(max(stage.spec.row, stage.run)))
 
     def code(self, stage: StageSpec, r: Reducer) -> Code:
-        (r, few), w = _variant(stage, r), stage.own
+        w = stage.own
         spacing = Spacing(w.stride, stage.run if w.stride > 1 else 1, w.padded)
-        return order_row(r, looping_a(stage), few, spacing)
+        return order_row(r, looping_a(stage), _few(stage), spacing)
 
     def settings(self, stage: StageSpec, r: Reducer) -> list[int]:
         return ordered(Own, taps=stage.own.longest)
@@ -351,8 +333,7 @@ class OrderChannels(_Across):
         return min(super().lanes(stage, dtype), covering(stage.run))
 
     def code(self, stage: StageSpec, r: Reducer) -> Code:
-        r, few = _variant(stage, r)
-        return order_channels(r, looping_a(stage), few)
+        return order_channels(r, looping_a(stage), _few(stage))
 
     def cutting(self, stage: StageSpec, r: Reducer, usual: Cutting) -> Cutting:
         return usual._replace(least_strip=r.lanes)
@@ -365,5 +346,4 @@ class OrderTransposed(_Across):
         return True
 
     def code(self, stage: StageSpec, r: Reducer) -> Code:
-        r, few = _variant(stage, r)
-        return order_transposed(r, looping_a(stage), few)
+        return order_transposed(r, looping_a(stage), _few(stage))

@@ -6,8 +6,8 @@ from ..spec import Spec
 
 # Bisection nearly always ends within so many passes.
 USUAL_PASSES = 24
-# Rough costs, in cycles: of copying a tap, of counting one, of a vector, and of the rest of a pass.
-COPY_COST, COUNT_COST, VECTOR_COST, PASS_COST = 2.5, 2.5, 5, 70
+# Rough costs, in cycles: of copying a tap, of a vector, and of the rest of a pass.
+COPY_COST, VECTOR_COST, PASS_COST = 2.5, 5, 70
 
 
 def value_lanes(spec: Spec) -> int:

@@ -10,7 +10,20 @@ from typing import Literal, NamedTuple
 from ...reduce.elements import encode, is_float, limits, size_of
 from ...reduce.reducer import Reducer
 from ...runtime.records import Operands
-from ...vector import Lanes, Variable, as_long_as, constant, counting, maximum, minimum, select
+from ...vector import (
+    Lanes,
+    Variable,
+    as_long_as,
+    constant,
+    counting,
+    load,
+    maximum,
+    minimum,
+    select,
+    stack_words,
+    store,
+    word,
+)
 from .keys import key_of, midway, value_of
 from .network import median_of_nine, sort
 from .statistic import TAPS_PER_TURN, Found, Held, Statistic, any_nan
@@ -33,7 +46,6 @@ class Ranks(NamedTuple):
 @dataclass(frozen=True)
 class Quantile(Statistic):
     method: Method
-    whole_ranks: tuple[int, int] = (0, 0)  # those of a window that `of_few` gets all of
 
     def ranks(self, count: Lanes, operands: Operands) -> Ranks:
         last = maximum(count, 1) - 1
@@ -84,15 +96,21 @@ class Quantile(Statistic):
         self, r: Reducer, values: list[Lanes], present: list[Lanes] | None, operands: Operands
     ) -> Found:
         counter, has_nan = f"i{values[0].dtype.itemsize}", any_nan(r, values)
+        ordered, middle = sort(values), len(values) // 2
         if present is None:
-            count, ordered = constant(len(values), counter), sort(values)
-            if (len(values), *self.whole_ranks) == (9, 4, 4):
-                ordered[4] = median_of_nine(values)
-            lower, upper = (ordered[rank] for rank in self.whole_ranks)
-            return self.found(r, lower, upper, self.ranks(count, operands), count, has_nan)
+            ranks = self.ranks(count := constant(len(values), counter), operands)
+            if self.method == "median":
+                ordered[middle] = median_of_nine(values) if len(values) == 9 else ordered[middle]
+                return self.found(r, ordered[-middle - 1], ordered[middle], ranks, count, has_nan)
+            held, dtype = stack_words(len(values) * r.lanes), values[0].dtype
+            for rank, vector in enumerate(ordered):
+                store(held, rank * r.lanes, vector)
+            lower, upper = (load(held, word(rank) * r.lanes, dtype, r.lanes) for rank in ranks[:2])
+            return self.found(r, lower, upper, ranks, count, has_nan)
         count = functools.reduce(operator.add, (mask.to(counter) for mask in present))
-        # With fewer elements a rank can only fall.
-        ranks, ordered = self.ranks(count, operands), sort(values)[: self.whole_ranks[1] + 2]
+        # With fewer elements a median's rank can only fall.
+        ranks = self.ranks(count, operands)
+        ordered = ordered[: middle + 1] if self.method == "median" else ordered
 
         def at(rank: Lanes) -> Lanes:
             chosen = ordered[0]

@@ -1,8 +1,7 @@
 """Find a rank in a long window by counting how many of its taps lie below one pivot after another.
 
 A pass also finds the taps on either side of its pivot, so the range that holds the rank ends on
-taps. The first pivot is the last window's result. For a window that slides, the count below that
-follows from the taps that leave and enter, and half of the time no pass is needed.
+taps. The first pivot is the last window's result.
 """
 
 from collections.abc import Iterator
@@ -150,40 +149,14 @@ class _Survey:
         for variable, value in ((self.under, under), (self.over, over), (self.up_to, up_to)):
             variable.set(value)
 
-    def slide(self, window: LongWindow) -> Lanes:
-        """Follow the taps that leave and enter, and return whether all is still known."""
-        under, is_known = self.under.get(), Variable(~self.has_nan.get())
-        for value, presence in window.columns(window.last_start, window.start):
-            self.count.add(-word(presence != 0))
-            self.up_to.add(-word((presence != 0) & (value <= under)))
-            # The split and the top of the range must stay on taps. The bottom need not.
-            is_spare = (value < under) | ((value > self.over.get()) & (value < self.hi.get()))
-            is_known.set(is_known.get() & ((presence == 0) | is_spare))
-        for value, presence in window.columns(window.last_stop, window.stop):
-            with when(presence != 0, likely=True):
-                self.count.add(1)
-                self.up_to.add(value <= under)
-                self.over.set(
-                    select(value > under, minimum(value, self.over.get()), self.over.get())
-                )
-                self.lo.set(minimum(value, self.lo.get()))
-                self.hi.set(maximum(value, self.hi.get()))
-                is_known.set(is_known.get() & ~any_nan(self._r, [value]))
-        return is_known.get()
-
 
 @kernel
-def rank_search(r: Reducer, a_axis: TapLoop, is_adjacent: bool, slides: bool) -> Body:
+def rank_search(r: Reducer, a_axis: TapLoop, is_adjacent: bool) -> Body:
     quantile, one = r.operation, r.with_lanes(0)
     assert isinstance(quantile, Quantile)
 
     def take(window: LongWindow, comb: _Comb, survey: _Survey) -> None:
-        is_known = Variable(constant(False, bool))
-        if slides:
-            with when(window.overlaps & (survey.count.get() > 0), likely=True):
-                is_known.set(survey.slide(window))
-        with when(~is_known.get(), likely=None):
-            survey.take(window, comb)
+        survey.take(window, comb)
         count, has_nan = survey.count.get(), survey.has_nan.get()
         ranks = quantile.ranks(count, window.job.stage.operands)
         bracket = _Range(survey.lo.get(), survey.hi.get(), count, ranks.lower)
@@ -209,11 +182,6 @@ def rank_search(r: Reducer, a_axis: TapLoop, is_adjacent: bool, slides: bool) ->
     return run
 
 
-def _slides(spec: Spec) -> bool:
-    """Whether a window differs from the last by few enough taps to follow them one by one."""
-    return spec.last.dilation == 1 and spec.last.overlap >= 2 * value_lanes(spec) / VECTOR_COST + 2
-
-
 class RankSearch(Family):
     name, kinds, lanes_along, has_general_form = "rank_search", ("quantile",), "window", True
 
@@ -223,12 +191,10 @@ class RankSearch(Family):
         w, lanes, lines = spec.last, value_lanes(spec), most_taps(spec.leading)
         if spec.general or spec.taps <= SORTED_TAPS or spec.channels * w.dilation >= lanes:
             return False
-        passes = 7 if w.overlap < 8 else 1 if lines == 1 else 4
+        passes = 7 if w.overlap < 8 else 4
         vectors = lines * ceil_div(w.longest, ceil_div(lanes, spec.channels * w.dilation))
         across = spec.taps * (bisection_cost(spec) + (0 if OrderRow().can(spec) else COPY_COST))
         return passes * (vectors * VECTOR_COST + PASS_COST) < across
 
     def code(self, stage: StageSpec, r: Reducer) -> Code:
-        return rank_search(
-            r, looping_a(stage), stage.run * stage.own.dilation == 1, _slides(stage.spec)
-        )
+        return rank_search(r, looping_a(stage), stage.run * stage.own.dilation == 1)

@@ -64,7 +64,8 @@ class Table(NamedTuple):
 def _hash(value: Lanes) -> Lanes:
     """Different values have different hashes, so a hash can stand for its value."""
     bits = (value + 0.0 if value.dtype.kind == "f" else value).bits().to("uint64")  # -0.0 is 0.0
-    return (bits ^ (bits >> 32)) * _GOLDEN
+    mixed = (bits ^ (bits >> 32)) * _GOLDEN
+    return (mixed ^ (mixed >> 29)) * _GOLDEN
 
 
 class _Tally:

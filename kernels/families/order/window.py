@@ -7,7 +7,7 @@ from ...loops.job import Job
 from ...loops.taps import Slices, TapLoop
 from ...reduce.reducer import Reducer, Source
 from ...runtime.records import Window
-from ...vector import Lanes, Variables, counting, word
+from ...vector import Lanes, counting
 from ...vector.records import read
 
 
@@ -20,13 +20,6 @@ class LongWindow(NamedTuple):
     start: Lanes  # of its taps in each line
     stop: Lanes
     to: Lanes  # where its result goes
-    last_start: Lanes  # of the window before it in its row and channel, or 0
-    last_stop: Lanes
-
-    @property
-    def overlaps(self) -> Lanes:
-        """Whether it is that window with some columns added and fewer taken away."""
-        return self.start - self.last_start < self.last_stop - self.start
 
     def lines(self) -> Iterator[Lanes]:
         taps = self.a_axis.taps(self.job, self.a)
@@ -35,25 +28,13 @@ class LongWindow(NamedTuple):
     def sources(self) -> Iterator[Source]:
         return (self.r.moved(self.job.src, line) for line in self.lines())
 
-    def columns(self, start: Lanes, stop: Lanes) -> Iterator[tuple[Lanes, Lanes]]:
-        """The value and the presence of each tap in a few columns."""
-        one, src = self.r.with_lanes(1), self.job.src.unchecked()
-        for at in counting(start, stop, self.job.stage.w_step):
-            for line in self.lines():
-                values, presence = one.read(src, line + at)
-                yield values.first(), presence.first()
-
 
 def long_windows(r: Reducer, a_axis: TapLoop, job: Job) -> Iterator[LongWindow]:
     """Those of a tile. One follows its neighbour in the same channel, which it most resembles."""
     channels = job.stage.channels
     for plane, a, row in Slices(a_axis, job):
         for channel in counting(0, channels):
-            last = Variables((word(0), word(0)))
             for index in counting(0, job.strip.window_count):
                 window, to = read(Window, job.strip.windows, index), row + index * channels
                 ends = window.first * channels, window.stop * channels
-                yield LongWindow(
-                    r, a_axis, job, a, plane + channel, *ends, to + channel, *last.get()
-                )
-                last.set(ends)
+                yield LongWindow(r, a_axis, job, a, plane + channel, *ends, to + channel)
