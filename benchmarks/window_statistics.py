@@ -18,6 +18,7 @@ import numpy as np
 import tinybrain
 import xarray as xr
 from scipy import ndimage, stats
+from skimage import morphology
 from skimage.measure import block_reduce
 from unrepeated import Row, data, report
 
@@ -97,6 +98,28 @@ def filters() -> Iterator[Row]:
         yield f"{k}x{k} mirrored box of float32; OpenCV", ours, partial(cv2.blur, x, (k, k)), 2
 
 
+def footprints() -> Iterator[Row]:
+    def patched(function: Any, *arguments: Any) -> Any:
+        with fp.compat.ndimage.patch():
+            return function(*arguments)
+
+    for dtype, radius, least in (("uint8", 3, 2), ("uint8", 15, 8), ("float32", 40, 15)):
+        x, disc = data(1024, 1024, dtype=dtype), morphology.disk(radius)
+        ours = partial(fp.max_pool, x, footprint=disc, padding="SAME")
+        yield (
+            f"Dilation of {dtype}, radius {radius}; OpenCV",
+            ours,
+            partial(cv2.dilate, x, disc),
+            least,
+        )
+    x, disc = data(1024, 1024), morphology.disk(15)
+    ours = partial(fp.avg_pool, x, footprint=disc, padding="SAME", boundary="mirror")
+    theirs = partial(cv2.filter2D, x, -1, (disc / disc.sum()).astype("float32"))
+    yield "Mean of float32, radius 15; OpenCV", ours, theirs, 3
+    theirs = partial(morphology.white_tophat, data(1024, 1024, dtype="uint16"), morphology.disk(7))
+    yield "Top-hat of uint16, radius 7, patched; scikit-image", partial(patched, theirs), theirs, 50
+
+
 def moving() -> Iterator[Row]:
     x = data(32, 50_000, dtype="float64")
     for name, k in (("std", 500), ("std", 20), ("mean", 1000), ("median", 21), ("median", 500)):
@@ -137,7 +160,9 @@ def named() -> Iterator[Row]:
 
 def main() -> int:
     warnings.simplefilter("ignore", RuntimeWarning)
-    rows = (row for kind in (modes, blocks, filters, moving, areas, named) for row in kind())
+    rows = (
+        row for kind in (modes, blocks, filters, footprints, moving, areas, named) for row in kind()
+    )
     return report(row for row in rows if re.search("".join(sys.argv[1:]), row[0]))
 
 

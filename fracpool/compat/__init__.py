@@ -1,16 +1,16 @@
-"""The frameworks' own pooling signatures: ``tf``, ``torch`` and ``onnx``.
+"""Other libraries' own pooling signatures: ``tf``, ``torch``, ``onnx`` and ``ndimage``.
 
-Each works on arrays without its framework, and is imported on first use.
+Each works on arrays without its library, and is imported on first use.
 """
 
 import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-__all__ = ["onnx", "tf", "torch"]
+__all__ = ["ndimage", "onnx", "tf", "torch"]
 
 if TYPE_CHECKING:
-    from . import onnx, tf, torch
+    from . import ndimage, onnx, tf, torch
 else:
 
     def __getattr__(name: str) -> ModuleType:
