@@ -405,3 +405,13 @@ def test_lanes_are_permuted_and_packed(dtype, width, rng):
         result = invoke()(shuffle(dtype, lanes).address, *addresses, 0, 0, 0)
         assert_identical(values, expected)
         assert result == (2 << np.flatnonzero(expected > 0)).sum() + (expected > 0).any()
+
+
+@pytest.mark.parametrize("shape", [(70, 90), (50, 60, 3), (3, 40, 37)])
+def test_sparse_zeros_under_long_windows_keep_their_signs(shape, rng):
+    """Most windows take the sign from the one above them."""
+    x = rng.choice(np.float32([-1, 0.0, -0.0]), shape, p=[0.99, 0.005, 0.005])
+    axes = (1, 2) if shape[0] == 3 else (0, 1)
+    for stride in (1, 2):
+        windows = {a: reference.regular_axis(shape[a], 21, stride, (4, 4)) for a in axes}
+        assert_identical(fp.max_pool(x, 21, stride, 4, axis=axes), reference.extreme(x, windows))

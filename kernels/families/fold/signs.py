@@ -3,6 +3,9 @@
 This mends a tile whose kernels met taps out of row-major order and saw zeros of both signs.
 """
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 from ...loops.job import Job, open_job
 from ...loops.taps import Slices, TapLoop
 from ...reduce.elements import encode, size_of, stored
@@ -18,44 +21,74 @@ from ...vector import (
     as_long_as,
     counting,
     load,
+    maximum,
     minimum,
     select,
     set_bits,
     store,
+    variables,
     when,
     word,
 )
 from ...vector.records import read
 
 
+class _Row(NamedTuple):
+    """Of results, and the windows of its leading axes."""
+
+    a: Window
+    b: Window
+    above: Window  # the B of the row before, or its own if that is of no use
+    pitch: Lanes
+
+
 def _mend(
-    r: Reducer, a_axis: TapLoop, job: Job, origin: Lanes, a: Window, b: Window, taps: Lanes,
-    step: Lanes, to: Lanes,
+    r: Reducer, a_axis: TapLoop, job: Job, origin: Lanes, row: _Row, taps: Lanes, step: Lanes,
+    to: Lanes,
 ) -> None:  # fmt: skip
     """One vector of a pixel's results, whose `taps` along W lie `step` apart from `origin` on."""
-    dst, src = job.dst.arrays[0], job.src.unchecked()
-    results = Variable(load(dst, to, stored(r.sink), r.lanes))
-    pending = Variable(results.get().bits() << 1 == 0)
-    if r.missing.masked:
-        pending.set(pending.get() & (load(job.dst.arrays[1], to, "uint8", r.lanes) == 0))
+    dst, src, (a, b, above, pitch) = job.dst.arrays[0], job.src.unchecked(), row
 
-    def while_pending(index: Variable, stop: Lanes) -> Lanes:
-        return (index.get() < stop) & pending.get().any()
+    def zeros_at(at: Lanes) -> tuple[Lanes, Lanes]:
+        values = load(dst, at, stored(r.sink), r.lanes)
+        is_zero = values.bits() << 1 == 0
+        if r.missing.masked:
+            is_zero &= load(job.dst.arrays[1], at, "uint8", r.lanes) == 0
+        return values, is_zero
 
-    a_tap, b_tap, tap = Variable(a.first), Variable(0), Variable(0)
-    with as_long_as(lambda: while_pending(a_tap, a.stop)):
-        b_tap.set(b.first)
-        with as_long_as(lambda: while_pending(b_tap, b.stop)):
-            line = origin + a_axis.offset(job, a_tap.get()) + b_tap.get() * job.b.stride
-            tap.set(0)
-            with as_long_as(lambda: while_pending(tap, taps)):
-                values = r.read(src, line + tap.get() * step)[0]  # the identity, where missing
-                is_first = pending.get() & (values == 0)
-                results.set(select(is_first, encode(values, r.sink), results.get()))
-                pending.set(pending.get() & ~is_first)
-                tap.add(1)
-            b_tap.add(job.b.step)
-        a_tap.add(job.a.step)
+    def first_zeros(
+        wanted: Variable, b_first: Lanes, b_stop: Lanes
+    ) -> Iterator[tuple[Lanes, Lanes]]:
+        """Taps in row-major order, each with the wanted lanes whose first zero it is."""
+
+        def goes_on(index: Variable, stop: Lanes) -> Lanes:
+            return (index.get() < stop) & wanted.get().any()
+
+        a_tap, b_tap, tap = Variable(a.first), Variable(0), Variable(0)
+        with as_long_as(lambda: goes_on(a_tap, a.stop)):
+            b_tap.set(b_first)
+            with as_long_as(lambda: goes_on(b_tap, b_stop)):
+                line = origin + a_axis.offset(job, a_tap.get()) + b_tap.get() * job.b.stride
+                tap.set(0)
+                with as_long_as(lambda: goes_on(tap, taps)):
+                    values = r.read(src, line + tap.get() * step)[0]  # the identity, where missing
+                    yield values, wanted.get() & (values == 0)
+                    wanted.set(wanted.get() & (values != 0))
+                    tap.add(1)
+                b_tap.add(job.b.step)
+            a_tap.add(job.a.step)
+
+    results, pending = variables(*zeros_at(to))
+    with when((above.first < b.first) & pending.get().any(), likely=None):
+        # The window above has the same first zero, unless that lay in the lines between them.
+        mended, is_zero = zeros_at(to - pitch)
+        is_same = Variable(is_zero & pending.get())
+        for _ in first_zeros(is_same, above.first, b.first):
+            pass
+        results.set(select(is_same.get(), mended, results.get()))
+        pending.set(pending.get() & ~is_same.get())
+    for values, is_first in first_zeros(pending, b.first, b.stop):
+        results.set(select(is_first, encode(values, r.sink), results.get()))
     store(dst, to, results.get())
 
 
@@ -78,9 +111,9 @@ def signs(r: Reducer, a_axis: TapLoop) -> Body:
         step, first = step_of(extent) * channels, dst_at // channels
         is_dense = (w.axis.kind == REGULAR) & (w.stride == 1)
 
-        def mend_row(plane: Lanes, a: Window, b: Window, row: Lanes) -> None:
+        def mend_row(plane: Lanes, windows: _Row, row: Lanes) -> None:
             def mend(reader: Reducer, origin: Lanes, taps: Lanes, at: Lanes) -> None:
-                _mend(reader, a_axis, job, plane + origin, a, b, taps, step, row + at)
+                _mend(reader, a_axis, job, plane + origin, windows, taps, step, row + at)
 
             def mend_pixel(reader: Reducer, pixel: Lanes, channel: Lanes) -> None:
                 tap, taps = spans.taps(first + pixel)
@@ -106,6 +139,11 @@ def signs(r: Reducer, a_axis: TapLoop) -> Body:
 
         for plane, a, first_row in Slices(a_axis, job, job.b.entries):
             for index in counting(0, job.b.entries):
-                mend_row(plane, a, job.b.window(index), first_row + index * schedule.dst_row)
+                own, above = job.b.window(index), job.b.window(maximum(index - 1, 0))
+                slides = (a.stop - a.first <= job.a.step) & (b.step == 1)
+                slides &= (own.first < above.stop) & (above.stop <= own.stop)
+                above = above._replace(first=select(slides, above.first, own.first))
+                windows = _Row(a, own, above, schedule.dst_row)
+                mend_row(plane, windows, first_row + index * schedule.dst_row)
 
     return run
