@@ -68,6 +68,8 @@ class Cuts:
     block_elements: int = _size(1 << 17, 2)
     # The inputs of a region of two passes, as far as its windows allow.
     pass_elements: int = _size(1 << 21, 2)
+    # An input that repays cutting its few windows into slabs.
+    slab_elements: int = _size(1 << 21, 2)
     # The most rows in a region, if they are short.
     region_rows: int = _size(1 << 15)
     # Indices per thread between finding them and using them: they should still be in its cache.
