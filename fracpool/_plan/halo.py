@@ -71,7 +71,8 @@ def _arithmetic(r: Reduction, dtype: str, table_dtype: str) -> Arithmetic:
     registers = 4 if first.members == 1 else 2 if first.members == 2 else 1
     last = first._replace(
         source=table_dtype, accumulator=dtype, first=False, last=True,
-        lanes=first.lanes * registers, partial_sum_dtype="" if table_dtype == dtype else table_dtype,
+        lanes=first.lanes * registers,
+        partial_sum_dtype="" if table_dtype == dtype else table_dtype,
     )  # fmt: skip
     if isinstance(operation, Mean):
         return Arithmetic(first, last._replace(operation=operations.Mean("divide")))
@@ -180,6 +181,7 @@ def _by_ranks(geometry: Geometry, r: Reduction, steps: Steps) -> PlainLaunch:
         halvings=(blocks.size // BIN // 4).bit_length(),
         column_count=len(corners),
         run_count=len(runs),
+        abreast=1 if r.footprint or axes == 1 else window.shape[-1],
         box_count=len(boxes),
         **dict(zip(tables, ends, strict=False)),
     )

@@ -214,3 +214,14 @@ def test_nothing_is_subtracted_from_a_running_sum():
     x[4, 5], x[4, 30] = np.inf, 1e30
     means = fp.avg_pool(x, footprint=np.tri(7))
     assert (means[:, 6:24] == 1).all() and (means[:, 31:] == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "kernel"),
+    [("avg", "chords"), ("median", "network"), ("median", "rank_walk"), ("mode", "label_votes")],
+)
+def test_each_kernel_can_be_forced(name, kernel, rng):
+    box = kernel != "chords"
+    footprint, x = np.tri(3, 3, 2 * box, bool), values(rng, (9, 70), "f4", name)
+    with switched(family=kernel):
+        check(name, kernel, x, footprint, rng, box=box, spaced=False, boundary=["wrap"])

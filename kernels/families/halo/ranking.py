@@ -45,6 +45,7 @@ class Sliding(NamedTuple):
     columns: Lanes  # each one's offset, and then its coordinates on the later axes
     run_count: Lanes
     runs: Lanes
+    abreast: Lanes  # in groups of so many, they lie side by side
     box_count: Lanes
     boxes: Lanes  # they cover the window: a first tap and a length for each axis. Or else its taps
     pitches: Lanes  # of the axes

@@ -16,6 +16,7 @@ from ...vector import (
     minimum,
     opaque,
     select,
+    set_bits,
     store,
     variables,
     vector_of,
@@ -29,6 +30,8 @@ from .block import Block, walking
 from .ranking import Ranking, Run, Sliding, rank_block
 
 _LABEL = 0xFFFF_FFFF
+# The runs of a box that are compared at once.
+ABREAST = 32
 
 
 class _Votes:
@@ -65,7 +68,7 @@ class _Votes:
     def votes(self, label: Lanes) -> Lanes:
         return word(load(self.counts, label, "int32"))
 
-    def _add(self, label: Lanes, amount: int) -> Lanes:
+    def _add(self, label: Lanes, amount: Lanes | int) -> Lanes:
         store(self.counts, label, (votes := self.votes(label) + amount).to("int32"))
         return votes
 
@@ -80,18 +83,36 @@ class _Votes:
                 self._add(self.label_at(origin + offset), 1)
         self.rival.set(1 << 62)
 
+    def _move(self, old: Lanes, new: Lanes, amount: Lanes | int) -> None:
+        self._add(old, -amount)
+        ballot = self._add(new, amount) << 32 | new ^ _LABEL
+        is_rival = (new < self.count.get()) & (new != self.leader.get())
+        self.rival.set(maximum(self.rival.get(), select(is_rival, ballot, 0)))
+
+    def _slide_abreast(self, top: Lanes, bottom: Lanes, width: Lanes) -> None:
+        """Labels come in patches, so the votes of neighbouring runs mostly move together."""
+        (old, old_left), (new, new_left) = (
+            [load(self.labels, at - back, "uint32", ABREAST) for back in (0, 1)]
+            for at in (top, bottom)
+        )
+        end = word(1) << width
+        starts = ((old != old_left) | (new != new_left)).packed() | end | 1
+        for lane in set_bits(starts & (old != new).packed() & (end - 1)):
+            length = (starts >> (lane + 1)).trailing_zeros() + 1
+            self._move(self.label_at(top + lane), self.label_at(bottom + lane), length)
+
     def slide(self, origin: Lanes) -> None:
-        labels, leader = self.count.get(), self.leader.get()
-        for index in counting(0, self.own.run_count):
-            run = read(Run, self.block.own + self.own.runs, index)
-            old, new = (self.label_at(origin + offset) for offset in run)
+        own, runs = self.own, self.block.own + self.own.runs
+        is_wide = own.abreast >= ABREAST // 4
+        for first in counting(0, select(is_wide, own.run_count, 0), own.abreast):
+            for done in counting(0, own.abreast, ABREAST):
+                top, bottom = (origin + done + end for end in read(Run, runs, first))
+                self._slide_abreast(top, bottom, minimum(own.abreast - done, ABREAST))
+        for index in counting(0, select(is_wide, 0, own.run_count)):
+            old, new = (self.label_at(origin + offset) for offset in read(Run, runs, index))
             # Most often they are the same, and each run then has a count of its own to change.
-            old, new = (select(old == new, labels + 2 + index, label) for label in (old, new))
-            self._add(old, -1)
-            ballot = self._add(new, 1) << 32 | new ^ _LABEL
-            self.rival.set(
-                maximum(self.rival.get(), select((new < labels) & (new != leader), ballot, 0))
-            )
+            spare = self.count.get() + 2 + index
+            self._move(select(old == new, spare, old), select(old == new, spare, new), 1)
 
     def _recount(self) -> None:
         lanes = VECTOR_BYTES // 8
