@@ -13,7 +13,7 @@ extras_bench = bench
 extras_conformance = test,conformance
 extras_rivals = bench,conformance,rivals
 
-.PHONY: demo test test-sweeps test-hosts test-targets test-arm test-oldest test-newest conformance lint bench bench-targets bench-training bench-compiled bench-jax bench-unrepeated bench-statistics bench-cliffs bench-families bench-peers clean
+.PHONY: demo test test-sweeps test-hosts test-targets test-arm test-oldest test-newest conformance lint bench bench-targets bench-training bench-compiled bench-jax bench-unrepeated bench-statistics bench-medians bench-cliffs bench-families bench-peers clean
 .PRECIOUS: $(VENV)/%/ready
 
 # OpenVINO brings a package that reports its use over the network, and works without it.
@@ -108,8 +108,12 @@ bench-jax: $(VENV)/conformance/ready
 bench-unrepeated: $(VENV)/rivals/ready
 	$(VENV)/rivals/bin/python benchmarks/unrepeated.py
 
-bench-statistics: $(VENV)/conformance/ready
-	$(VENV)/conformance/bin/python benchmarks/window_statistics.py
+bench-statistics: $(VENV)/rivals/ready
+	$(VENV)/rivals/bin/python benchmarks/window_statistics.py
+
+bench-medians: $(VENV)/rivals/ready
+	mkdir -p build
+	$(VENV)/rivals/bin/python benchmarks/medians.py build/medians.png
 
 bench-cliffs: $(VENV)/bench/ready
 	$(VENV)/bench/bin/python benchmarks/cliffs.py

@@ -15,10 +15,13 @@ from typing import Any
 import bottleneck
 import cv2
 import numpy as np
+import polars
 import tinybrain
 import xarray as xr
 from scipy import ndimage, stats
+from skimage import data as pictures
 from skimage import morphology
+from skimage.filters import rank
 from skimage.measure import block_reduce
 from unrepeated import Row, data, report
 
@@ -120,6 +123,41 @@ def footprints() -> Iterator[Row]:
     yield "Top-hat of uint16, radius 7, patched; scikit-image", partial(patched, theirs), theirs, 50
 
 
+def long_filters() -> Iterator[Row]:
+    photo = np.tile(pictures.camera(), (2, 2))
+    noise = data(1024, 1024, dtype="uint8")
+    images = {
+        "uint8": photo,
+        "uint16": photo * np.uint16(256) + noise,
+        "float32": photo + noise / np.float32(256),
+    }
+    for dtype, k, least in (
+        ("uint8", 101, 1.2),
+        ("uint16", 21, 1),
+        ("uint16", 101, 0.55),
+        ("float32", 41, 0.45),
+    ):
+        ours = partial(fp.median_pool, images[dtype], k, 1, "SAME", boundary="nearest", dtype=dtype)
+        yield (
+            f"{k}x{k} median of a {dtype} photo; OpenCV on bytes",
+            ours,
+            partial(cv2.medianBlur, photo, k),
+            least,
+        )
+    ours = partial(fp.mode_pool, photo // 16, 31, 1, "SAME")
+    theirs = partial(rank.majority, photo // 16, np.ones((31, 31), "uint8"))
+    yield "31x31 majority filter; scikit-image", ours, theirs, 5
+    walk = data(2_000_000, dtype="float64").cumsum()
+    for k, least in ((5001, 1.5), (50_001, 1.3)):
+        theirs = partial(polars.Series(walk).rolling_median, k)
+        yield (
+            f"Moving median of {k:,} float64; polars",
+            partial(fp.median_pool, walk, k, 1),
+            theirs,
+            least,
+        )
+
+
 def moving() -> Iterator[Row]:
     x = data(32, 50_000, dtype="float64")
     for name, k in (("std", 500), ("std", 20), ("mean", 1000), ("median", 21), ("median", 500)):
@@ -161,7 +199,9 @@ def named() -> Iterator[Row]:
 def main() -> int:
     warnings.simplefilter("ignore", RuntimeWarning)
     rows = (
-        row for kind in (modes, blocks, filters, footprints, moving, areas, named) for row in kind()
+        row
+        for kind in (modes, blocks, filters, long_filters, footprints, moving, areas, named)
+        for row in kind()
     )
     return report(row for row in rows if re.search("".join(sys.argv[1:]), row[0]))
 
