@@ -53,8 +53,10 @@ def _shaped_pool(
         strides = 1 if window.strides is None else window.strides
         window = window._replace(ksize=layout.spatial_sizes(laid.shape), strides=strides)
     pool = _checked(shape, "x", dtype, *window, *arguments[_FIELDS:])
-    boundaries = window.boundary if isinstance(window.boundary, tuple) else [window.boundary]
-    r = with_cval(pool.reduction, dtype, cval) if "constant" in boundaries else pool.reduction
+    fills = "constant" in str(window.boundary).lower()
+    r = with_cval(pool.reduction, dtype, cval) if fills else pool.reduction
+    if footprint and isinstance(pool.rule, RegularRule):
+        pool.rule.size_name = "footprint of shape"
     if footprint and r.indices:
         raise ValueError("footprint does not work with return_indices; leave one of them out")
     if footprint and 0 in footprint.flags:

@@ -79,7 +79,7 @@ def as_element(nodata: float, dtype: np.dtype[Any], whose: str, name: str = "nod
             element = np.array(float(nodata)).astype(dtype)
         if math.isinf(float(element)) == math.isinf(nodata):
             return element
-        if extreme := extreme_near(nodata, dtype):
+        if name == "nodata" and (extreme := extreme_near(nodata, dtype)):
             return np.array(extreme, dtype)
     else:
         lowest, highest = limits(_name_of(dtype))

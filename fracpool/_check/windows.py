@@ -109,6 +109,8 @@ class RegularRule:
     It holds for every shape with as many axes as the one that it is checked on.
     """
 
+    size_name = "ksize"  # the argument that gave it
+
     def __init__(
         self, shape: Shape, window: Window, name: str = "x", *, counts_padding: bool = False
     ) -> None:
@@ -190,8 +192,8 @@ class RegularRule:
     def _misfit(self, shape: Shape, axis: int, step: int) -> str:
         layout, dilated = self.layout, f" at dilation {step}" if step > 1 else ""
         return (
-            f"ksize {self._ksize}{dilated} does not fit axis {layout.name(axis)} of size "
-            f"{shape[axis]} with padding {shown(self._padding)}; the shape {shape} was "
+            f"{self.size_name} {self._ksize}{dilated} does not fit axis {layout.name(axis)} of "
+            f"size {shape[axis]} with padding {shown(self._padding)}; the shape {shape} was "
             f"{layout.reading}. Is that the right {'axis' if layout.listed else 'data_format'}?"
         )
 

@@ -69,7 +69,8 @@ def _pooled_times(
     exact = {"nodata": NOT_A_TIME} | ({"dtype": np.int64} if "dtype" in options else {})
     if kind is Kind.COUNT:
         return pool(ticks if skips_nan else np.where(is_nan, 0, ticks), **exact)
-    if kind is Kind.AVERAGE:
+    if kind is Kind.AVERAGE and "constant" not in str(options.get("boundary")).lower():
+        # That shifts the ticks, and would leave a constant behind.
         results = [rounded_down(lambda ticks: pool(ticks, **exact)[0], ticks)]
     else:
         results = pool(ticks, **exact)

@@ -151,9 +151,6 @@ class Blocks:
             if self._effort(row) > most_excess * least and not is_huge:
                 side.chunk = before
                 break
-        self.lay_out()
-
-    def lay_out(self) -> None:
         pitch = self.channels.w.size
         for side in reversed(self.sides):
             side.pitch, pitch = pitch, pitch * side.span

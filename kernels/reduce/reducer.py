@@ -262,13 +262,14 @@ class Reducer(NamedTuple):
             most = None if is_float(count.dtype.name) else min(limits(count.dtype.name)[1], 2**62)
             too_few = dst.operands.too_few
             is_enough = count > (too_few if most is None else minimum(too_few, most))
-        self.deliver(dst, to, values, is_enough, went_up)
+        self.deliver(dst, to, values, is_enough, went_up, count if self.missing.few else None)
         if self.missing.masked:
             store(dst.arrays[1], to, (~is_enough).to("uint8"), dst.end)
 
     def deliver(
-        self, dst: Target, to: Lanes, values: Lanes, is_enough: Lanes, went_up: Lanes | None = None
-    ) -> None:
+        self, dst: Target, to: Lanes, values: Lanes, is_enough: Lanes, went_up: Lanes | None = None,
+        count: Lanes | None = None,
+    ) -> None:  # fmt: skip
         results, operands = encode(values, self.sink), dst.operands
         fill, below, above = (
             _from_bits(bits, stored(self.sink))
@@ -282,6 +283,8 @@ class Reducer(NamedTuple):
             is_taken = (written := decode(results, self.sink)) == nodata
             if self.missing.extreme:
                 is_taken |= written == self.missing.extreme
+            if count is not None:  # a sum of nothing is 0, even if that is nodata
+                is_taken &= count != 0
             results = select(is_taken, moved, results)
         if self.counts:
             results = select(is_enough, results, fill)

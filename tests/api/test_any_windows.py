@@ -116,6 +116,14 @@ def test_a_min_count_of_zero():
     assert_array_equal(fp.sum_pool(x, 2, **options), [0, 7])
     assert_array_equal(fp.lp_pool(x, p=2, ksize=2, **options), [0, 5])
     assert_array_equal(fp.avg_pool(x, 2, **options), [np.nan, 3.5])
+    sums = fp.sum_pool(np.float32([0, 0, 1, -1]), 2, nodata=0, min_count=0)
+    assert sums[0] == 0 != sums[1]
+
+
+def test_a_constant_beside_durations():
+    spans = xr.DataArray(np.array([10, 20, 30, 40, 50], "m8[s]"), dims="x")
+    means = fp.avg_pool(spans, {"x": 3}, 1, "SAME", boundary="constant")
+    assert_array_equal(means, np.array([10, 20, 30, 40, 30], "m8[s]"))
 
 
 @pytest.mark.parametrize(
@@ -125,6 +133,7 @@ def test_a_min_count_of_zero():
         ({"footprint": np.zeros((3, 3))}, "footprint"),
         ({"footprint": np.ones((0, 3))}, "footprint"),
         ({"footprint": [1, 0, 1]}, "footprint"),
+        ({"footprint": np.eye(10)}, "footprint"),
         ({"footprint": RING * 2}, "footprint"),
         ({"footprint": np.broadcast_to(True, (10**6, 10**6))}, "footprint"),
         ({"footprint": RING, "dilation": 10**5, "padding": "SAME"}, "footprint"),

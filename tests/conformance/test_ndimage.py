@@ -138,6 +138,27 @@ def test_small_inputs_get_the_right_answer_too():
     with ours.patch():
         assert_array_equal(scipys.uniform_filter([1, np.nan, 2, 3, 4] * np.ones(5))[3], 3)
         assert scipys.median_filter(np.array([5, 9, 1, 7, 7]), footprint=[1, 0, 1, 0, 1])[2] == 5
+        assert (scipys.maximum_filter(np.full(5, 2**53 + 1), 3) == 2**53 + 1).all()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: scipys.minimum_filter(x, 3, output="f8", mode="constant", cval=0.1),
+        lambda x: scipys.minimum_filter(x, 3, mode="constant", cval=-3.402824e38),
+        lambda x: scipys.binary_erosion(x > 0.1, iterations=2, mask=x),
+        lambda x: scipys.maximum_filter(
+            (x * 9).astype("u1"), 3, None, None, "constant", 0.5, axes=iter([0, 1])
+        ),
+        lambda x: scipys.median_filter(x, 1),
+        lambda x: scipys.uniform_filter((x * 9).astype("u1"), 1),
+    ],
+)
+def test_odd_calls_under_the_patch(call, rng):
+    x = rng.random((200, 200), "f4")
+    expected = call(x)
+    with ours.patch():
+        assert_array_equal(call(x), expected, strict=True)
 
 
 def test_errors_warnings_and_pickles_are_scipys():

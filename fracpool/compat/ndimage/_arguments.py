@@ -64,10 +64,18 @@ class Output(NamedTuple):
         return result.astype(self.dtype) if is_dask(result) else np.asarray(result, self.dtype, "C")
 
 
+def _listed(name: str, values: Any) -> list[Any]:
+    if iter(values) is values:  # once read, it would be empty for SciPy
+        raise TypeError(f"{name} must be a sequence, not an iterator")
+    return list(values)
+
+
 def axes_of(axes: Any, rank: int) -> list[int]:
     if axes is None:
         return list(range(rank))
-    given = [operator.index(axis) for axis in (axes if np.iterable(axes) else [axes])]
+    given = [
+        operator.index(axis) for axis in (_listed("axes", axes) if np.iterable(axes) else [axes])
+    ]
     if len({axis % rank for axis in given if -rank <= axis < rank}) < len(given):
         raise ValueError(f"axes must be distinct axes of the input's {rank}, not {given}")
     return [axis % rank for axis in given]
@@ -76,9 +84,7 @@ def axes_of(axes: Any, rank: int) -> list[int]:
 def _per_axis(name: str, value: Any, count: int) -> list[Any]:
     if isinstance(value, int | str) or not np.iterable(value):
         return [value] * count
-    if iter(value) is value:  # once read, it would be empty for SciPy
-        raise TypeError(f"{name} must be a sequence, not an iterator")
-    if len(entries := list(value)) != count:
+    if len(entries := _listed(name, value)) != count:
         raise ValueError(f"{name} must have an entry for each of {count} axes, not {len(entries)}")
     return entries
 
@@ -106,8 +112,8 @@ class Window(NamedTuple):
 
     @classmethod
     def of(
-        cls, x: Any, size: Any, footprint: Any, mode: Any, cval: Any, origin: Any, axes: Any,
-        *, separable: bool = True,
+        cls, x: Any, out: Output, size: Any, footprint: Any, mode: Any, cval: Any, origin: Any,
+        axes: Any, *, separable: bool = True,
     ) -> "Window":  # fmt: skip
         """`separable` says that SciPy runs a box axis by axis, which allows a mode for each."""
         axes = axes_of(axes, x.ndim)
@@ -136,11 +142,15 @@ class Window(NamedTuple):
                 raise ValueError(f"mode must be one of {', '.join(_BOUNDARIES)}, not {name!r}")
             if length > 1:
                 sides.append(Side(axis, length, length // 2 + shift, _BOUNDARIES[name]))
-        if not sides:
-            raise NoPooling("a window of one element")
+        if footprint is not None and not footprint.any():
+            raise ValueError("footprint or structure must have at least one true element")
         if not isinstance(cval, int | float | np.integer | np.floating | np.bool_):
             raise TypeError(f"cval must be a real number, not {cval!r}")
         fills = any(side.boundary == "constant" for side in sides)
+        if fills and out.dtype.itemsize > x.dtype.itemsize and x.dtype.kind == "f":
+            with np.errstate(over="ignore"):
+                if float(x.dtype.type(cval)) != float(cval):
+                    raise NoPooling("a cval that only the output can hold")
         return cls(sides, None if footprint is None else footprint.squeeze(), cval if fills else 0)
 
     @property
@@ -157,6 +167,8 @@ class Window(NamedTuple):
         return Window(sides, None if self.footprint is None else np.flip(self.footprint), self.cval)
 
     def pool(self, function: Callable[..., Any], x: Any, **options: Any) -> Any:
+        if not self.sides:
+            return x.copy()
         axes, lengths, befores, boundaries = zip(*self.sides, strict=True)
         return function(
             x,

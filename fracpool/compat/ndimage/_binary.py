@@ -21,15 +21,17 @@ def _apply(
     x = input_of(given)
     scipy_waits = isinstance(x, np.ndarray) and "scipy.ndimage" in sys.modules
     if operator.index(iterations) < 1 or (iterations > MOST_ITERATIONS and scipy_waits):
-        raise NoPooling("many iterations")
+        raise NoPooling("many iterations, or as many as change anything")
     if mask is not None and (mask := input_of(mask)).shape != x.shape:
         raise ValueError(f"mask must have the input's shape, {x.shape}, not {mask.shape}")
+    if mask is not None and iterations > 1 and mask.dtype.itemsize > 1:
+        raise NoPooling("iterations under a mask that SciPy would narrow to bytes")
     x, axes = x.astype(bool, copy=False), axes_of(axes, x.ndim)
     if structure is None:  # the centre, and its neighbours along the axes
         structure = np.abs(np.indices((3,) * len(axes)) - 1).sum(0) <= 1
     border = operator.index(border_value) != 0
-    window = Window.of(x, None, structure, "constant", border, origin, axes, separable=False)
     out = Output.of(output if isinstance(output, np.ndarray) else None, x)
+    window = Window.of(x, out, None, structure, "constant", border, origin, axes, separable=False)
     mask = None if mask is None else mask.astype(bool, copy=False)
     for step in steps:
         for _ in range(iterations):

@@ -13,7 +13,8 @@ from ._scipy import NoPooling, or_scipy
 
 def _uniform(given: Any, size: Any, output: Any, *placement: Any) -> Any:
     x = input_of(given)
-    window, out = Window.of(x, size, None, *placement), Output.of(output, x, narrows_floats=True)
+    out = Output.of(output, x, narrows_floats=True)
+    window = Window.of(x, out, size, None, *placement)
     if out.dtype.kind == "f":
         # With several modes, SciPy's tests expect the very bits of one axis after the other.
         is_mixed = len({side.boundary for side in window.sides}) > 1
@@ -28,17 +29,19 @@ def _uniform(given: Any, size: Any, output: Any, *placement: Any) -> Any:
         sums /= part.taps
         x = sums.astype(x.dtype)
         del sums  # so that the next pass can have its memory
-    return out.filled(x)
+    return out.filled(x if window.sides else x.copy())
 
 
 def _extreme(function: Callable[..., Any], given: Any, output: Any, *window: Any) -> Any:
     x = input_of(given)
-    return Output.of(output, x).filled(Window.of(x, *window).pool(function, x))
+    out = Output.of(output, x)
+    return out.filled(Window.of(x, out, *window).pool(function, x))
 
 
 def _ranked(rank_among: Callable[[int], int], given: Any, output: Any, *placed: Any) -> Any:
     x = input_of(given)
-    window, out = Window.of(x, *placed, separable=False), Output.of(output, x)
+    out = Output.of(output, x)
+    window = Window.of(x, out, *placed, separable=False)
     taps = window.taps
     rank = rank_among(taps)
     if not -taps <= rank < taps:

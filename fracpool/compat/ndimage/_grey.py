@@ -43,8 +43,9 @@ def _apply(
         if heights.any() or heights.shape != np.shape(footprint):
             raise NoPooling("a structure that is not flat")
     x = input_of(given)
-    window = Window.of(x, size, footprint, *placement, separable=structure is None)
-    out, result = Output.of(output, x), operator(x, window)
+    out = Output.of(output, x)
+    window = Window.of(x, out, size, footprint, *placement, separable=structure is None)
+    result = operator(x, window)
     if less is None:
         return out.filled(result)
     if out.dtype == bool and _unchanged in (operator, less):  # SciPy has no gradient of bool

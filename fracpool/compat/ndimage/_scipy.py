@@ -5,6 +5,7 @@ import importlib
 import importlib.util
 from collections import defaultdict
 from collections.abc import Callable
+from numbers import Real
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -73,7 +74,12 @@ def _scipy_will_do(name: str, x: Any, given: dict[str, Any]) -> bool:
         if x.ndim == 1 and footprint is not None:  # whose holes it may ignore
             return False
         taps = max(taps, size**x.ndim if type(size) is int else 0)
-    return x.size * taps < FEWEST_TAPS and (x.dtype.kind != "f" or bool(np.isfinite(x).all()))
+    if x.size * taps >= FEWEST_TAPS or given.get("output") is x:
+        return False
+    if x.dtype.kind in "iu" and x.itemsize == 8:  # which it takes as float64
+        ends: Any = x.min(initial=0), x.max(initial=0), given.get("cval", 0)
+        return all(isinstance(end, Real) and abs(float(end)) < 2**53 for end in ends)
+    return x.dtype.kind != "f" or bool(np.isfinite(x).all())
 
 
 def _stand_in(name: str) -> Filter:
