@@ -101,26 +101,29 @@ def _by_chords(geometry: Geometry, r: Reduction, steps: Steps) -> PlainLaunch:
 
     blocks = Blocks(geometry, r, steps, by_channel=False)
     window = blocks.taps()
-    by_axis = [runs_along(window, axis) for axis in range(window.ndim)]
-    # Runs along an outer axis share more cache lines. But only those along the last meet their
-    # taps in row-major order, which decides between zeros.
     pooled = [axis for axis, side in enumerate(blocks.cut) if side.w.taps > 1] or [0]
-    is_ordered = operation.selects and is_float(r.source)
-    axis = pooled[-1] if is_ordered else min(pooled, key=lambda a: len(by_axis[a][1]))
-    starts, lengths = by_axis[axis]
-    tables = table_lengths(lengths.tolist(), operation.selects)
-    state_bytes = careful.first.members * size_of(dtype)
-    cost = (len(lengths) + len(tables)) * state_bytes / 2
-    blocks.choose_chunks(cuts.table_block_bytes // (len(tables) * state_bytes), min(cost, 32), 1.6)
-    runs = zip(
-        (starts @ [side.pitch for side in blocks.cut]).tolist(), lengths.tolist(), strict=True
-    )
-    pitch = blocks.room * careful.first.members
-    own = chord_words(
-        [*runs], blocks.cut[axis].pitch, tables, operation.selects, blocks.size, pitch
-    )
+    runs = {axis: runs_along(window, axis) for axis in pooled}
+    # Runs along an outer axis share more cache lines. But only those along the last meet their
+    # taps in row-major order, which decides between zeros of both signs.
+    axes = [min(pooled, key=lambda axis: len(runs[axis][1]))]
+    axes += pooled[-1:] * (operation.selects and is_float(r.source) and axes != pooled[-1:])
+    tables = {axis: table_lengths(runs[axis][1].tolist(), operation.selects) for axis in axes}
+    members, table_count = careful.first.members, max(map(len, tables.values()))
+    table_bytes = table_count * members * size_of(dtype)
+    cost = (len(runs[axes[0]][1]) + table_count) * members * size_of(dtype) / 2
+    blocks.choose_chunks(cuts.table_block_bytes // table_bytes, min(cost, 32), 1.6)
+
+    def words_along(axis: int) -> list[int]:
+        (starts, lengths), pitches = runs[axis], [side.pitch for side in blocks.cut]
+        placed = [*zip((starts @ pitches).tolist(), lengths.tolist(), strict=True)]
+        return chord_words(
+            placed, pitches[axis], tables[axis], operation.selects, blocks.size, blocks.room * members
+        )
+
+    quickest, *ordered_ones = map(words_along, axes)
+    own = [8 * len(quickest) * len(ordered_ones), *quickest, *itertools.chain(*ordered_ones)]
     code = _chords(careful, quick, counts_padding)
-    return blocks.launch(code, own, len(tables) * blocks.room * state_bytes, blocks.size * cost)
+    return blocks.launch(code, own, table_bytes * blocks.room, blocks.size * cost)
 
 
 def _shares(r: Reduction) -> list[int]:

@@ -56,6 +56,15 @@ def _mend(
             is_zero &= load(job.dst.arrays[1], at, "uint8", r.lanes) == 0
         return values, is_zero
 
+    def may_hold_zero(line: Lanes) -> Lanes:
+        """Neighbouring taps' vectors overlap, so a few of them cover the line."""
+        every = word(r.lanes) // maximum(step, 1)
+        tap, is_found = variables(0, (every < 2) | (taps < r.lanes))
+        with as_long_as(lambda: (tap.get() < taps - 1 + every) & ~is_found.get()):
+            is_found.set((r.read(src, line + minimum(tap.get(), taps - 1) * step)[0] == 0).any())
+            tap.add(every)
+        return is_found.get()
+
     def first_zeros(
         wanted: Variable, b_first: Lanes, b_stop: Lanes
     ) -> Iterator[tuple[Lanes, Lanes]]:
@@ -69,7 +78,7 @@ def _mend(
             b_tap.set(b_first)
             with as_long_as(lambda: goes_on(b_tap, b_stop)):
                 line = origin + a_axis.offset(job, a_tap.get()) + b_tap.get() * job.b.stride
-                tap.set(0)
+                tap.set(select(may_hold_zero(line), 0, taps))
                 with as_long_as(lambda: goes_on(tap, taps)):
                     values = r.read(src, line + tap.get() * step)[0]  # the identity, where missing
                     yield values, wanted.get() & (values == 0)

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...reduce.elements import size_of
+from ...reduce.elements import is_float, size_of
 from ...reduce.operations import Count
 from ...reduce.reducer import Reducer, Source
 from ...runtime.jit import kernel
@@ -119,8 +119,20 @@ def _may_overflow(block: Block, first: Reducer) -> Lanes:
     return (largest.get() * (2 * size) == math.inf).any()
 
 
+def _has_negative_zero(block: Block, first: Reducer) -> Lanes:
+    size, found = block.layout.size, Variable(constant(False, bool, first.lanes))
+    for at in counting(0, size, first.lanes):
+        values = load(block.planes, at, first.accumulator, first.lanes, size)
+        found.set(found.get() | ((values == 0) & (values.bits() != 0)))
+    return found.get().any()
+
+
 def _fold(block: Block, first: Reducer, last: Reducer, counts_padding: bool) -> None:
-    own, joins, size = read(Chords, block.own), block.own + bytes_in(Chords), size_of(last.source)
+    """The block's own words are where its row-major `Chords` start, and then the quickest."""
+    address, size = block.own + 8, size_of(last.source)
+    if first.operation.selects and is_float(first.accumulator):
+        address += select(_has_negative_zero(block, first), load(block.own, 0), 0)
+    own, joins = read(Chords, address), address + bytes_in(Chords)
     planes = tuple(block.planes + block.layout.room * (n * size) for n in range(first.members))
     src, terms = Source(planes, None, block.layout.operands), joins + own.joins * bytes_in(Join)
     for join in each(Join, joins, own.joins):

@@ -279,7 +279,7 @@ def order_transposed(r: Reducer, a_axis: TapLoop, few: Few) -> tuple[Body, Body]
 
 
 # The most taps that get unrolled code, which grows faster than they do.
-SORTED_TAPS, COMPARED_TAPS = 27, 16
+SORTED_TAPS, COMPARED_TAPS = 63, 16
 # Longer windows are held in scratch only if their pixels are so many vectors wide.
 HELD_TAPS, HELD_VECTORS = 1 << 14, 64
 
