@@ -117,7 +117,12 @@ def _by_chords(geometry: Geometry, r: Reduction, steps: Steps) -> PlainLaunch:
         (starts, lengths), pitches = runs[axis], [side.pitch for side in blocks.cut]
         placed = [*zip((starts @ pitches).tolist(), lengths.tolist(), strict=True)]
         return chord_words(
-            placed, pitches[axis], tables[axis], operation.selects, blocks.size, blocks.room * members
+            placed,
+            pitches[axis],
+            tables[axis],
+            operation.selects,
+            blocks.size,
+            blocks.room * members,
         )
 
     quickest, *ordered_ones = map(words_along, axes)
