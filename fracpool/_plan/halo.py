@@ -21,7 +21,7 @@ from ..kernels.families.halo.network import Box, network
 from ..kernels.families.halo.rank_walk import BIN, rank_walk
 from ..kernels.families.halo.ranking import Sliding
 from ..kernels.families.halo.votes import label_votes
-from ..kernels.families.order.across import SORTED_TAPS
+from ..kernels.families.order.across import COMPARED_TAPS, SORTED_TAPS
 from ..kernels.reduce import operations
 from ..kernels.reduce.elements import decoded, is_float, lanes_of, size_of
 from ..kernels.reduce.reducer import Reducer
@@ -230,7 +230,8 @@ def _suits_ranks(geometry: Geometry, r: Reduction) -> bool:
     per_tap = min(taps / lanes_of(r.source), 8) if is_mode else UNSHARED_COST / lanes_of(r.source)
     unshared = taps * per_tap * (len(r.operation.layers) or 1)
     changing = 4 * taps / max(w.taps / w.stride for w in windows) if is_mode else 0
-    return taps > SORTED_TAPS and ranked * RANKING_COST + RESULT_COST + changing < unshared
+    is_unrolled = taps <= (COMPARED_TAPS if is_mode else SORTED_TAPS)
+    return not is_unrolled and ranked * RANKING_COST + RESULT_COST + changing < unshared
 
 
 Way = Callable[[Geometry, Reduction, Steps], PlainLaunch]
