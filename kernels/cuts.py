@@ -69,7 +69,7 @@ class Cuts:
     # The inputs of a region of two passes, as far as its windows allow.
     pass_elements: int = _size(1 << 21, 2)
     # An input that repays cutting its few windows into slabs.
-    slab_elements: int = _size(1 << 21, 2)
+    slab_elements: int = _size(1 << 22, 2)
     # The most rows in a region, if they are short.
     region_rows: int = _size(1 << 15)
     # Indices per thread between finding them and using them: they should still be in its cache.

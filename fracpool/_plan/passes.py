@@ -140,20 +140,20 @@ def _slab_axis(geometry: Geometry, r: Reduction, order: Shape) -> int | None:
 
 
 def _pool_slabs(r: Reduction, axis: int, arrays: Arrays, region: Region) -> None:
-    geometry, mean, windows = region.geometry, r.operation, list(region.geometry.windows)
-    if not isinstance(mean, Max):
+    geometry, operation, windows = region.geometry, r.operation, list(region.geometry.windows)
+    if not isinstance(operation, Max):
         r = r._replace(operation=Sum()).giving(np.dtype(np.float64))
     size = geometry.shape[axis]
     taps = size // (2 * ENOUGH_TILES)
     windows[axis] = Regular(size, ceil_div(size, taps), taps, taps)
     slabs = _pool(arrays.x, Geometry.of(geometry.shape, windows), r)
-    whole = Regular.whole(slabs.shape[axis])
-    rest = Geometry.of(slabs.shape, [whole if a == axis else None for a in range(slabs.ndim)])
-    total = _pool(slabs, rest, r._replace(source=r.sink))
+    if isinstance(operation, Max):
+        rest = [Regular.whole(n) if a == axis else None for a, n in enumerate(slabs.shape)]
+        _pool(slabs, Geometry.of(slabs.shape, rest), r, arrays.result)
+        return
+    divisors = operation.divisors(geometry) if isinstance(operation, Mean) else 1
     with np.errstate(all="ignore"):
-        if isinstance(mean, Mean):
-            total /= np.asarray(mean.divisors(geometry), np.float64)
-        arrays.result[...] = total
+        arrays.result[...] = slabs.sum(axis, keepdims=True) / np.asarray(divisors, np.float64)
 
 
 def _may_gain(geometry: Geometry) -> bool:

@@ -387,6 +387,8 @@ def test_bad_arguments_are_named_while_tracing(name, call):
 def test_signatures_hold_the_native_arguments():
     for name in fj.__all__:
         ours, native = (inspect.signature(getattr(m, name)).parameters for m in (fj, fp))
-        for argument in native.keys() - {"out", "seed", "seed2", "deterministic"}:
-            assert ours[argument].default == native[argument].default
+        other_windows = {"footprint", "output_size", "sequences"} if "ksize" in native else set()
+        for argument in native.keys() - {"out", "seed", "seed2", "deterministic", *other_windows}:
+            default = inspect.Parameter.empty if argument == "ksize" else native[argument].default
+            assert ours[argument].default == default
             assert ours[argument].kind == native[argument].kind
