@@ -27,7 +27,7 @@ LONG_CALLS = {
     "medians": "fp.median_pool(np.random.rand(4000, 4000), 101, 1, dilation=2)",
     "shared medians": "fp.median_pool(np.broadcast_to(np.random.rand(999, 999), (200, 999, 999)), "
     "101, 1, axis=(1, 2))",
-    "modes": "fp.mode_pool(np.random.rand(2_000_000), 20_000, 1, dilation=2)",
+    "modes": "fp.mode_pool(np.random.rand(2_000_000), 10_000, 1, dilation=2)",
     "shared modes": "fp.mode_pool(np.broadcast_to(np.random.rand(999, 999), (99, 999, 999)), "
     "101, 1, axis=(1, 2))",
 }
