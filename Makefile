@@ -77,7 +77,7 @@ test-newest:
 	rm -rf $(VENV)/newest
 	micromamba create -qy -p $(abspath $(VENV)/newest) --override-channels -c conda-forge "$(NEWEST_PYTHON)" pip
 	$(VENV)/newest/bin/python -m pip install -q --no-compile --disable-pip-version-check --only-binary :all: \
-		-e ".[jax]" flax pytest pytest-xdist
+		-e ".[jax]" flax pytest pytest-xdist scipy
 	$(VENV)/newest/bin/python $(PYTEST) $(NEWEST)
 
 conformance: $(VENV)/conformance/ready
