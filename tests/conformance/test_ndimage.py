@@ -155,7 +155,7 @@ def test_small_inputs_get_the_right_answer_too():
     ],
 )
 def test_odd_calls_under_the_patch(call, rng):
-    x = rng.random((200, 200), "f4")
+    x = rng.random((300, 300), "f4")
     expected = call(x)
     with ours.patch():
         assert_array_equal(call(x), expected, strict=True)

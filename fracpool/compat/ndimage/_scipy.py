@@ -16,7 +16,7 @@ Filter = Callable[..., Any]
 _Filter = TypeVar("_Filter", bound=Filter)
 
 # Below so many taps in all, SciPy is done before a new shape is planned.
-FEWEST_TAPS = 1 << 19
+FEWEST_TAPS = 1 << 20
 # What a box costs SciPy for each element, in taps, if it runs axis by axis.
 BOX_TAPS = 16
 _RANKING = "median_filter", "rank_filter", "percentile_filter"
