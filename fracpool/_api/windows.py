@@ -22,10 +22,12 @@ _ZERO = 0  # to test by identity, which is quick, and which 0.0 and False fail
 _FIELDS = len(Window._fields)
 
 
-def _checked(shape: Shape, name: str, dtype: Any, *arguments: Any) -> Pool:
+def _checked(
+    shape: Shape, name: str, dtype: Any, *arguments: Any, size_name: str = "ksize"
+) -> Pool:
     """The arguments are those of a `Window`, a `Describe`, and its own after the dtype."""
     r = arguments[_FIELDS](dtype, *arguments[_FIELDS + 1 :])
-    rule = RegularRule(shape, Window(*arguments[:_FIELDS]), name)
+    rule = RegularRule(shape, Window(*arguments[:_FIELDS]), name, size_name=size_name)
     if r.indices:
         rule.check_indexable()
     return Pool(rule, r)
@@ -52,11 +54,10 @@ def _shaped_pool(
         laid = on_all_axes(footprint, layout := layout_of(shape, window.data_format, window.axis))
         strides = 1 if window.strides is None else window.strides
         window = window._replace(ksize=layout.spatial_sizes(laid.shape), strides=strides)
-    pool = _checked(shape, "x", dtype, *window, *arguments[_FIELDS:])
+    size_name = "footprint of shape" if footprint else "ksize"
+    pool = _checked(shape, "x", dtype, *window, *arguments[_FIELDS:], size_name=size_name)
     fills = "constant" in str(window.boundary).lower()
     r = with_cval(pool.reduction, dtype, cval) if fills else pool.reduction
-    if footprint and isinstance(pool.rule, RegularRule):
-        pool.rule.size_name = "footprint of shape"
     if footprint and r.indices:
         raise ValueError("footprint does not work with return_indices; leave one of them out")
     if footprint and 0 in footprint.flags:

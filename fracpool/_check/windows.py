@@ -109,11 +109,12 @@ class RegularRule:
     It holds for every shape with as many axes as the one that it is checked on.
     """
 
-    size_name = "ksize"  # the argument that gave it
-
     def __init__(
-        self, shape: Shape, window: Window, name: str = "x", *, counts_padding: bool = False
-    ) -> None:
+        self, shape: Shape, window: Window, name: str = "x", *, counts_padding: bool = False,
+        size_name: str = "ksize",
+    ) -> None:  # fmt: skip
+        """`size_name` is what an error calls the window's size."""
+        self._size_name = size_name
         ksize, strides, padding = window.ksize, window.strides, window.padding
         self.layout = layout = layout_of(shape, window.data_format, window.axis, name)
         modes = layout.per_axis("boundary", _hashable_boundary(window.boundary), None)
@@ -192,7 +193,7 @@ class RegularRule:
     def _misfit(self, shape: Shape, axis: int, step: int) -> str:
         layout, dilated = self.layout, f" at dilation {step}" if step > 1 else ""
         return (
-            f"{self.size_name} {self._ksize}{dilated} does not fit axis {layout.name(axis)} of "
+            f"{self._size_name} {self._ksize}{dilated} does not fit axis {layout.name(axis)} of "
             f"size {shape[axis]} with padding {shown(self._padding)}; the shape {shape} was "
             f"{layout.reading}. Is that the right {'axis' if layout.listed else 'data_format'}?"
         )
