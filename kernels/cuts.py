@@ -52,6 +52,8 @@ class Cuts:
     network_block_bytes: int = _size(32 << 10)
     # The fewest elements that are ranked together.
     ranked_elements: int = _size(1 << 9)
+    # And that share column histograms, which each row of a block has to start summing anew.
+    counted_elements: int = _size(1 << 15, 2)
     # A block of more elements is cut up, even if much is then copied twice.
     largest_block: int = _size(1 << 20)
 
@@ -70,6 +72,8 @@ class Cuts:
     pass_elements: int = _size(1 << 21, 2)
     # An input that repays cutting its few windows into slabs.
     slab_elements: int = _size(1 << 22, 2)
+    # And one that does if they are searched or leave out elements, which takes far longer.
+    searched_elements: int = _size(1 << 19, 2)
     # The most rows in a region, if they are short.
     region_rows: int = _size(1 << 15)
     # Indices per thread between finding them and using them: they should still be in its cache.

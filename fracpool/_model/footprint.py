@@ -1,6 +1,7 @@
 """Windows of any shape: the true elements of a box."""
 
 import itertools
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -66,3 +67,19 @@ def covering_boxes(taps: Bools) -> Sequence[Sequence[int]]:
         left[tuple(box)] = False
         boxes.append([*itertools.chain(*((part.start, part.stop - part.start) for part in box))])
     return boxes
+
+
+def bands_of(taps: Bools, rows: int) -> NDArray[np.uint8]:
+    """Groups of so many rows, with at most one run in each. No side may exceed 255.
+
+    Each has its first row's index, padded to `rows` bytes, and then the runs' starts and lengths.
+    """
+    starts, lengths = runs_along(taps, taps.ndim - 1)
+    bands, earlier = dict[tuple[int, ...], list[list[int]]](), Counter[tuple[int, ...]]()
+    for (*outer, row, start), length in zip(starts.tolist(), lengths.tolist(), strict=True):
+        index = [*outer, row - row % rows]
+        earlier[(*outer, row)] += 1
+        blank = [index + [0] * (rows - len(index)), [0] * rows, [0] * rows]
+        band = bands.setdefault((*index, earlier[(*outer, row)]), blank)
+        band[1][row % rows], band[2][row % rows] = start, length
+    return np.array([*bands.values()], np.uint8).reshape(len(bands), -1)

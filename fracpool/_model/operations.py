@@ -280,11 +280,12 @@ class Quantile(Operation):
 @dataclass(frozen=True)
 class Mode(_Picking):
     prefers_first: bool  # of tied values, the first to reach their count in row-major order
+    tap_order: tuple[int, ...] = ()  # as `mode.Mode` has it
 
     name, kind = "mode", "mode"
 
     def form(self, r: "Reduction", stage: Reducer, guarded: bool) -> forms.Operation:
-        return mode.Mode(limits(r.source)[1], self.prefers_first)
+        return mode.Mode(limits(r.source)[1], self.prefers_first, self.tap_order)
 
 
 @functools.lru_cache(maxsize=1 << 10)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._model.footprint import covering_boxes, runs_along
+from .._model.footprint import bands_of, covering_boxes, runs_along
 from .._model.geometry import Geometry, Shape
 from .._model.operations import Adding, Mean, Reduction
 from .._model.windows import Regular
@@ -17,8 +17,9 @@ from .._run.launch import PlainLaunch
 from .._run.program import Kernels, Program
 from ..kernels.cuts import cuts
 from ..kernels.families.halo.chords import Arithmetic, chord_words, chords, table_lengths
+from ..kernels.families.halo.columns import BINS, VECTORS, column_counts
 from ..kernels.families.halo.network import Box, network
-from ..kernels.families.halo.rank_walk import BIN, rank_walk
+from ..kernels.families.halo.rank_walk import BAND_ROWS, BIN, rank_walk
 from ..kernels.families.halo.ranking import Sliding
 from ..kernels.families.halo.votes import label_votes
 from ..kernels.families.order.across import COMPARED_TAPS, SORTED_TAPS
@@ -38,6 +39,8 @@ NETWORK_TAPS, NETWORK_LINE_TAPS = 169, 25
 NETWORK_RESULTS = 1 << 10
 # Rough costs, in cycles: of ranking an element, of a result, and of a tap's vector without sharing.
 RANKING_COST, RESULT_COST, UNSHARED_COST = 20, 30, 32
+# And of an element and a result with column histograms, which are for windows up to so wide.
+COUNTING_COST, COUNTED_RESULT_COST, COUNTED_WIDTH = 6, 16, 1 << 10
 # The longest run whose tables may be float32, within the accuracy of an average.
 FLOAT32_RUN = 1 << 9
 # The side of a block whose coordinates are bytes, and the longest window that it still suits.
@@ -48,16 +51,24 @@ RANKED_WINDOWS = 4
 _remembered = functools.lru_cache(maxsize=256)
 _chords, _network = _remembered(chords), _remembered(network)
 _rank_walk, _label_votes = _remembered(rank_walk), _remembered(label_votes)
+_column_counts = _remembered(column_counts)
 
 
-def _reducer(r: Reduction, dtype: str) -> Reducer:
+def _careful(r: Reduction, stage: Reducer) -> Reducer:
+    """With the form of the operation that needs no second try."""
+    if isinstance(r.operation, Mean):
+        return stage._replace(operation=operations.Mean("divide"))
+    is_guarded = bool(r.operation.risk(r, stage.accumulator))
+    return stage._replace(operation=r.operation.form(r, stage, is_guarded))
+
+
+def lone_reducer(r: Reduction, dtype: str) -> Reducer:
     """One that reads the source and writes the result."""
     stage = Reducer(
         operations.Sum(), r.source, dtype, r.sink, VECTOR_BYTES // size_of(dtype),
         missing=r.missing, avoids_nodata=r.avoids_nodata, swapped=r.swapped,
     )  # fmt: skip
-    is_guarded = not isinstance(r.operation, Mean) and bool(r.operation.risk(r, dtype))
-    return stage._replace(operation=r.operation.form(r, stage, is_guarded))
+    return _careful(r, stage)
 
 
 def is_padded(geometry: Geometry) -> bool:
@@ -67,17 +78,14 @@ def is_padded(geometry: Geometry) -> bool:
 
 
 def _arithmetic(r: Reduction, dtype: str, table_dtype: str) -> Arithmetic:
-    operation, first = r.operation, _reducer(r, table_dtype)._replace(last=False)
+    first = lone_reducer(r, table_dtype)._replace(last=False)
     registers = 4 if first.members == 1 else 2 if first.members == 2 else 1
     last = first._replace(
         source=table_dtype, accumulator=dtype, first=False, last=True,
         lanes=first.lanes * registers,
         partial_sum_dtype="" if table_dtype == dtype else table_dtype,
     )  # fmt: skip
-    if isinstance(operation, Mean):
-        return Arithmetic(first, last._replace(operation=operations.Mean("divide")))
-    form = operation.form(r, last, bool(operation.risk(r, dtype)))
-    return Arithmetic(first, last._replace(operation=form))
+    return Arithmetic(first, _careful(r, last))
 
 
 def _by_chords(geometry: Geometry, r: Reduction, steps: Steps) -> PlainLaunch:
@@ -148,8 +156,18 @@ def _by_network(geometry: Geometry, r: Reduction, steps: Steps) -> PlainLaunch:
     own = [front.chunk, front.pitch, front.pitch - offsets[-1], *offsets, *_shares(r)]
     vectors = box.spare_vectors + front.span * box.taps
     own_bytes = blocks.room * size_of(dtype) + vectors * VECTOR_BYTES
-    stage = _reducer(r._replace(missing=r.missing._replace(few=False)), dtype)
+    stage = lone_reducer(r._replace(missing=r.missing._replace(few=False)), dtype)
     return blocks.launch(_network(stage, box), own, own_bytes, blocks.size * cost)
+
+
+def _by_columns(geometry: Geometry, r: Reduction, steps: Steps) -> PlainLaunch:
+    blocks, taps = Blocks(geometry, r, steps, by_channel=True), geometry.window_size
+    blocks.choose_chunks(max(taps * RANKED_WINDOWS**2, cuts.counted_elements), 64, 1.7**2)
+    counter, width = "uint16" if taps < 1 << 16 else "uint32", blocks.cut[-1].span
+    reaches = [number for s in blocks.cut for number in (s.chunk, s.w.stride, s.w.taps)]
+    own_bytes = 2 * blocks.room + width * VECTORS * BINS * size_of(counter)
+    code = _column_counts(lone_reducer(r, decoded(r.source)), counter)
+    return blocks.launch(code, [*reaches, width, *_shares(r)], own_bytes, blocks.size * 64)
 
 
 def _by_ranks(geometry: Geometry, r: Reduction, steps: Steps) -> PlainLaunch:
@@ -166,13 +184,15 @@ def _by_ranks(geometry: Geometry, r: Reduction, steps: Steps) -> PlainLaunch:
     corners = np.indices([1, *(side.chunk for side in sides[1:])]).reshape(axes, -1).T
     corners *= [side.w.stride for side in sides]
     corners[:, 0] = corners @ pitches
-    boxes: Sequence[Sequence[int]] = [] if is_mode else covering_boxes(window)
+    has_bands = r.footprint and not (is_wide or is_mode)
+    bands = bands_of(window, BAND_ROWS) if has_bands else np.empty((0, 8), np.uint8)
+    boxes: Sequence[Sequence[int]] = [] if is_mode or has_bands else covering_boxes(window)
     if is_mode and r.keeps_order:
         boxes = (np.argwhere(window) @ pitches)[:, None].tolist()
     tables: dict[str, ArrayLike] = {
         "columns": corners,
         "runs": runs,
-        "boxes": boxes,
+        "boxes": bands.view(np.int64) if has_bands else boxes,
         "pitches": pitches,
         "shares": _shares(r),
     }
@@ -190,12 +210,12 @@ def _by_ranks(geometry: Geometry, r: Reduction, steps: Steps) -> PlainLaunch:
         column_count=len(corners),
         run_count=len(runs),
         abreast=1 if r.footprint or axes == 1 else window.shape[-1],
-        box_count=len(boxes),
+        box_count=len(boxes) + len(bands),
         **dict(zip(tables, ends, strict=False)),
     )
     line_bytes = 8 * (width + 2 * BIN) * (2 + len(_shares(r)))
     element_bytes = 2 * size_of(dtype) + 16 + (4 + 4 * axes if is_wide or is_mode else 2 + axes)
-    stage = _reducer(r, dtype)
+    stage = lone_reducer(r, dtype)
     code = (
         _label_votes(stage, axes) if is_mode else _rank_walk(stage, axes, is_wide, not r.footprint)
     )
@@ -216,25 +236,33 @@ def suits_network(geometry: Geometry, r: Reduction) -> bool:
     return are_dense and is_small and is_large and switches.family in ("", "network")
 
 
-def _suits_ranks(geometry: Geometry, r: Reduction) -> bool:
+Way = Callable[[Geometry, Reduction, Steps], PlainLaunch]
+
+
+def _sliding_way(geometry: Geometry, r: Reduction) -> Way | None:
+    """For a box, if its windows overlap enough."""
     windows = [w for w in geometry.windows if type(w) is Regular and w.taps > 1]
     if not windows or any(
         w.dilation > 1 or (w.taps > 2 * w.size + 1 and not w.pad_mode) for w in windows
     ):
-        return False
-    if switches.family:
-        return switches.family in ("rank_walk", "label_votes")
+        return None
     taps, is_mode = geometry.window_size, r.operation.kind == "mode"
-    # The elements that are ranked for each result.
-    ranked = math.prod([w.stride + w.taps / min(w.outputs, 2 * w.taps / w.stride) for w in windows])
+    counts = size_of(r.source) == 1 and len(windows) == 2 and not is_mode
+    counts &= max(w.taps for w in windows) <= COUNTED_WIDTH
+    if switches.family:
+        counts &= switches.family == "column_counts"
+        ranks = switches.family in ("rank_walk", "label_votes")
+        return _by_columns if counts else _by_ranks if ranks else None
+    # The elements that are taken in for each result.
+    taken = math.prod([w.stride + w.taps / min(w.outputs, 2 * w.taps / w.stride) for w in windows])
     per_tap = min(taps / lanes_of(r.source), 8) if is_mode else UNSHARED_COST / lanes_of(r.source)
     unshared = taps * per_tap * (len(r.operation.layers) or 1)
     changing = 4 * taps / max(w.taps / w.stride for w in windows) if is_mode else 0
+    way, cost = _by_ranks, taken * RANKING_COST + RESULT_COST + changing
+    if counts:
+        way, cost = _by_columns, taken * COUNTING_COST + COUNTED_RESULT_COST
     is_unrolled = taps <= (COMPARED_TAPS if is_mode else SORTED_TAPS)
-    return not is_unrolled and ranked * RANKING_COST + RESULT_COST + changing < unshared
-
-
-Way = Callable[[Geometry, Reduction, Steps], PlainLaunch]
+    return way if not is_unrolled and cost < unshared else None
 
 
 def way_for(geometry: Geometry, r: Reduction) -> Way | None:
@@ -247,7 +275,7 @@ def way_for(geometry: Geometry, r: Reduction) -> Way | None:
         return None
     if suits_network(geometry, r) and not is_padded(geometry):
         return _by_network
-    return _by_ranks if _suits_ranks(geometry, r) else None
+    return _sliding_way(geometry, r)
 
 
 def plan_launch(geometry: Geometry, r: Reduction, strides: Shape, layouts: Layouts) -> Program:

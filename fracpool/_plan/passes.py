@@ -3,27 +3,28 @@
 Kernels share work among overlapping windows only along their last two axes, so a long third gets
 a second pass. And they list every row, which for very many short ones costs more than pooling them.
 Regions of those are alike, and share a program. Huge dilated windows are pooled a phase at a time.
-A few windows that span the input make too few tiles, so slabs of them are pooled first.
 """
 
 import math
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from .._model.geometry import Geometry, Shape
-from .._model.operations import Max, Mean, Reduction, Sum
+from .._model.operations import Max, Mean, Mode, Reduction, Sum
 from .._model.regions import Region, region_of, split
+from .._model.strides import Strided, memory_orders
 from .._model.windows import Regular
 from .._run.cache import ENTRY_BYTES
 from .._run.program import CLEAR, Arrays, ByRegions, Program
 from ..kernels.cuts import cuts
-from ..kernels.reduce.elements import is_float
-from ..kernels.vector import ceil_div
-from .blocks import ENOUGH_TILES
+from ..kernels.families.order.mode import MOST_TAPS
+from ..kernels.families.order.tally import PAIRED_TAPS
+from ..kernels.reduce.elements import is_float, lanes_of, size_of
+from ..kernels.switches import switches
 from .direct import Layouts, empty_program, plan_directly, pool_part
 from .halo import is_padded, plan_launch, suits_network, way_for
+from .whole import plan_whole_axes
 
 # If an element of a leading axis lies in so many windows, a second pass is the cheaper.
 LEAST_OVERLAP = 8
@@ -32,8 +33,6 @@ SHORT_ROW = 64
 RIMMED_RESULTS = 1 << 15
 # Kernels would keep many times the span of so many dilated taps in scratch.
 DILATED_TAPS = 1 << 14
-# More results than this make enough tiles, without slabs.
-SLAB_RESULTS = 1 << 10
 
 _pool = partial(pool_part, plan_directly)
 
@@ -123,37 +122,18 @@ def _around_network(geometry: Geometry, r: Reduction) -> list[Region]:
     return [region_of(geometry, part) for part in (box, *rims) if all(part)] if all(box) else []
 
 
-def _is_whole(w: Any) -> bool:
-    return type(w) is Regular and w.outputs == 1 and w.shortest == w.size > 1 and not w.pad_mode
-
-
-def _slab_axis(geometry: Geometry, r: Reduction, order: Shape) -> int | None:
-    """The axis to cut into slabs for the threads, if its one window would leave too few tiles."""
-    adds = type(r.operation) in (Sum, Mean) and is_float(r.sink) and not any(r.missing)
-    if r.backward or r.cval or not (adds or isinstance(r.operation, Max)):
-        return None
-    axis = next((a for a in order if geometry.windows[a]), order[0])
-    outer = math.prod(geometry.shape[a] for a in order[: order.index(axis)])
-    is_few = outer < ENOUGH_TILES and math.prod(geometry.out_shape) <= SLAB_RESULTS
-    are_whole = all(w is None or _is_whole(w) for w in geometry.windows)
-    return axis if is_few and are_whole and geometry.shape[axis] >= 2 * ENOUGH_TILES else None
-
-
-def _pool_slabs(r: Reduction, axis: int, arrays: Arrays, region: Region) -> None:
-    geometry, operation, windows = region.geometry, r.operation, list(region.geometry.windows)
-    if not isinstance(operation, Max):
-        r = r._replace(operation=Sum()).giving(np.dtype(np.float64))
-    size = geometry.shape[axis]
-    taps = size // (2 * ENOUGH_TILES)
-    windows[axis] = Regular(size, ceil_div(size, taps), taps, taps)
-    slabs = _pool(arrays.x, Geometry.of(geometry.shape, windows), r)
-    if isinstance(operation, Max):
-        rest = [Regular.whole(n) if a == axis else None for a, n in enumerate(slabs.shape)]
-        _pool(slabs, Geometry.of(slabs.shape, rest), r, arrays.result)
-        return
-    divisors = operation.divisors(geometry) if isinstance(operation, Mean) else 1
-    with np.errstate(all="ignore"):
-        arrays.result[...] = slabs.sum(axis, keepdims=True) / np.asarray(divisors, np.float64)
+def _in_memory_order(geometry: Geometry, r: Reduction, strides: Shape) -> tuple[Reduction, Shape]:
+    """Tell a mode that prefers the first tap how a transposed array's come. Or give no order."""
+    order, dense = memory_orders(Strided(geometry.shape, strides, size_of(r.source)))
+    are_regular = all(w is None or type(w) is Regular for w in geometry.windows)
+    is_short = geometry.window_size <= min(MOST_TAPS, PAIRED_TAPS * lanes_of(r.source))
+    if not (are_regular and is_short) or is_padded(geometry) or (r.missing.masked and order != dense):
+        return r, ()
+    sides = [w.longest if w else 1 for w in geometry.transposed(order).windows]
+    taps = np.arange(math.prod(sides)).reshape(sides).transpose(np.argsort(order)).ravel().tolist()
+    if taps == sorted(taps) or switches.family == "tally":
+        return r, ()
+    return r._replace(operation=Mode(True, tuple(taps))), order
 
 
 def _may_gain(geometry: Geometry) -> bool:
@@ -167,33 +147,9 @@ def _may_gain(geometry: Geometry) -> bool:
     return pooled > 2
 
 
-def _plan_whole_axes(
-    geometry: Geometry, r: Reduction, strides: Shape, layouts: Layouts
-) -> Program | None:
-    """For a large input whose windows span axes, if one launch would be slow."""
-    is_plain = not (r.keeps_order or r.by_area or r.footprint or r.missing.masked or layouts.order)
-    if not (is_plain and any(map(_is_whole, geometry.windows))):
-        return None
-    program, windows = empty_program(geometry, r, strides, layouts), geometry.windows
-    flips = [step < 0 and _is_whole(w) for step, w in zip(strides, windows, strict=True)]
-    inputs = tuple(slice(None, None, -1 if flip else 1) for flip in flips)
-    region = Region((), inputs, (), geometry)
-    if r.operation.kind != "states" and any(flips):
-        note, fill = "axes that run backward are read forward", partial(_pool_region, r)
-    elif (axis := _slab_axis(geometry, r, program.result.order)) is not None:
-        note, fill = (
-            "slabs are pooled on all threads, and then merged",
-            partial(_pool_slabs, r, axis),
-        )
-    else:
-        return None
-    program.steps = [ByRegions(lambda _: [region], fill, note)]
-    return program
-
-
 def plan_passes(geometry: Geometry, r: Reduction, strides: Shape, layouts: Layouts) -> Program:
-    is_large = math.prod(geometry.shape) >= cuts.slab_elements
-    if is_large and (program := _plan_whole_axes(geometry, r, strides, layouts)):
+    is_large = math.prod(geometry.shape) >= cuts.searched_elements
+    if is_large and (program := plan_whole_axes(geometry, r, strides, layouts)):
         return program
     if r.footprint or r.operation.kind != "states":
         if rims := _around_network(geometry, r):
@@ -201,8 +157,10 @@ def plan_passes(geometry: Geometry, r: Reduction, strides: Shape, layouts: Layou
             note = "the windows that reach into the padding are pooled apart"
             program.steps = [ByRegions(lambda _: rims, partial(_pool_region, r), note)]
             return program
-        if r.footprint or not _may_gain(geometry) or way_for(geometry, r):
+        if way_for(geometry, r):
             return plan_launch(geometry, r, strides, layouts)
+        if r.keeps_order and (told := _in_memory_order(geometry, r, strides))[1]:
+            return plan_directly(geometry, told[0], strides, layouts._replace(order=told[1]))
     if not _may_gain(geometry) or r.indices or r.missing.masked or layouts.order:
         return plan_directly(geometry, r, strides, layouts)
     if phases := _phases(geometry):

@@ -47,7 +47,8 @@ class PlainLaunch(Launch):
         if self.start is None:
             record = packed([self._code.address, *self._words])
             self.start = launcher(Tasks(address_of(record), *self.outlook(cells), record))
-        self.start(src, src2, dst, dst2)
+        while self.start(src, src2, dst, dst2):  # the kernel asks for another pass
+            pass
 
     @property
     def codes(self) -> Sequence[Code]:

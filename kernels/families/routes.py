@@ -54,7 +54,7 @@ FAMILIES: list[Family] = [
 
 
 # These take no schedule, and the planner chooses them before any family.
-BLOCK_KERNELS = ("chords", "network", "rank_walk", "label_votes")
+BLOCK_KERNELS = ("chords", "network", "column_counts", "rank_walk", "label_votes")
 
 
 class Leg(NamedTuple):

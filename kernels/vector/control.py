@@ -46,14 +46,14 @@ def variables(*initial: Lanes | int) -> list[Variable]:
 class Variables:
     """A tuple of `Lanes` as one `Variable`."""
 
-    def __init__(self, initial: tuple[Lanes, ...]) -> None:
-        self._members = [Variable(member) for member in initial]
+    def __init__(self, initial: tuple[Lanes | int, ...]) -> None:
+        self.members = [Variable(member) for member in initial]
 
     def get(self) -> tuple[Lanes, ...]:
-        return tuple(member.get() for member in self._members)
+        return tuple(member.get() for member in self.members)
 
     def set(self, values: tuple[Lanes, ...]) -> None:
-        for member, value in zip(self._members, values, strict=True):
+        for member, value in zip(self.members, values, strict=True):
             member.set(value)
 
 

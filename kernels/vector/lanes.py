@@ -15,6 +15,7 @@ from .emit import INT, WORD, code, intrinsic_call, llvm_type, type_suffix
 _Number = TypeVar("_Number", "Lanes", int)
 
 _PERMUTES = {32: "llvm.x86.avx2.permd", 64: "llvm.x86.avx512.permvar.si.512"}
+_LOOKUPS = {32: "llvm.x86.avx2.pshuf.b", 64: "llvm.x86.avx512.pshuf.b.512"}
 
 
 def _arithmetic(on_ints: str, on_floats: str) -> Callable[[Lanes, Lanes | float], Lanes]:
@@ -221,6 +222,16 @@ class Lanes:
             chosen = code.extract_element(self.value, code.extract_element(positions.value, lane))
             result = code.insert_element(result, chosen, lane)
         return Lanes(result, self.dtype)
+
+    def lookup(self, positions: Lanes) -> Lanes:
+        """The entries of a table of 16 bytes at any number of positions, and 0 beyond it."""
+        if positions.count > NATIVE_BYTES:
+            return joined(*map(self.lookup, positions.halves()))
+        if positions.count == 16:
+            return select(positions < 16, self.permute(positions & 15), 0)
+        tables = self.take(lane % 16 for lane in range(positions.count)).value
+        places = (minimum(positions, 16) + 0x70).value  # with its top bit set, one picks 0
+        return Lanes(intrinsic_call(_LOOKUPS[positions.count], tables.type, tables, places), "u1")
 
 
 def constant(number: float, dtype: DTypeLike, lanes: int = 0) -> Lanes:

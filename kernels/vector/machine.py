@@ -27,9 +27,9 @@ def load_shared(address: Lanes) -> Lanes:
 
 
 def add_shared(address: Lanes, amount: Lanes) -> Lanes:
-    """Add to a word that other threads also add to, and return what it was."""
+    """Add to a word and return what it was. What earlier adders wrote before can then be read."""
     pointer = address_at(address, 0, np.dtype("int64"))
-    return Lanes(code.atomic_rmw("add", pointer, amount.value, "monotonic"), "int64")
+    return Lanes(code.atomic_rmw("add", pointer, amount.value, "acq_rel"), "int64")
 
 
 def set_shared_bits(address: Lanes, bits: Lanes | int) -> None:

@@ -156,11 +156,14 @@ def test_random_footprints(name, kernel, dtype, gaps, rng):
     [
         ("median", "rank_walk", "u1", "mask"),
         ("median", "rank_walk", "f8", None),
+        ("median", "column_counts", "i1", "mask"),
+        ("lower", "column_counts", "u1", None),
         ("mode", "label_votes", "f4", "nan"),
     ],
 )
 def test_long_boxes(name, kernel, dtype, gaps, rng):
-    for sides in [(9, 8), (21, 3), (3, 210), (150,), (301,), (4, 5, 3)]:
+    others = [(2, 2), (2, 3), (4, 17)] * 3 if "column" in kernel else [(150,), (301,), (4, 5, 3)]
+    for sides in [(9, 8), (21, 3), (3, 210), *others]:
         shape, box = with_spare_axes(rng, np.ones(sides, bool))
         x = values(rng, np.maximum(shape, box.shape), dtype, name)
         if x.dtype.kind == "f" and not gaps:
@@ -194,6 +197,24 @@ def test_full_sized_blocks(side, rng):
         np.testing.assert_array_equal(call(q=[0.5, 0.9])[:, ::7, ::3], expected)
 
 
+@pytest.mark.parametrize(("side", "step"), [(20, 1), (255, 1), (257, 1), (40, 9)])
+def test_column_counts_of_all_bytes(side, step, rng):
+    """From 2**16 taps on, the counters are wider. Plateaus fill them."""
+    x = (rng.integers(0, 90, (side + 40, side + 300)) + np.arange(side + 300)).astype("u1")
+    x[: side + 2, : side + 2] = 255
+    call = partial(fp.quantile_pool, x, [0, 0.31, 1], side, step)
+    taps = np.lib.stride_tricks.sliding_window_view(x, (side, side))[:: 13 * step, :: 23 * step]
+    with switched(shrink=1):
+        assert "column_counts" in all_kernels_of(call)
+        np.testing.assert_allclose(call()[:, ::13, ::23], np.quantile(taps, [0, 0.31, 1], (2, 3)))
+
+
+def test_rings_span_several_bands(rng):
+    distances = np.hypot(*np.ogrid[-19:20, -19:20])
+    ring = (distances < 19.5) & (distances % 8 > 3)
+    check("median", "rank_walk", values(rng, (12, 15), "f4"), ring, rng, "nan")
+
+
 def test_a_footprint_is_data(rng):
     x = values(rng, (40, 50), "f4")
     for function in (fp.max_pool, fp.median_pool):
@@ -218,10 +239,15 @@ def test_nothing_is_subtracted_from_a_running_sum():
 
 @pytest.mark.parametrize(
     ("name", "kernel"),
-    [("avg", "chords"), ("median", "network"), ("median", "rank_walk"), ("mode", "label_votes")],
+    [
+        ("avg", "chords"),
+        *(("median", kernel) for kernel in ("network", "column_counts", "rank_walk")),
+        ("mode", "label_votes"),
+    ],
 )
 def test_each_kernel_can_be_forced(name, kernel, rng):
     box = kernel != "chords"
-    footprint, x = np.tri(3, 3, 2 * box, bool), values(rng, (9, 70), "f4", name)
+    footprint = np.tri(3, 3, 2 * box, bool)
+    x = values(rng, (9, 70), "u1" if "column" in kernel else "f4", name)
     with switched(family=kernel):
         check(name, kernel, x, footprint, rng, box=box, spaced=False, boundary=["wrap"])

@@ -207,3 +207,14 @@ def test_area_of_bytes_is_exact(route, shape, sizes, rng):
     grad = integers(rng, expected.shape, "f8")
     spread = fp.area_pool_grad(shape, guarded(grad, True), **options)
     np.testing.assert_allclose((spread * x).sum(), (grad * exact.astype(float)).sum(), rtol=1e-12)
+
+
+@pytest.mark.parametrize("sides", [(2, 2, 2), (3, 1, 2), (2, 3, 5)])
+@pytest.mark.parametrize("order", [(2, 1, 0), (1, 2, 0)])
+def test_first_of_tied_labels_in_a_transposed_volume(sides, order, rng):
+    x = rng.integers(0, 5, (44, 12, 31)).astype("u4")
+    turned = np.ascontiguousarray(x.transpose(order)).transpose(np.argsort(order))
+    for part, options in (np.s_[:], {}), (np.s_[1:, :, 2:], {"nodata": 0}), (np.s_[:5, :5], {}):
+        first = partial(fp.mode_pool, ksize=sides, axis=(0, 1, 2), ties="first", **options)
+        np.testing.assert_array_equal(first(turned[part]), first(x[part].copy()))
+    assert "copied" not in str(fp.explain(first, turned))

@@ -1,8 +1,12 @@
 """A few windows that span a large input."""
 
+from functools import partial
+
 import numpy as np
 import pytest
+from guarded import guarded_like
 from kernel_cases import assert_identical, finely_tiled  # noqa: F401
+from planned import all_kernels_of
 
 import fracpool as fp
 
@@ -26,7 +30,55 @@ def test_slabs_leave_out_missing_data():
 
 
 def test_a_flipped_median_is_read_forward(rng):
-    x = rng.random((90, 3, 70))[::-1, ::-1, ::-1]
-    assert "read forward" in str(fp.explain(fp.median_pool, x, (90, 70), axis=(0, 2)))
+    x = rng.random((90, 33, 7))[::-1, ::-1, ::-1]
+    assert "read forward" in str(fp.explain(fp.median_pool, x, (90, 7), axis=(0, 2)))
     expected = np.median(x, (0, 2), keepdims=True)
-    np.testing.assert_allclose(fp.median_pool(x, (90, 70), axis=(0, 2)), expected, 1e-15)
+    np.testing.assert_allclose(fp.median_pool(x, (90, 7), axis=(0, 2)), expected, 1e-15)
+
+
+VIEWS = {
+    "a signal": lambda x: (x.ravel(), (0,)),
+    "flipped": lambda x: (x[::-1, ::-1, ::-1], (0, 1, 2)),
+    "a crop of planes": lambda x: (x[:, 1:, 2:-1], (1, 2)),
+    "long lines": lambda x: (x.reshape(3, -1)[:, 5:].T, (0, 1)),
+    "pixels": lambda x: (x.reshape(70, -1, 3)[..., ::-1], (0, 1)),
+}
+
+
+def huge_windows(view, dtype, rng):
+    x, axes = VIEWS[view](rng.lognormal(3, 1, (3, 70, 263)).astype(dtype))
+    return guarded_like(x, True), axes, {"ksize": [x.shape[axis] for axis in axes], "axis": axes}
+
+
+@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize("dtype", ["f4", "u1", ">i8"])
+def test_a_huge_window_is_searched_in_slabs(view, dtype, rng):
+    x, axes, window = huge_windows(view, dtype, rng)
+    call = partial(fp.quantile_pool, x, [0, 0.5, 0.977, 1], **window)
+    assert set(all_kernels_of(call)) == {"slab_search"}
+    expected = np.quantile(x.astype(float), call.args[1], axes, keepdims=True)
+    np.testing.assert_allclose(call(), expected, 2e-7)
+    out = np.zeros((*expected.shape, 2), call().dtype)[..., 1]
+    np.testing.assert_array_equal(call(out=out), call())
+
+
+def test_a_search_heeds_nan_in_any_slab(rng):
+    x = rng.random((3, 20_000), "f4")
+    x[0, -1] = x[1] = np.nan
+    median = partial(fp.median_pool, x, 20_000, axis=1)
+    assert set(all_kernels_of(median, skip_nan=True)) == {"slab_search"}
+    np.testing.assert_array_equal(median()[:, 0], [np.nan, np.nan, np.median(x[2])])
+    expected = [np.median(x[0, :-1]), np.nan, np.median(x[2])]
+    np.testing.assert_array_equal(median(skip_nan=True)[:, 0], expected)
+
+
+@pytest.mark.parametrize("view", [*VIEWS][:-1])
+@pytest.mark.parametrize(
+    ("pool", "reduce"),
+    [(fp.avg_pool, np.ma.mean), (fp.std_pool, np.ma.std), (fp.count_pool, np.ma.count)],
+)
+def test_a_huge_window_with_gaps_is_folded_in_slabs(view, pool, reduce, rng):
+    x, axes, window = huge_windows(view, "u2", rng)
+    assert set(all_kernels_of(pool, x, nodata=20, **window)) == {"slab_fold"}
+    expected = reduce(np.ma.masked_equal(x, 20), axis=axes, keepdims=True)
+    np.testing.assert_allclose(pool(x, nodata=20, **window), expected, 1e-12)

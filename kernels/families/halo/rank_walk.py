@@ -39,6 +39,8 @@ from .block import Block, walking
 from .ranking import Run, Sliding, rank_block
 
 BIN = 64
+# The rows of a footprint that one byte shuffle tells apart.
+BAND_ROWS = 16
 # The runs of a window that tell roughly where its quantile lies.
 SAMPLED_RUNS = 6
 
@@ -48,6 +50,16 @@ class _Counter(NamedTuple):
 
     pivots: Lanes
     counts: Lanes
+
+
+def _in_band(indices: list[Lanes], band: Lanes) -> Lanes:
+    """Look up the run of each element's row. `_model.footprint.bands_of` tells what a band is."""
+    *outer, rows = (index - load(band, axis, "uint8") for axis, index in enumerate(indices[:-1]))
+    starts, lengths = (load(band, n * BAND_ROWS, "uint8", BAND_ROWS).lookup(rows) for n in (1, 2))
+    fits = indices[-1] - starts < lengths
+    for index in outer:
+        fits &= index == 0
+    return fits
 
 
 class _Quantiles:
@@ -152,6 +164,10 @@ class _Quantiles:
             for axis, start in enumerate(corner)
         ]
         inside = Variable(constant(False, bool, BIN))
+        if not is_box and self.coordinate == "uint8":
+            for band in counting(0, self.own.box_count):
+                inside.set(inside.get() | _in_band(within, boxes + band * (3 * BAND_ROWS)))
+            return inside.get().packed()
         for box in [word(0)] if is_box else counting(0, self.own.box_count):
             fits = constant(True, bool, BIN)
             for axis, indices in enumerate(within):

@@ -47,7 +47,8 @@ class Sliding(NamedTuple):
     runs: Lanes
     abreast: Lanes  # in groups of so many, they lie side by side
     box_count: Lanes
-    boxes: Lanes  # they cover the window: a first tap and a length for each axis. Or else its taps
+    # They cover the window: a first tap and a length for each axis. Or else its bands, or its taps.
+    boxes: Lanes
     pitches: Lanes  # of the axes
     shares: Lanes  # each layer's quantile
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ...reduce.elements import size_of
 from ...reduce.reducer import Reducer
 from ...runtime.records import Operands
-from ...vector import Lanes, Variable, Variables, constant, counting, select
+from ...vector import Lanes, Variable, Variables, constant, counting, select, word
 from .statistic import TAPS_PER_TURN, Found, Held, Statistic, any_nan
 
 # Counts are kept in lanes as narrow as the values.
@@ -21,6 +21,10 @@ Leader = tuple[Lanes, ...]
 @dataclass(frozen=True)
 class Mode(Statistic):
     prefers_first: bool  # of tied values, the first to reach their count; or else the smallest
+    tap_order: tuple[int, ...] = ()  # which of the taps as they come is first, second, and so on
+
+    def _ordered(self, taps: list[Lanes]) -> list[Lanes]:
+        return [taps[tap] for tap in self.tap_order] or taps
 
     def _challenged(self, leader: Leader, value: Lanes, count: Lanes) -> Leader:
         best, most = leader
@@ -34,6 +38,7 @@ class Mode(Statistic):
     ) -> Found:
         zero = constant(0, f"i{size_of(r.accumulator)}", r.lanes)
         votes = [mask.to(zero.dtype) for mask in present] if present else [zero + 1] * len(values)
+        values, votes = self._ordered(values), self._ordered(votes)
         leader: Leader = values[0], votes[0]
         for tap, value in enumerate(values[1:], 1):
             count = votes[tap]
@@ -44,6 +49,8 @@ class Mode(Statistic):
 
     def of_many(self, held: Held, operands: Operands) -> Found:
         r = held.r
+        for tap, state in enumerate([held[tap] for tap in self.tap_order]):
+            held[word(tap)] = state
         zero = constant(0, f"u{size_of(r.accumulator)}", r.lanes)
         leader, present = Variables((r.identity()[0], zero)), Variable(zero)
         has_nan = Variable(constant(False, bool, r.lanes))

@@ -4,17 +4,19 @@ A pass also finds the taps on either side of its pivot, so the range that holds 
 taps. The first pivot is the last window's result.
 """
 
+import operator
 from collections.abc import Iterator
 
 from ...loops.job import open_job
 from ...loops.taps import TapLoop
 from ...reduce.elements import encode, limits, size_of
-from ...reduce.reducer import Reducer
+from ...reduce.reducer import Reducer, Source
 from ...runtime.jit import Code, kernel
 from ...vector import (
     Body,
     Lanes,
     Variable,
+    Variables,
     as_long_as,
     ceil_div,
     constant,
@@ -36,35 +38,45 @@ from .across import (
 )
 from .costs import COPY_COST, PASS_COST, VECTOR_COST, bisection_cost, value_lanes
 from .keys import key_of, midway, value_of
-from .quantile import Quantile
+from .quantile import Quantile, Ranks
 from .statistic import any_nan
 from .window import LongWindow, long_windows
 
 
-class _Comb:
+Loads = Iterator[tuple[Source, Lanes, Lanes]]
+
+
+class Comb:
     """Which lanes of a load are taps, if these lie `step` apart."""
 
     def __init__(self, r: Reducer, step: Lanes, is_adjacent: bool) -> None:
-        self.lane = vector_of(range(r.lanes), f"i{max(size_of(r.accumulator), 2)}")
+        self._r, self.lane = r, vector_of(range(r.lanes), f"i{max(size_of(r.accumulator), 2)}")
         step = word(1) if is_adjacent else step
         self.teeth = self.lane % minimum(step, r.lanes) == 0
         self.advance, self.step = ceil_div(word(r.lanes), step) * step, step
 
+    def loads(self, inner: Source, checked: Source, line: Lanes, start: Lanes, end: Lanes) -> Loads:
+        """Where to read a line's taps, and which lanes they are. `inner` starts at the line."""
+        at = Variable(start)
+        with as_long_as(lambda: at.get() + self._r.lanes <= end):
+            yield inner, at.get(), self.teeth
+            at.add(self.advance)
+        with when(at.get() < end, likely=None):
+            yield checked, line + at.get(), self.teeth & (self.lane < end - at.get())
+
+    def values(self, loads: Loads) -> Iterator[tuple[Lanes, Lanes]]:
+        """Each with a mask of those that are present."""
+        for source, at, is_tap in loads:
+            values, presence = self._r.read(source, at)
+            yield values, (presence != 0) & is_tap
+
     def vectors(self, window: LongWindow) -> Iterator[tuple[Lanes, Lanes]]:
-        """The window's values, with a mask of those that are present."""
-        r, src, end = window.r, window.job.src, window.stop - self.step + 1
+        src, ends = window.job.src, (window.start, window.stop - self.step + 1)
         for line in window.lines():
-            at, source = Variable(window.start), r.moved(src, line)
-            with as_long_as(lambda: at.get() + r.lanes <= end):  # noqa: B023
-                values, presence = r.read(source, at.get())
-                yield values, (presence != 0) & self.teeth
-                at.add(self.advance)
-            with when(at.get() < end, likely=None):
-                values, presence = r.read(src, line + at.get())
-                yield values, (presence != 0) & self.teeth & (self.lane < end - at.get())
+            yield from self.values(self.loads(self._r.moved(src, line), src, line, *ends))
 
 
-class _Split:
+class Split:
     """The taps on either side of a pivot."""
 
     def __init__(self, r: Reducer, pivot: Lanes) -> None:
@@ -83,14 +95,13 @@ class _Split:
         return under.first(), over.first(), self.count.get()
 
 
-class _Range:
+class Range:
     """The values from `lo` to `hi`, which have the ranks from `first` to before `stop`."""
 
     def __init__(self, lo: Lanes, hi: Lanes, count: Lanes, rank: Lanes) -> None:
-        self.lo, self.hi = variables(lo, hi)
-        self.following = Variable(constant(limits(lo.dtype.name)[1], lo.dtype))
-        self.first, self.stop, self._setbacks = variables(0, count, 0)
-        self._rank = rank
+        highest = constant(limits(lo.dtype.name)[1], lo.dtype)
+        self.all, self._rank = Variables((lo, hi, highest, 0, count, 0)), rank
+        self.lo, self.hi, self.following, self.first, self.stop, self._setbacks = self.all.members
 
     def is_open(self) -> Lanes:
         return (self.stop.get() > self._rank + 1) & (self.lo.get() < self.hi.get())
@@ -119,22 +130,32 @@ class _Range:
         guess = select(ahead == 1, lo, select(ahead == size - 1, hi, guess))
         return maximum(minimum(guess, value_of(last, dtype)), lo)
 
+    def ends(self, ranks: Ranks) -> tuple[Lanes, Lanes]:
+        """The values at these ranks, once it is closed."""
+        lower = self.hi.get()
+        return lower, select(ranks.upper < self.stop.get(), lower, self.following.get())
 
-class _Survey:
+
+class Survey:
     """What is known of a window: a split of it, its count, and bounds on its values."""
 
     def __init__(self, r: Reducer) -> None:
         self._r, zero = r, constant(0, r.accumulator)
-        self.under, self.over, self.lo, self.hi = variables(zero, zero, zero, zero)
-        self.up_to, self.count = variables(0, 0)
-        self.has_nan = Variable(constant(False, bool))
+        self.all = Variables((zero, zero, 0, 0, zero, zero, constant(False, bool)))
+        self.under, self.over, self.up_to, self.count, *bounds, self.has_nan = self.all.members
+        self.lo, self.hi = bounds
 
-    def take(self, window: LongWindow, comb: _Comb) -> None:
+    def join(self, *other: Lanes) -> None:
+        """Take in the survey of another part of the window, around the same pivot."""
+        ways = maximum, minimum, operator.add, operator.add, minimum, maximum, operator.or_
+        self.all.set(tuple(map(lambda way, a, b: way(a, b), ways, self.all.get(), other)))
+
+    def take(self, vectors: Iterator[tuple[Lanes, Lanes]]) -> None:
         r, (lowest, highest) = self._r, limits(self._r.accumulator)
-        split, nans = _Split(r, self.under.get()), Variable(constant(False, bool, r.lanes))
+        split, nans = Split(r, self.under.get()), Variable(constant(False, bool, r.lanes))
         lo, hi = (Variable(constant(end, r.accumulator, r.lanes)) for end in (highest, lowest))
         self.count.set(0)
-        for values, is_present in comb.vectors(window):
+        for values, is_present in vectors:
             split.add(values, is_present)
             self.count.add(is_present.population())
             lo.set(select(is_present, minimum(values, lo.get()), lo.get()))
@@ -155,27 +176,24 @@ def rank_search(r: Reducer, a_axis: TapLoop, is_adjacent: bool) -> Body:
     quantile, one = r.operation, r.with_lanes(0)
     assert isinstance(quantile, Quantile)
 
-    def take(window: LongWindow, comb: _Comb, survey: _Survey) -> None:
-        survey.take(window, comb)
+    def take(window: LongWindow, comb: Comb, survey: Survey) -> None:
+        survey.take(comb.vectors(window))
         count, has_nan = survey.count.get(), survey.has_nan.get()
         ranks = quantile.ranks(count, window.job.stage.operands)
-        bracket = _Range(survey.lo.get(), survey.hi.get(), count, ranks.lower)
+        bracket = Range(survey.lo.get(), survey.hi.get(), count, ranks.lower)
         bracket.narrow(survey.under.get(), survey.over.get(), survey.up_to.get())
         with as_long_as(lambda: bracket.is_open() & ~has_nan):
-            split = _Split(r, bracket.pivot())
+            split = Split(r, bracket.pivot())
             for values, is_present in comb.vectors(window):
                 split.add(values, is_present)
             bracket.narrow(*split.outcome())
-        lower, following, stop = bracket.hi.get(), bracket.following.get(), bracket.stop.get()
-        survey.keep(lower, following, stop)
-        upper = select(ranks.upper < stop, lower, following)
-        quantile.found(one, lower, upper, ranks, count, has_nan).write(
-            one, window.job.dst, window.to
-        )
+        survey.keep(bracket.hi.get(), bracket.following.get(), bracket.stop.get())
+        found = quantile.found(one, *bracket.ends(ranks), ranks, count, has_nan)
+        found.write(one, window.job.dst, window.to)
 
     def run(stage: Lanes, tile: Lanes) -> None:
-        job, survey = open_job(r, stage, tile), _Survey(r)
-        comb = _Comb(r, job.stage.w_step, is_adjacent)
+        job, survey = open_job(r, stage, tile), Survey(r)
+        comb = Comb(r, job.stage.w_step, is_adjacent)
         for window in long_windows(r, a_axis, job):
             take(window, comb, survey)
 
