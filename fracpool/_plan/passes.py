@@ -2,11 +2,13 @@
 
 Kernels share work among overlapping windows only along their last two axes, so a long third gets
 a second pass. And they list every row, which for very many short ones costs more than pooling them.
-Regions of those are alike, and share a program. Huge dilated windows are pooled a phase at a time.
+Regions of those are alike, and share a program. Long dilated windows are pooled a phase at a time.
 """
 
 import math
+from collections.abc import Iterable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +20,7 @@ from .._model.windows import Regular
 from .._run.cache import ENTRY_BYTES
 from .._run.program import CLEAR, Arrays, ByRegions, Program
 from ..kernels.cuts import cuts
+from ..kernels.families.order.across import SORTED_TAPS
 from ..kernels.families.order.mode import MOST_TAPS
 from ..kernels.families.order.tally import PAIRED_TAPS
 from ..kernels.reduce.elements import is_float, lanes_of, size_of
@@ -88,14 +91,21 @@ def _is_tall(geometry: Geometry, r: Reduction) -> bool:
 
 def _pool_region(r: Reduction, arrays: Arrays, region: Region) -> None:
     source, target = region[:2] if r.backward else region[1::-1]
-    pool_part(plan_launch, arrays.x[source], region.geometry, r, arrays.result[target])
+    pool_part(plan_passes, arrays.x[source], region.geometry, r, arrays.result[target])
 
 
-def _phases(geometry: Geometry) -> list[Region]:
-    """Those of huge dilated windows along the last pooled axis, if it has such."""
-    w = geometry.windows[axis := geometry.pooled_axes[-1]]
-    is_huge = type(w) is Regular and w.dilation > 1 and w.longest >= DILATED_TAPS
-    if not (isinstance(w, Regular) and is_huge) or w.pad_mode or w.counted_taps:
+def _phases(geometry: Geometry, r: Reduction) -> list[Region]:
+    """Those of a dilated axis, if its windows are huge, or could share their ranks without it."""
+    dilated = [
+        (a, w) for a, w in enumerate(geometry.windows) if type(w) is Regular and w.dilation > 1
+    ]
+    if not dilated or any(w.pad_mode or w.counted_taps for _, w in dilated[-1:]):
+        return []
+    axis, w = dilated[-1]
+    is_huge = axis == geometry.pooled_axes[-1] and w.longest >= DILATED_TAPS
+    shares = r.operation.kind != "states" and w.stride == 1 and geometry.window_size > SORTED_TAPS
+    shares &= math.prod(geometry.out_shape) >= w.dilation * cuts.small_elements
+    if not (is_huge or (shares and w.size >= w.dilation)) or r.operation.layers:
         return []
     regions, front = [], (slice(None),) * axis
     for first in range(min(w.dilation // math.gcd(w.stride, w.dilation), w.outputs)):
@@ -127,7 +137,11 @@ def _in_memory_order(geometry: Geometry, r: Reduction, strides: Shape) -> tuple[
     order, dense = memory_orders(Strided(geometry.shape, strides, size_of(r.source)))
     are_regular = all(w is None or type(w) is Regular for w in geometry.windows)
     is_short = geometry.window_size <= min(MOST_TAPS, PAIRED_TAPS * lanes_of(r.source))
-    if not (are_regular and is_short) or is_padded(geometry) or (r.missing.masked and order != dense):
+    if (
+        not (are_regular and is_short)
+        or is_padded(geometry)
+        or (r.missing.masked and order != dense)
+    ):
         return r, ()
     sides = [w.longest if w else 1 for w in geometry.transposed(order).windows]
     taps = np.arange(math.prod(sides)).reshape(sides).transpose(np.argsort(order)).ravel().tolist()
@@ -147,46 +161,49 @@ def _may_gain(geometry: Geometry) -> bool:
     return pooled > 2
 
 
+def _regions(geometry: Geometry, r: Reduction, strides: Shape) -> ByRegions | None:
+    """For plain arrays, and results that are only values."""
+
+    def step(regions: Iterable[Region], note: str, fill: Any = None) -> ByRegions:
+        listed = list(regions)
+        return ByRegions(lambda _: listed, fill or partial(_pool_region, r), note)
+
+    if rims := r.operation.kind == "quantile" and _around_network(geometry, r):
+        return step(rims, "the windows that reach into the padding are pooled apart")
+    if way_for(geometry, r):
+        return None
+    if phases := _phases(geometry, r):
+        return step(phases, "the windows are long and dilated, and are pooled a phase at a time")
+    if r.min_count or math.prod(geometry.shape) <= cuts.region_rows or not _may_gain(geometry):
+        return None
+    source = geometry.out_shape if r.backward else geometry.shape
+    order = memory_orders(Strided(source, strides, size_of(r.source)))[1]
+    if len(strides) > 2 and _suits_two_passes(geometry, r):
+        front = next(a for a in order if (w := geometry.windows[a]) and w.longest > 1)
+        note = "a leading axis has long windows, and is pooled in a second pass, a region at a time"
+        regions = split(geometry, order, cuts.pass_elements, 3)
+        return step(regions, note, partial(_pool_twice, r, front))
+    if _is_tall(geometry, r):
+        most = 3 * cuts.region_rows * math.prod(geometry.shape[geometry.pooled_axes[-1] :])
+        note = "there are very many short rows, which are pooled a region at a time"
+        return step(split(geometry, order, most), note)
+    return None
+
+
 def plan_passes(geometry: Geometry, r: Reduction, strides: Shape, layouts: Layouts) -> Program:
     is_large = math.prod(geometry.shape) >= cuts.searched_elements
     if is_large and (program := plan_whole_axes(geometry, r, strides, layouts)):
         return program
-    if r.footprint or r.operation.kind != "states":
-        if rims := _around_network(geometry, r):
-            program = empty_program(geometry, r, strides, layouts)
-            note = "the windows that reach into the padding are pooled apart"
-            program.steps = [ByRegions(lambda _: rims, partial(_pool_region, r), note)]
-            return program
-        if way_for(geometry, r):
-            return plan_launch(geometry, r, strides, layouts)
-        if r.keeps_order and (told := _in_memory_order(geometry, r, strides))[1]:
-            return plan_directly(geometry, told[0], strides, layouts._replace(order=told[1]))
-    if not _may_gain(geometry) or r.indices or r.missing.masked or layouts.order:
+    if not (r.footprint or r.operation.kind != "states" or _may_gain(geometry)):
         return plan_directly(geometry, r, strides, layouts)
-    if phases := _phases(geometry):
+    is_plain = not (r.indices or r.missing.masked or layouts.order)
+    if is_plain and (step := _regions(geometry, r, strides)):
         program = empty_program(geometry, r, strides, layouts)
-        note = "the windows are huge and dilated, and are pooled a phase at a time"
-        step = ByRegions(lambda _: phases, partial(_pool_region, r), note)
-        program.steps, program.nbytes = [CLEAR, step], len(phases) * ENTRY_BYTES
+        # A gradient's phases may leave inputs out.
+        program.steps = [CLEAR, step] if r.backward else [step]
+        program.nbytes = len([*step.regions(())]) * ENTRY_BYTES
         return program
-    if r.min_count or math.prod(geometry.shape) <= cuts.region_rows:
-        return plan_directly(geometry, r, strides, layouts)
-    is_twice = len(strides) > 2 and _suits_two_passes(geometry, r)
-    if not (is_twice or _is_tall(geometry, r)):
-        return plan_directly(geometry, r, strides, layouts)
-
-    program = empty_program(geometry, r, strides, layouts)
-    order = program.result.order
-    if is_twice:
-        front = next(a for a in order if (w := geometry.windows[a]) and w.longest > 1)
-        note = "a leading axis has long windows, and is pooled in a second pass, a region at a time"
-        regions = split(geometry, order, cuts.pass_elements, 3)
-        fill = partial(_pool_twice, r, front)
-    else:
-        most = 3 * cuts.region_rows * math.prod(geometry.shape[geometry.pooled_axes[-1] :])
-        note = "there are very many short rows, which are pooled a region at a time"
-        regions, fill = split(geometry, order, most), partial(_pool_region, r)
-    listed = list(regions)
-    program.steps = [ByRegions(lambda _: listed, fill, note)]
-    program.nbytes = len(listed) * ENTRY_BYTES
-    return program
+    is_first = type(r.operation) is Mode and r.keeps_order and not way_for(geometry, r)
+    if is_first and (told := _in_memory_order(geometry, r, strides))[1]:
+        return plan_directly(geometry, told[0], strides, layouts._replace(order=told[1]))
+    return plan_launch(geometry, r, strides, layouts)

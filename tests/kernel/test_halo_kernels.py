@@ -251,3 +251,12 @@ def test_each_kernel_can_be_forced(name, kernel, rng):
     x = values(rng, (9, 70), "u1" if "column" in kernel else "f4", name)
     with switched(family=kernel):
         check(name, kernel, x, footprint, rng, box=box, spaced=False, boundary=["wrap"])
+
+
+@pytest.mark.parametrize("pool", [fp.median_pool, partial(fp.mode_pool, ties="first")])
+def test_dilated_boxes_share_their_ranks_by_phases(pool, rng):
+    x = rng.integers(0, 30, (61, 95)).astype("f4")
+    options = {"strides": 1, "padding": "SAME", "dilation": (2, 3)}
+    assert "phase" in str(fp.explain(pool, x, 11, **options))
+    expected = pool(np.ma.MaskedArray(x, np.zeros(x.shape, bool)), 11, **options)
+    np.testing.assert_array_equal(pool(x, 11, **options), expected)

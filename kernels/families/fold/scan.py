@@ -248,5 +248,6 @@ class Scan(Family):
         return ordered(Settings, taps=taps, longest_block=vectors)
 
     def cutting(self, stage: StageSpec, r: Reducer, usual: Cutting) -> Cutting:
-        growth = 1 if _is_huge(stage.spec) else STRIP_GROWTH
-        return usual._replace(least_strip=growth * usual.least_strip)
+        if _is_huge(stage.spec):  # what strips share is only totalled, which costs little
+            return usual._replace(least_strip=min(usual.least_strip, stage.own.depth))
+        return usual._replace(least_strip=STRIP_GROWTH * usual.least_strip)

@@ -19,6 +19,7 @@ from ...vector import (
     Lanes,
     Variable,
     as_long_as,
+    clip,
     counting,
     load,
     maximum,
@@ -27,6 +28,7 @@ from ...vector import (
     set_bits,
     store,
     variables,
+    vector_of,
     when,
     word,
 )
@@ -42,18 +44,35 @@ class _Row(NamedTuple):
     pitch: Lanes
 
 
-def _mend(
-    r: Reducer, a_axis: TapLoop, job: Job, origin: Lanes, row: _Row, taps: Lanes, step: Lanes,
-    to: Lanes,
-) -> None:  # fmt: skip
-    """One vector of a pixel's results, whose `taps` along W lie `step` apart from `origin` on."""
-    dst, src, (a, b, above, pitch) = job.dst.arrays[0], job.src.unchecked(), row
+class _Taps(NamedTuple):
+    """Those along W of a vector of results, of which lanes up to `end` exist."""
 
-    def zeros_at(at: Lanes) -> tuple[Lanes, Lanes]:
-        values = load(dst, at, stored(r.sink), r.lanes)
-        is_zero = values.bits() << 1 == 0
+    plane: Lanes
+    first: Lanes  # in its line, from whose ends they may stick out
+    count: Lanes
+    step: Lanes
+    end: Lanes
+
+
+def _read(r: Reducer, job: Job, line: Lanes, at: Lanes) -> Lanes:
+    """No zero stands for what is missing, or lies outside the line."""
+    values = r.read(r.moved(job.src, line)._replace(end=job.tile.length), at)[0]
+    places = vector_of(range(r.lanes), "int32") + clip(at, -r.lanes, 0)
+    return select(
+        (places >= 0) & (places < clip(job.tile.length - maximum(at, 0), 0, r.lanes)), values, 1
+    )
+
+
+def _mend(r: Reducer, a_axis: TapLoop, job: Job, row: _Row, along: _Taps, to: Lanes) -> None:
+    """One vector of results."""
+    dst, (a, b, above, pitch), (plane, origin, taps, step, end) = job.dst.arrays[0], row, along
+
+    def zeros_at(back: Lanes | int) -> tuple[Lanes, Lanes]:
+        start = dst + (to - back) * size_of(r.sink)
+        values = load(start, 0, stored(r.sink), r.lanes, end)
+        is_zero = (values.bits() << 1 == 0) & (vector_of(range(r.lanes), "int32") < end)
         if r.missing.masked:
-            is_zero &= load(job.dst.arrays[1], at, "uint8", r.lanes) == 0
+            is_zero &= load(job.dst.arrays[1] + (to - back), 0, "uint8", r.lanes, end) == 0
         return values, is_zero
 
     def may_hold_zero(line: Lanes) -> Lanes:
@@ -61,7 +80,8 @@ def _mend(
         every = word(r.lanes) // maximum(step, 1)
         tap, is_found = variables(0, (every < 2) | (taps < r.lanes))
         with as_long_as(lambda: (tap.get() < taps - 1 + every) & ~is_found.get()):
-            is_found.set((r.read(src, line + minimum(tap.get(), taps - 1) * step)[0] == 0).any())
+            at = origin + minimum(tap.get(), taps - 1) * step
+            is_found.set((_read(r, job, line, at) == 0).any())
             tap.add(every)
         return is_found.get()
 
@@ -77,20 +97,20 @@ def _mend(
         with as_long_as(lambda: goes_on(a_tap, a.stop)):
             b_tap.set(b_first)
             with as_long_as(lambda: goes_on(b_tap, b_stop)):
-                line = origin + a_axis.offset(job, a_tap.get()) + b_tap.get() * job.b.stride
+                line = plane + a_axis.offset(job, a_tap.get()) + b_tap.get() * job.b.stride
                 tap.set(select(may_hold_zero(line), 0, taps))
                 with as_long_as(lambda: goes_on(tap, taps)):
-                    values = r.read(src, line + tap.get() * step)[0]  # the identity, where missing
+                    values = _read(r, job, line, origin + tap.get() * step)
                     yield values, wanted.get() & (values == 0)
                     wanted.set(wanted.get() & (values != 0))
                     tap.add(1)
                 b_tap.add(job.b.step)
             a_tap.add(job.a.step)
 
-    results, pending = variables(*zeros_at(to))
+    results, pending = variables(*zeros_at(0))
     with when((above.first < b.first) & pending.get().any(), likely=None):
         # The window above has the same first zero, unless that lay in the lines between them.
-        mended, is_zero = zeros_at(to - pitch)
+        mended, is_zero = zeros_at(pitch)
         is_same = Variable(is_zero & pending.get())
         for _ in first_zeros(is_same, above.first, b.first):
             pass
@@ -98,7 +118,7 @@ def _mend(
         pending.set(pending.get() & ~is_same.get())
     for values, is_first in first_zeros(pending, b.first, b.stop):
         results.set(select(is_first, encode(values, r.sink), results.get()))
-    store(dst, to, results.get())
+    store(dst, to, results.get(), to + end)
 
 
 @kernel
@@ -122,28 +142,34 @@ def signs(r: Reducer, a_axis: TapLoop) -> Body:
 
         def mend_row(plane: Lanes, windows: _Row, row: Lanes) -> None:
             def mend(reader: Reducer, origin: Lanes, taps: Lanes, at: Lanes) -> None:
-                _mend(reader, a_axis, job, plane + origin, windows, taps, step, row + at)
+                along = _Taps(plane, origin, taps, step, minimum(length - at, reader.lanes))
+                _mend(reader, a_axis, job, windows, along, row + at)
 
             def mend_pixel(reader: Reducer, pixel: Lanes, channel: Lanes) -> None:
                 tap, taps = spans.taps(first + pixel)
                 mend(reader, tap * channels - src_at + channel, taps, pixel * channels + channel)
 
-            is_wide = channels >= lanes
+            is_wide, results = channels >= lanes, job.dst.arrays[0] + row * size_of(raw)
             for pixel in counting(0, select(is_wide, length // channels, 0)):
                 for channel in counting(0, channels, lanes):
                     mend_pixel(r, pixel, minimum(channel, channels - lanes))
-            for at in counting(0, select(is_wide, 0, length), lanes):
-                # At stride 1, the taps of a vector of results are vectors too.
-                origin = at - job.strip.lead
-                end = origin + (w.taps - 1) * step + lanes
-                is_inner = (
-                    is_dense & (origin >= 0) & (end <= job.tile.length) & (at + lanes <= length)
-                )
-                with when(is_inner, likely=None):
+
+            # At stride 1, the taps of a vector of results are vectors too. Among many zeros,
+            # the first tap is nearly always one.
+            a, b, *_ = windows
+            top = plane + a_axis.offset(job, a.first) + b.first * job.b.stride
+            has_taps = (a.first < a.stop) & (b.first < b.stop)
+            for at in counting(0, select(~is_wide & is_dense & has_taps, length, 0), lanes):
+                values, origin = load(results, at, raw, lanes, length), at - job.strip.lead
+                is_zero, corners = values.bits() << 1 == 0, _read(r, job, top, origin)
+                with when((is_zero & (corners != 0)).any(), likely=None):
                     mend(r, origin, w.taps, at)
-                results = load(job.dst.arrays[0] + row * size_of(raw), at, raw, lanes, length)
-                wanted = (word(1) << select(is_inner, 0, minimum(length - at, lanes))) - 1
-                for lane in set_bits((results.bits() << 1 == 0).packed() & wanted):
+                with when(~(is_zero & (corners != 0)).any(), likely=None):
+                    store(results, at, select(is_zero, encode(corners, r.sink), values), length)
+
+            for at in counting(0, select(is_wide | is_dense, 0, length), lanes):
+                zeros = (load(results, at, raw, lanes, length).bits() << 1 == 0).packed()
+                for lane in set_bits(zeros & (word(1) << minimum(length - at, lanes)) - 1):
                     mend_pixel(r.with_lanes(1), (at + lane) // channels, (at + lane) % channels)
 
         for plane, a, first_row in Slices(a_axis, job, job.b.entries):

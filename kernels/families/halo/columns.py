@@ -22,6 +22,7 @@ from ...vector import (
     select,
     stack_words,
     store,
+    variables,
     vector_of,
     when,
     word,
@@ -63,6 +64,8 @@ class _Histograms:
             store(self._tables, opaque(at), self._zero)
         # The window's own vectors, each after zeros, and the column at which each was last right.
         self._sums, self._origins = stack_words(VECTORS * BINS), stack_words(VECTORS)
+        # The fine one that was last needed stays in registers.
+        self._bin, self._fine, self._origin = variables(ABSENT, self._zero, 0)
         for vector in counting(0, word(VECTORS)):
             store(self._sum(vector), -BINS, self._zero)
 
@@ -88,6 +91,7 @@ class _Histograms:
 
     def start_row(self) -> None:
         store(self._origins, 0, (-self.own.across.taps).splat(BINS))
+        self._bin.set(ABSENT)
 
     def summed(self, vector: Lanes | int, first: Lanes, sums: Variable, origin: Lanes) -> None:
         """Move the sums of the window that starts at `origin` to the one that starts at `first`."""
@@ -107,12 +111,17 @@ class _Histograms:
 
     def value(self, first: Lanes, coarse: Lanes, rank: Lanes) -> Lanes:
         bin = (coarse <= rank).population() & 15  # an empty window has no bin
-        fine = Variable(self._at(self._sum(bin), 0))
-        self.summed(bin, first, fine, load(self._origins, bin))
-        store(self._sum(bin), 0, fine.get())
-        store(self._origins, bin, first)
+        with when(bin != self._bin.get()):
+            store(self._sum(self._bin.get()), 0, self._fine.get())
+            store(self._origins, self._bin.get(), self._origin.get())
+            self._bin.set(opaque(bin))
+            self._fine.set(self._at(self._sum(bin), 0))
+            self._origin.set(load(self._origins, bin))
+        bin = self._bin.get()  # which the rest need not wait for
+        self.summed(bin, first, self._fine, self._origin.get())
+        self._origin.set(first)
         below = load(self._sum(COARSE), bin - 1, self.counter)
-        key = bin * BINS + (fine.get() <= rank - below).population() - 128
+        key = bin * BINS + (self._fine.get() <= rank - below).population() - 128
         return value_of(key.to("int8"), self.r.accumulator)
 
 

@@ -28,7 +28,7 @@ from ..order.statistic import any_nan
 from .block import Block
 
 # The bits that a pass of the sort takes. More would not stay in the first cache.
-LEAST_DIGIT, MOST_DIGIT = 8, 11
+LEAST_DIGIT, MOST_DIGIT = 8, 12
 _OFFSET = 0xFFFF_FFFF
 
 
@@ -67,7 +67,7 @@ def _bit_length(number: Lanes) -> Lanes:
 @routine
 def _radix_sort(items: Lanes, spare: Lanes, count: Lanes, bits: Lanes) -> Lanes:
     """By the lowest `bits` of the keys. Return which of the two arrays they end up in."""
-    passes = ceil_div(bits, clip(_bit_length(count) - 3, LEAST_DIGIT, MOST_DIGIT))
+    passes = ceil_div(bits, clip(_bit_length(count) - 2, LEAST_DIGIT, MOST_DIGIT))
     width, starts = ceil_div(bits, maximum(passes, 1)), stack_words(1 << MOST_DIGIT - 1)
     source, digits = Variable(items), word(1) << width
     for shift in counting(32, bits + 32, width):

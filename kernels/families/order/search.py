@@ -42,7 +42,6 @@ from .quantile import Quantile, Ranks
 from .statistic import any_nan
 from .window import LongWindow, long_windows
 
-
 Loads = Iterator[tuple[Source, Lanes, Lanes]]
 
 

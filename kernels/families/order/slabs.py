@@ -55,7 +55,9 @@ class _Launch:
         slabs = self.slabs
         first, start = task // slabs.pieces * slabs.group, task % slabs.pieces * slabs.piece_length
         for line in counting(first, minimum(first + slabs.group, slabs.lines)):
-            source = Source((opaque(self.call.src + line * slabs.line_bytes),), None, slabs.operands)
+            source = Source(
+                (opaque(self.call.src + line * slabs.line_bytes),), None, slabs.operands
+            )
             stop = minimum(start + slabs.piece_length, slabs.length)
             yield from comb.loads(source, source._replace(end=stop), word(0), start, stop)
 
