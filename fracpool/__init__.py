@@ -1,5 +1,6 @@
 """Fast max, average and fractional pooling on NumPy arrays."""
 
+import gc
 import importlib
 import os
 import sys
@@ -13,35 +14,49 @@ if sys.maxsize < 2**32:
 if os.path.isfile(os.path.join(__path__[0], "kernels")):
     __path__.append(os.path.dirname(__path__[0]))
 
-from . import compat
-from ._api.adaptive import (
-    adaptive_avg_pool,
-    adaptive_avg_pool_grad,
-    adaptive_max_pool,
-    area_pool,
-    area_pool_grad,
-)
-from ._api.explain import explain
-from ._api.fractional import (
-    fractional_avg_pool,
-    fractional_avg_pool_grad,
-    fractional_max_pool,
-    fractional_max_pool_grad,
-    pooling_sequences,
-)
-from ._api.gradients import (
-    avg_pool_grad,
-    lp_pool_grad,
-    max_pool_grad,
-    max_pool_grad_from_indices,
-    max_unpool,
-)
-from ._api.regular import avg_pool, lp_pool, max_pool, min_pool, output_shape, sum_pool
-from ._api.statistics import count_pool, median_pool, mode_pool, quantile_pool, std_pool, var_pool
-from ._api.warmup import warmup
-from ._check.options import Divisor, PoolingConvention
-from ._pickles import register_moved_modules
-from ._threads.launcher import get_num_threads, set_num_threads
+# The many classes made here would set off a sweep of all Numba's objects, and none is garbage.
+_collects = gc.isenabled()
+try:
+    gc.disable()
+    from . import compat
+    from ._api.adaptive import (
+        adaptive_avg_pool,
+        adaptive_avg_pool_grad,
+        adaptive_max_pool,
+        area_pool,
+        area_pool_grad,
+    )
+    from ._api.explain import explain
+    from ._api.fractional import (
+        fractional_avg_pool,
+        fractional_avg_pool_grad,
+        fractional_max_pool,
+        fractional_max_pool_grad,
+        pooling_sequences,
+    )
+    from ._api.gradients import (
+        avg_pool_grad,
+        lp_pool_grad,
+        max_pool_grad,
+        max_pool_grad_from_indices,
+        max_unpool,
+    )
+    from ._api.regular import avg_pool, lp_pool, max_pool, min_pool, output_shape, sum_pool
+    from ._api.statistics import (
+        count_pool,
+        median_pool,
+        mode_pool,
+        quantile_pool,
+        std_pool,
+        var_pool,
+    )
+    from ._api.warmup import warmup
+    from ._check.options import Divisor, PoolingConvention
+    from ._pickles import register_moved_modules
+    from ._threads.launcher import get_num_threads, set_num_threads
+finally:
+    if _collects:
+        gc.enable()
 
 __version__ = "0.1.0"
 

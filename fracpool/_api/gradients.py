@@ -1,14 +1,21 @@
 """The backward passes of pooling over evenly spaced windows, and unpooling."""
 
+from typing import TYPE_CHECKING
+
 from numpy.typing import ArrayLike
 
 from .._check.arrays import as_array, as_gradient
 from .._check.options import Divisor, PoolingConvention
 from .._check.reduction import maximum, mean, norm
 from .._check.values import shape_of, shown
-from .._plan.unpool import send_to_indices
 from .._types import Array, Convention, DivisorLike, Padding, Sizes
+from ..kernels.runtime.imports import Deferred
 from .windows import regular_pool
+
+if TYPE_CHECKING:
+    from .._plan import unpool
+else:
+    unpool = Deferred(".._plan.unpool", __package__)
 
 
 def max_pool_grad(
@@ -94,7 +101,7 @@ def max_pool_grad_from_indices(
     array([  0.,  11., 100.,   0.])
     """
     shape = shape_of("input_shape", input_shape)
-    return send_to_indices(
+    return unpool.send_to_indices(
         as_gradient(grad), indices, shape, data_format, out, adds=True, axis=axis
     )
 
@@ -133,7 +140,7 @@ def max_unpool(
     array([0, 9, 4, 0])
     """
     shape, array = shape_of("output_shape", output_shape), as_gradient(values, "values")
-    return send_to_indices(array, indices, shape, data_format, out, adds=False, axis=axis)
+    return unpool.send_to_indices(array, indices, shape, data_format, out, adds=False, axis=axis)
 
 
 def avg_pool_grad(

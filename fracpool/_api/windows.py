@@ -3,19 +3,21 @@
 from functools import partial
 from typing import Any
 
-from numpy import ndarray
+from numpy import empty, ndarray
 
 from .._check.arrays import as_input
 from .._check.footprint import check_span, footprint_of, on_all_axes
 from .._check.layout import layout_of
 from .._check.reduction import Describe, with_cval
-from .._check.values import integers, remembered, signed_zeros, typed_cache
+from .._check.values import integers, is_constant, remembered, signed_zeros, typed_cache
 from .._check.windows import RegularRule, Window, adaptive_geometry, check_unspaced, hashable_window
 from .._containers.lazy import pool_any
 from .._model.footprint import Footprint
 from .._model.geometry import Geometry, Shape
 from .._model.operations import Mean, Reduction
 from .._plan.pool import Pool
+from .._run.cache import cached, current_cache
+from ..kernels.runtime.objects import fingerprint as fingerprint_of
 from .cells import cell_pool
 
 _ZERO = 0  # to test by identity, which is quick, and which 0.0 and False fail
@@ -100,14 +102,30 @@ def _pool_any_windows(
     return pool_any(pool, x, out, gaps, edges)
 
 
+def _remember(fingerprint: bytes, options: Any, x: Any, pool: Pool) -> None:
+    """Keep what the call needs if it is one launch, or else that it has no such shortcut."""
+    program = cached(Pool.plan, pool, x.shape, None, x.strides)
+    start, (shape, dtype, undo) = program.launch and program.launch.start, program.result
+    is_plain = start and not (undo or program.second) and is_constant(options)
+    repeat = (shape, dtype, start, (options, x.dtype, program)) if is_plain else ()
+    current_cache().keep(fingerprint, repeat, program.nbytes if is_plain else 0)
+
+
 def pool_windows(
     x: Any, window: tuple[Any, ...], others: tuple[Any, ...], out: Any, operation: tuple[Any, ...]
 ) -> Any:
-    """`regular_pool` and its forward pass, written out for the sake of tiny calls.
+    """`regular_pool` and its forward pass. A call that recurs does little but allocate and launch.
 
     `others` are the footprint, output size, sequences and cval. `operation` is a `Describe`, and
     its arguments after the dtype.
     """
+    fingerprint, given = None, (window, others, operation)
+    if type(x) is ndarray and out is None:
+        fingerprint, cache = fingerprint_of()(x, given), current_cache()
+        if repeat := cache.get(fingerprint):
+            shape, dtype, start, _ = repeat
+            if not start(id(x), 0, id(result := empty(shape, dtype)), 0):
+                return result
     ksize, strides, padding, dilation, _, _, _, axis, boundary = window
     footprint, output_size, sequences, cval = others
     if (
@@ -128,7 +146,10 @@ def pool_windows(
         pool = _by_rank(*key) or _by_rank(*signed_zeros(key))
     except (TypeError, ValueError):
         pool = None  # perhaps only that an argument cannot be hashed: let the checks name it
-    return (pool or _checked(x.shape, "x", *key[1:])).forward(x, out)
+    result = (pool or _checked(x.shape, "x", *key[1:])).forward(x, out)
+    if pool and fingerprint and repeat is None and cache.recurs(fingerprint):
+        _remember(fingerprint, given, x, pool)
+    return result
 
 
 @remembered

@@ -89,7 +89,7 @@ def draw(sizes: Shape, gaps: Gaps, pseudo_random: bool, seeds: tuple[int, int]) 
     sequences, block, fill = [], 0, fill_sequence()
     for size, gap in zip(sizes, gaps, strict=False):
         sequences.append(sequence := np.empty(gap[0] + 1, _INT64))
-        block = fill(sequence, size, pseudo_random, seeds[0], seeds[1], block)
+        block = fill(id(sequence), gap[0], size, pseudo_random, seeds[0], seeds[1], block)
     return sequences
 
 

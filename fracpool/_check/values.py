@@ -7,6 +7,7 @@ import math
 import numbers
 import operator
 import reprlib
+import types
 from collections.abc import Callable, Mapping, Sequence, Sized
 from typing import Any, TypeVar, cast
 
@@ -20,6 +21,7 @@ LIMIT = 2**31
 MOST_AXES = 64  # in NumPy
 # The sets of options whose checks are remembered. They hold nothing that grows with an array.
 REMEMBERED = 256
+_CONSTANTS = int, float, str, type, types.FunctionType, np.number, np.bool_, np.dtype
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Result = TypeVar("_Result")
@@ -131,6 +133,13 @@ def flag(name: str, value: Any) -> bool:
     if isinstance(value, (np.bool_, int, np.integer)) and value in (0, 1):
         return bool(value)
     raise TypeError(f"{name} must be True or False, got {shown(value)}")
+
+
+def is_constant(value: Any) -> bool:
+    """Whether it is sure to mean the same for as long as it lives."""
+    if type(value) is tuple:
+        return all(map(is_constant, value))
+    return value is None or isinstance(value, _CONSTANTS)
 
 
 def _may_change(value: Any) -> bool:

@@ -7,7 +7,7 @@ import struct
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ..kernels.runtime.launch import BYTES_HEADER
+from ..kernels.runtime.objects import BYTES_HEADER
 from .geometry import Shape
 
 

@@ -200,3 +200,7 @@ class Cells(NamedTuple):
 
 
 Windows: TypeAlias = Regular | Adaptive | Cells
+
+
+def spans_axis(w: Windows | None) -> bool:
+    return type(w) is Regular and w.outputs == 1 and w.shortest == w.size > 1 and not w.pad_mode

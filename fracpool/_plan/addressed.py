@@ -13,7 +13,7 @@ from .._check.memory import check_fits
 from .._model.geometry import Shape
 from .._model.strides import dense_strides
 from .._run.cache import cached as cached
-from .._run.cache import current_cache
+from .._run.cache import current_cache as current_cache
 from .._run.program import Buffer, Kernels, Program
 from .._threads.launcher import follow_for_tensors as follow_for_tensors
 from .direct import Layouts

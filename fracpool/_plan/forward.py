@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,14 +15,21 @@ from .._model.windows import Cells
 from .._run.cache import cached
 from .._run.program import Arrays, ByRegions, InPython, Program
 from ..kernels.cuts import cuts
+from ..kernels.runtime.imports import Deferred
 from .direct import Layouts, empty_program, pool_part
 from .exact import plan_exactly
-from .halo import plan_launch, way_for
+
+if TYPE_CHECKING:
+    from . import halo
+else:
+    halo = Deferred(".halo", __package__)
 from .passes import plan_passes
 
 
 def _blank_scarce(r: Reduction, arrays: Arrays, region: Region) -> None:
-    counts = pool_part(plan_launch, arrays.masked_x[region.inputs], region.geometry, r.counting())
+    counts = pool_part(
+        halo.plan_launch, arrays.masked_x[region.inputs], region.geometry, r.counting()
+    )
     is_scarce = counts < r.min_count
     np.copyto(arrays.result[region.outputs], from_bits(r.fill, r.dtype), where=is_scarce)
     if arrays.second is not None:
@@ -33,7 +41,7 @@ def _plan_with_count_pass(
 ) -> Program:
     """An extreme may meet a tap twice, and an area counts only parts of some."""
     uncounted = r._replace(min_count=0, missing=r.missing._replace(few=False))
-    program = plan_launch(geometry, uncounted, strides, layouts)
+    program = halo.plan_launch(geometry, uncounted, strides, layouts)
 
     def regions(cells: CellEdges) -> Iterator[Region]:
         return split(geometry.with_edges(cells), program.result.order, cuts.region_elements)
@@ -72,7 +80,7 @@ def plan_forward(geometry: Geometry, r: Reduction, strides: Shape, layouts: Layo
         plan = _plan_with_count_pass
     if r.dtype.kind in "biu" and r.may_wrap(geometry.weight(r.by_area)):
         plan = plan_exactly
-    if r.operation.layers and (plan is plan_exactly or not way_for(geometry, r)):
+    if r.operation.layers and (plan is plan_exactly or not halo.way_for(geometry, r)):
         plan = _plan_by_layers
     if not (r.min_count and r.cannot_mark_missing):
         return plan(geometry, r, strides, layouts)

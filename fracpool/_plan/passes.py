@@ -8,7 +8,7 @@ Regions of those are alike, and share a program. Long dilated windows are pooled
 import math
 from collections.abc import Iterable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from .._model.geometry import Geometry, Shape
 from .._model.operations import Max, Mean, Mode, Reduction, Sum
 from .._model.regions import Region, region_of, split
 from .._model.strides import Strided, memory_orders
-from .._model.windows import Regular
+from .._model.windows import Regular, spans_axis
 from .._run.cache import ENTRY_BYTES
 from .._run.program import CLEAR, Arrays, ByRegions, Program
 from ..kernels.cuts import cuts
@@ -24,10 +24,15 @@ from ..kernels.families.order.across import SORTED_TAPS
 from ..kernels.families.order.mode import MOST_TAPS
 from ..kernels.families.order.tally import PAIRED_TAPS
 from ..kernels.reduce.elements import is_float, lanes_of, size_of
+from ..kernels.runtime.imports import Deferred
 from ..kernels.switches import switches
 from .direct import Layouts, empty_program, plan_directly, pool_part
-from .halo import is_padded, plan_launch, suits_network, way_for
-from .whole import plan_whole_axes
+
+if TYPE_CHECKING:
+    from . import halo, whole
+else:
+    halo = Deferred(".halo", __package__)
+    whole = Deferred(".whole", __package__)
 
 # If an element of a leading axis lies in so many windows, a second pass is the cheaper.
 LEAST_OVERLAP = 8
@@ -121,7 +126,7 @@ def _around_network(geometry: Geometry, r: Reduction) -> list[Region]:
     """The windows without padding and then each rim, if a network would take only the first."""
     if math.prod(geometry.out_shape) < RIMMED_RESULTS or r.operation.layers:
         return []
-    if not (suits_network(geometry, r) and is_padded(geometry)):
+    if not (halo.suits_network(geometry, r) and halo.is_padded(geometry)):
         return []
     box, rims = [range(size) for size in geometry.out_shape], []
     for axis, w in enumerate(geometry.windows):
@@ -139,7 +144,7 @@ def _in_memory_order(geometry: Geometry, r: Reduction, strides: Shape) -> tuple[
     is_short = geometry.window_size <= min(MOST_TAPS, PAIRED_TAPS * lanes_of(r.source))
     if (
         not (are_regular and is_short)
-        or is_padded(geometry)
+        or halo.is_padded(geometry)
         or (r.missing.masked and order != dense)
     ):
         return r, ()
@@ -170,7 +175,7 @@ def _regions(geometry: Geometry, r: Reduction, strides: Shape) -> ByRegions | No
 
     if rims := r.operation.kind == "quantile" and _around_network(geometry, r):
         return step(rims, "the windows that reach into the padding are pooled apart")
-    if way_for(geometry, r):
+    if halo.way_for(geometry, r):
         return None
     if phases := _phases(geometry, r):
         return step(phases, "the windows are long and dilated, and are pooled a phase at a time")
@@ -192,7 +197,8 @@ def _regions(geometry: Geometry, r: Reduction, strides: Shape) -> ByRegions | No
 
 def plan_passes(geometry: Geometry, r: Reduction, strides: Shape, layouts: Layouts) -> Program:
     is_large = math.prod(geometry.shape) >= cuts.searched_elements
-    if is_large and (program := plan_whole_axes(geometry, r, strides, layouts)):
+    is_large = is_large and any(map(spans_axis, geometry.windows))
+    if is_large and (program := whole.plan_whole_axes(geometry, r, strides, layouts)):
         return program
     if not (r.footprint or r.operation.kind != "states" or _may_gain(geometry)):
         return plan_directly(geometry, r, strides, layouts)
@@ -203,7 +209,7 @@ def plan_passes(geometry: Geometry, r: Reduction, strides: Shape, layouts: Layou
         program.steps = [CLEAR, step] if r.backward else [step]
         program.nbytes = len([*step.regions(())]) * ENTRY_BYTES
         return program
-    is_first = type(r.operation) is Mode and r.keeps_order and not way_for(geometry, r)
+    is_first = type(r.operation) is Mode and r.keeps_order and not halo.way_for(geometry, r)
     if is_first and (told := _in_memory_order(geometry, r, strides))[1]:
         return plan_directly(geometry, told[0], strides, layouts._replace(order=told[1]))
-    return plan_launch(geometry, r, strides, layouts)
+    return halo.plan_launch(geometry, r, strides, layouts)

@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy import empty, may_share_memory, ndarray  # by name, which a tiny call notices
@@ -18,12 +18,17 @@ from .._model.geometry import CellEdges, Geometry, Shape
 from .._model.operations import Mean, Norm, Reduction
 from .._run.cache import cached, current_cache
 from .._run.program import Arrays, Program
+from ..kernels.runtime.imports import Deferred
 from .direct import PLAIN, Layouts
 from .forward import plan_forward
-from .masked_mean_grad import plan_masked_mean_grad
-from .norm_grad import plan_norm_grad
-from .scatter import Operand, check_no_wrap, sharing_threads
-from .winners import plan_winners
+
+if TYPE_CHECKING:
+    from . import masked_mean_grad, norm_grad, scatter, winners
+else:
+    masked_mean_grad = Deferred(".masked_mean_grad", __package__)
+    norm_grad = Deferred(".norm_grad", __package__)
+    scatter = Deferred(".scatter", __package__)
+    winners = Deferred(".winners", __package__)
 
 # From the input's shape, and whatever else a call gives, to its windows.
 Rule = Callable[[Shape, Any], Geometry]
@@ -108,17 +113,19 @@ class Pool:
     def _plan_backward(
         self, shape: Shape, given: Any, strides: Shape, grad: Any, layouts: Layouts, threads: int
     ) -> Program:
-        geometry, grad = self.rule(shape, given), Operand(*grad)
+        geometry, grad = self.rule(shape, given), scatter.Operand(*grad)
         if isinstance(self.reduction.operation, Norm):
-            return plan_norm_grad(geometry, self.reduction, strides, grad, layouts)
-        return plan_winners(geometry, self.reduction, strides, grad, layouts, threads)
+            return norm_grad.plan_norm_grad(geometry, self.reduction, strides, grad, layouts)
+        return winners.plan_winners(geometry, self.reduction, strides, grad, layouts, threads)
 
     def _send(self, x: Array, out: Any, given: Any, cells: CellEdges, grad: Array) -> Array:
         arrays, pool, layouts = Arrays(x, cells).having("grad", grad), self, PLAIN
         if out is not None or arrays.mask is not None:
             pool, layouts = self.masked if is_masked(x) else self, Layouts.of(arrays.mask, out)
         key = Pool._plan_backward, pool, x.shape, given, x.strides
-        program = cached(*key, (grad.shape, grad.strides, grad.dtype), layouts, sharing_threads())
+        program = cached(
+            *key, (grad.shape, grad.strides, grad.dtype), layouts, scatter.sharing_threads()
+        )
         return program.execute(arrays, out, x=arrays.x, grad=grad)
 
     def backward(
@@ -126,11 +133,13 @@ class Pool:
     ) -> Array:
         """The gradient of an extreme or a norm, which depends on the input's values."""
         if grad.dtype.kind in "iu" and not isinstance(self.reduction.operation, Norm):
-            check_no_wrap(grad, functools.partial(self._send, x, None, given, cells))
+            scatter.check_no_wrap(grad, functools.partial(self._send, x, None, given, cells))
         return self._send(x, out, given, cells, grad)
 
     def _plan_spread(self, shape: Shape, given: Any, strides: Shape, layouts: Layouts) -> Program:
-        return plan_masked_mean_grad(self.rule(shape, given), self.reduction, strides, layouts)
+        return masked_mean_grad.plan_masked_mean_grad(
+            self.rule(shape, given), self.reduction, strides, layouts
+        )
 
     def spread(
         self, shape: Shape, grad: Array, out: Any = None, given: Any = None, cells: CellEdges = (),
@@ -148,14 +157,14 @@ class Pool:
 
     def tangent(self, x: Array, change: Array, given: Any = None, cells: CellEdges = ()) -> Array:
         """How the extremes of `x` move if it changes. The pooled axes must be adjacent."""
-        winners = self.with_indices.forward(x, None, given, cells)[1]
+        found = self.with_indices.forward(x, None, given, cells)[1]
         pooled = self.rule(x.shape, given).pooled_axes
 
         def by_plane(array: Array) -> Array:
             shape, first, stop = array.shape, pooled[0], pooled[-1] + 1
             return array.reshape(*shape[:first], math.prod(shape[first:stop]), *shape[stop:])
 
-        picked = np.take_along_axis(by_plane(change), by_plane(winners), pooled[0])
-        picked = picked.reshape(winners.shape)
-        picked[winners < 0] = 0
+        picked = np.take_along_axis(by_plane(change), by_plane(found), pooled[0])
+        picked = picked.reshape(found.shape)
+        picked[found < 0] = 0
         return picked

@@ -18,7 +18,8 @@ from .._run.launch import Launch
 from .._threads.launcher import Launcher, Tasks, launcher
 from ..kernels.cuts import cuts
 from ..kernels.runtime.jit import Code
-from ..kernels.runtime.launch import BYTES_HEADER, invoke
+from ..kernels.runtime.launch import invoke
+from ..kernels.runtime.objects import BYTES_HEADER
 from ..kernels.schedule.classify import AXIS_BYTES, FIXED_BYTES
 from ..kernels.schedule.fold import FOLDED_BYTES
 from ..kernels.schedule.records import Problem

@@ -3,14 +3,13 @@
 import itertools
 import math
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from .._model.geometry import Geometry, Shape
 from .._model.operations import Count, Max, Mean, Reduction, Sum, Variance
 from .._model.regions import Region
-from .._model.windows import Regular
+from .._model.windows import Regular, spans_axis
 from .._run.launch import PlainLaunch
 from .._run.program import Arrays, Buffer, ByRegions, InPython, Kernels, Program, Step
 from ..kernels.cuts import cuts
@@ -31,10 +30,6 @@ SLAB_RESULTS = 1 << 10
 MOST_CHANNELS = 4
 
 _pool = partial(pool_part, plan_directly)
-
-
-def _is_whole(w: Any) -> bool:
-    return type(w) is Regular and w.outputs == 1 and w.shortest == w.size > 1 and not w.pad_mode
 
 
 def _slab_axis(geometry: Geometry, r: Reduction, order: Shape) -> int | None:
@@ -123,14 +118,12 @@ def _each_window(launch: PlainLaunch, geometry: Geometry, src: Shape, dst: Shape
 def plan_whole_axes(
     geometry: Geometry, r: Reduction, strides: Shape, layouts: Layouts
 ) -> Program | None:
-    """For a large input, if one launch would be slow."""
+    """For a large input with an axis that one window spans, if one launch would be slow."""
     windows = geometry.windows
-    if not any(map(_is_whole, windows)):
-        return None
     if r.keeps_order or r.by_area or r.footprint or r.missing.masked or layouts.order:
         return None
     program = empty_program(geometry, r, strides, layouts)
-    are_whole = all(w is None or _is_whole(w) for w in windows)
+    are_whole = all(w is None or spans_axis(w) for w in windows)
     is_few = are_whole and math.prod(geometry.out_shape) < ENOUGH_TILES
     if is_few and (launch := _slab_launch(geometry, r, strides)):
         dst = layouts.out_strides(program.shape) or program.result.strides
@@ -138,7 +131,7 @@ def plan_whole_axes(
         rows = 2 + launch.outlook(())[0]
         program.temporaries = [("table", Buffer((rows * ROW_WORDS,), np.dtype(np.int64)))]
         return program
-    flips = [step < 0 and _is_whole(w) for step, w in zip(strides, windows, strict=True)]
+    flips = [step < 0 and spans_axis(w) for step, w in zip(strides, windows, strict=True)]
     region = Region((), tuple(slice(None, None, -1 if flip else 1) for flip in flips), (), geometry)
     if r.operation.kind != "states" and any(flips):
         note, fill = "axes that run backward are read forward", partial(_pool_flipped, r)

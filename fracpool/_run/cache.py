@@ -1,4 +1,4 @@
-"""The one cache of what is planned. A key is a function and then its arguments."""
+"""The one cache of what is planned. A key is a function and its arguments, or a fingerprint."""
 
 from collections.abc import Hashable
 from contextvars import ContextVar
@@ -11,7 +11,7 @@ CACHE_BYTES = 32 << 20
 # Bytes charged for each entry, beside the `nbytes` of its tables.
 ENTRY_BYTES = 4 << 10
 # The keys that are known to have come once.
-SEEN_KEYS = 1 << 12
+SEEN_KEYS = 1 << 13
 
 
 class Cache(dict[Hashable, Any]):
@@ -26,18 +26,28 @@ class Cache(dict[Hashable, Any]):
     def fill(self, key: tuple[Any, ...]) -> Any:
         """Make the value of a key that is missing."""
         value = key[0](*key[1:])
-        # Only a key that comes twice is kept. Shapes and cells that never recur would otherwise
-        # push out those that do, and keep the allocator and the garbage collector busy.
-        if (digest := hash(key)) not in self._seen:
-            if len(self._seen) >= SEEN_KEYS:
-                self._seen.clear()
-            self._seen.add(digest)
-        elif (nbytes := getattr(value, "nbytes", 0) + ENTRY_BYTES) <= CACHE_BYTES // 4:
+        if self.recurs(key):
+            self.keep(key, value, getattr(value, "nbytes", 0))
+        return value
+
+    def recurs(self, key: Hashable) -> bool:
+        """Only a key that comes twice is worth keeping.
+
+        Others would push those out, and keep the allocator and the garbage collector busy.
+        """
+        if (digest := hash(key)) in self._seen:
+            return True
+        if len(self._seen) >= SEEN_KEYS:
+            self._seen.clear()
+        self._seen.add(digest)
+        return False
+
+    def keep(self, key: Hashable, value: Any, nbytes: int) -> None:
+        if (nbytes := nbytes + ENTRY_BYTES) <= CACHE_BYTES // 4:
             if self._nbytes + nbytes > CACHE_BYTES:
                 self._nbytes = 0
                 self.clear()
             self[key], self._nbytes = value, self._nbytes + nbytes
-        return value
 
 
 _cache = Cache()

@@ -2,7 +2,7 @@
 
 import ctypes
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import fields
 from typing import Any, NamedTuple
 
@@ -46,6 +46,9 @@ class _Listener(Cache):
 
     def __init__(self) -> None:
         self.entries: list[Report | str] = []
+
+    def recurs(self, key: Hashable) -> bool:
+        return False
 
     def fill(self, key: tuple[Any, ...]) -> Any:
         value = key[0](*key[1:])

@@ -20,7 +20,7 @@ class Launch(ABC):
 
     @abstractmethod
     def run(self, cells: CellEdges, src: int, src2: int, dst: int, dst2: int) -> None:
-        """The arrays come as the handles of `kernels.runtime.launch`."""
+        """The arrays come as the handles of `kernels.runtime.objects`."""
 
     @property
     @abstractmethod

@@ -134,7 +134,7 @@ class Program:
     def launch_at(
         self, step: int, cells: CellEdges, src: int, src2: int, dst: int, dst2: int
     ) -> None:
-        """Run a step of kernels on the handles of `kernels.runtime.launch`."""
+        """Run a step of kernels on the handles of `kernels.runtime.objects`."""
         launch = self.steps[step].launch  # type: ignore[union-attr]
         if launch.start is None or launch.start(src, src2, dst, dst2):
             launch.run(cells, src, src2, dst, dst2)

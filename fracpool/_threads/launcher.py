@@ -1,6 +1,7 @@
 """The one place that chooses between the calling thread and Numba's pool."""
 
 import contextlib
+import ctypes
 import os
 import threading
 import time
@@ -17,22 +18,12 @@ from .._check.values import integer
 from ..kernels.cuts import cuts
 from ..kernels.runtime import forks
 from ..kernels.runtime.jit import first_use
-from ..kernels.runtime.launch import (
-    BUSY,
-    CLOCK,
-    CLOCK_ID,
-    ELAPSED,
-    LINE_WORDS,
-    LOCK,
-    SERIAL_ESTIMATE,
-    TEAM,
-    TICK,
-    run_parallel,
-    run_serial,
-    start_team,
-)
+from ..kernels.runtime.launch import Board, invoke, launch
+from ..kernels.runtime.workers import team_threads
+from ..kernels.switches import on_change
 from ..kernels.target import CACHE_LINE
 from ..kernels.vector import round_up
+from ..kernels.vector.records import structure
 from . import openmp, system, threading_layer
 
 # Ctrl-C is seen only between launches. Of more work than this, so much runs first, and then parts
@@ -45,14 +36,10 @@ CREDIT_SECONDS, EARNED_SHARE = 0.01, 0.25
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.01, 0.32
 # How long a reading of the CPU affinity is trusted.
 RECOUNT_SECONDS = 0.1
-# Per worker. Scratch that stays where it is also stays in that worker's cache.
-KEPT_SCRATCH_BYTES = 1 << 20
 
 # Takes the handles of a source, its mask or indices, a result, and its mask or indices.
-# Returns the alarm word. `kernels.runtime.launch` tells what a handle is.
+# Returns the alarm word. `kernels.runtime.objects` tells what a handle is.
 Launcher = Callable[[int, int, int, int], int]
-
-_NOTHING = np.empty(0, np.uint8)
 
 
 @dataclass(slots=True)
@@ -75,9 +62,11 @@ class _Pool:
         self.owner = None if system.was_forked() else os.getpid()
         self.threads, self.recount_at = 1, 0.0
         self.credit, self.pause = CREDIT_SECONDS, SHORTEST_PAUSE
-        self.driver: Any = None
-        self.board: Any = None  # see `kernels.runtime.launch`
-        self.board_address, self.scratch = 0, _NOTHING
+        self.is_ready = self.has_serial_blocks = False
+        self._callbacks = self.count, self.settle  # the board does not keep them alive
+        self.board = structure(Board)(system.clock(), cuts.worker_bytes)
+        self.board.count, self.board.settle = map(id, self._callbacks)
+        self.address = ctypes.addressof(self.board)
         self.capacity: int = numba.config.NUMBA_NUM_THREADS
         self.cpus: Callable[[], int] = system.cpus
         self.tensor_threads: Callable[[], int] = openmp.max_threads
@@ -99,7 +88,7 @@ class _Pool:
             self.threads, self.recount_at = self.allowed(), now + RECOUNT_SECONDS
         return 1 if _calling_thread.serial else self.threads
 
-    def wanted(self, has_tensors: bool = False) -> int:
+    def wanted(self, has_tensors: int = False) -> int:
         """What the host asks for. A `with` block can change it, so it is read for each launch."""
         return self.limit or (self.tensor_threads() if has_tensors else openmp.max_threads())
 
@@ -109,7 +98,7 @@ class _Pool:
             if os.getpid() != self.owner:
                 self.threads = 1
                 return
-            if self.driver:
+            if self.is_ready:
                 return
             try:
                 name = threading_layer.start()
@@ -121,61 +110,60 @@ class _Pool:
             if name != "omp":  # the others have only the threads and the CPUs that Numba saw
                 self.capacity, self.cpus = numba.config.NUMBA_NUM_THREADS, system.cpus
                 self.recount_at = 0.0
-            driver = run_parallel()
-            words = np.zeros((self.capacity + 2) * LINE_WORDS, np.int64)
-            words = words[-words.ctypes.data % CACHE_LINE // words.itemsize :]
-            self.board, self.board_address = words.view(np.float64).data, words.ctypes.data
-            words[CLOCK], words[CLOCK_ID], self.board[TICK] = system.clock()
+            self._slots = np.zeros((self.capacity + 1) * CACHE_LINE, np.uint8)
+            crew = self.board.crew
+            crew.slots = round_up(self._slots.ctypes.data, CACHE_LINE)
             if hasattr(os, "fork"):  # a child trusts its parent's count for a moment
-                forks.lock_in_children(words[LOCK:].ctypes.data)
+                forks.lock_in_children(self.address + type(self.board).lock.offset)
             if name == "workqueue":
-                words[TEAM] = start_team(self.capacity - 1)
-            self.driver = driver
+                start, serve = team_threads().addresses
+                crew.team = invoke()(start, self.capacity - 1, serve, 0, 0, 0)
+            crew.parallel_for, crew.get_num_threads, crew.set_num_threads = (
+                threading_layer.functions()
+            )
+            self.is_ready = True
 
-    def run(self, tasks: Tasks, lo: int, hi: int, src: int, src2: int, dst: int, dst2: int) -> int:
-        """Run tasks on the pool if it is to be had, and else on this thread."""
-        driver = self.driver  # read first, since a start on another thread may lower the count
-        threads, wanted = self.threads_at_hand(), self.wanted(src < 0)
-        if wanted < threads:
-            threads = wanted
-        if threads == 1 or hi - lo == 1:
-            return run_serial()(tasks.address, lo, hi, src, src2, dst, dst2)
-        if driver is None:
+    def count(self, has_tensors: int) -> int:
+        """The threads for a launch from this thread, with the pool ready for them."""
+        is_ready, board = self.is_ready, self.board  # first, since a start may lower the count
+        threads = min(self.threads_at_hand(), self.wanted(has_tensors))
+        if threads > 1 and not is_ready:
             self.start()
-            return self.run(tasks, lo, hi, src, src2, dst, dst2)
-        address, work, scratch_bytes = tasks.address, tasks.work, tasks.scratch_bytes
-        workers = min(threads, hi - lo, work // cuts.worker_bytes)
-        scratch = self.scratch
-        if scratch_bytes and len(scratch) < workers * scratch_bytes + CACHE_LINE:
-            scratch = np.empty(workers * scratch_bytes + CACHE_LINE, np.uint8)
-            if scratch_bytes <= KEPT_SCRATCH_BYTES:
-                self.scratch = scratch
-        alarm: int = driver(
-            address, lo, hi, id(scratch), src, src2, dst, dst2, threads, workers, self.board_address
-        )
-        if alarm:
-            return run_serial()(address, lo, hi, src, src2, dst, dst2) if alarm == BUSY else alarm
-        elapsed, estimate = self.board[ELAPSED], self.board[SERIAL_ESTIMATE]
-        if elapsed > estimate or self.credit < CREDIT_SECONDS:
-            self.settle(elapsed, estimate)
-        return 0
+            return self.count(has_tensors)
+        if (is_ready or self.threads == 1) and not self.has_serial_blocks:
+            board.threads = min(self.threads, self.limit or openmp.BOUND)
+            board.limit = 0 if self.limit else openmp.max_threads_address
+            board.holds_until = board.asked_at + SHORTEST_PAUSE
+        return threads
 
-    def settle(self, elapsed: float, serial_estimate: float) -> None:
-        lost = min(elapsed - serial_estimate, 0.9 * CREDIT_SECONDS)  # one hiccup is forgiven
+    def run(self, tasks: Tasks, lo: int, hi: int, *handles: int) -> int:
+        return launch()(self.address, tasks.address, lo, hi, *handles)
+
+    def settle(self, _: int) -> int:
+        elapsed, board = self.board.elapsed, self.board
+        lost = min(elapsed - board.serial_estimate, 0.9 * CREDIT_SECONDS)  # one hiccup is forgiven
         self.credit += EARNED_SHARE * elapsed if lost < 0 else -lost
         if self.credit >= CREDIT_SECONDS:
             self.credit, self.pause = CREDIT_SECONDS, SHORTEST_PAUSE
         elif self.credit < 0:
-            self.threads, self.recount_at = 1, time.perf_counter() + self.pause
+            self.threads, self.recount_at, board.holds_until = (
+                1,
+                time.perf_counter() + self.pause,
+                0,
+            )
             self.credit, self.pause = 0.0, min(2 * self.pause, LONGEST_PAUSE)
+        board.settles_each = self.credit < CREDIT_SECONDS
+        return 0
 
 
 _pool = _Pool()
 threads_at_hand = _pool.threads_at_hand
+on_change.append(lambda: setattr(_pool.board, "worker_bytes", cuts.worker_bytes))
 
 
 def compile_driver() -> None:
-    """Compile the parallel driver, even if this machine has no use for it."""
+    """Compile what a launch on many threads needs, even if this machine has no use for it."""
+    launch()
     _pool.start()
 
 
@@ -204,7 +192,7 @@ def set_num_threads(n: int) -> None:
     1
     >>> fp.set_num_threads(before)
     """
-    _pool.limit, _pool.recount_at = integer("n", n), 0.0
+    _pool.limit, _pool.recount_at, _pool.board.holds_until = integer("n", n), 0.0, 0.0
 
 
 def get_num_threads() -> int:
@@ -236,6 +224,7 @@ _calling_thread = _Local()
 def on_this_thread() -> Iterator[None]:
     """Keep the calls in a block away from the pool."""
     was_serial = _calling_thread.serial
+    _pool.has_serial_blocks, _pool.board.holds_until = True, 0.0  # each launch must now ask
     try:
         _calling_thread.serial = True
         yield
@@ -270,9 +259,7 @@ def launcher(tasks: Tasks) -> Launcher:
     start: Any
     if tasks.work > BYTES_PER_LAUNCH:
         start = partial(_run_in_parts, tasks)
-    elif tasks.work >= 2 * cuts.worker_bytes:
-        start = partial(_pool.run, tasks, 0, tasks.count)
     else:
-        start = partial(run_serial(), tasks.address, 0, tasks.count)
+        start = partial(launch(), _pool.address, tasks.address, 0, tasks.count)
     start.tasks = tasks
     return start

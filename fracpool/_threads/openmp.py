@@ -32,8 +32,9 @@ def _variable() -> int:
 
 
 # The variable is read here too: there may be no runtime, and starting Numba's layer overrides it.
-_RUNTIME, _BOUND = _load(), _variable()
-_ask: Callable[[], int] = _RUNTIME.omp_get_max_threads if _RUNTIME else lambda: _BOUND
+_RUNTIME, BOUND = _load(), _variable()
+_ask: Callable[[], int] = _RUNTIME.omp_get_max_threads if _RUNTIME else lambda: BOUND
+max_threads_address = ctypes.cast(_ask, ctypes.c_void_p).value if _RUNTIME else 0  # type: ignore[arg-type]
 # Counts the CPUs that its threads may run on, even if it has pinned the calling one.
 cpus: Callable[[], int] | None = _RUNTIME.omp_get_num_procs if _RUNTIME else None
 
@@ -41,7 +42,7 @@ cpus: Callable[[], int] | None = _RUNTIME.omp_get_num_procs if _RUNTIME else Non
 def max_threads() -> int:
     """The limit for the calling thread."""
     threads = _ask()
-    return threads if threads < _BOUND else _BOUND
+    return threads if threads < BOUND else BOUND
 
 
 @contextlib.contextmanager

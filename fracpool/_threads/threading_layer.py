@@ -4,6 +4,7 @@ import functools
 import multiprocessing
 
 import numba
+from llvmlite import binding
 
 from ..kernels.runtime import forks
 from . import openmp
@@ -23,6 +24,12 @@ def start() -> str:
     if name == "omp":
         _let_children_use_openmp()
     return name
+
+
+def functions() -> list[int]:
+    """The addresses of the layer's loop, and of the two that get and set its count of threads."""
+    names = "numba_parallel_for", "get_num_threads", "set_num_threads"
+    return [*map(binding.address_of_symbol, names)]
 
 
 def _let_children_use_openmp() -> None:

@@ -14,7 +14,6 @@ import shutil
 import sys
 import tempfile
 import time
-import uuid
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import Any
@@ -23,7 +22,7 @@ import llvmlite
 import numba
 import numpy as np
 from llvmlite.binding import llvm_version_info
-from numba.core import compiler, config, serialize
+from numba.core import config
 from numba.core.registry import cpu_target
 
 from ..target import IS_ARM, IS_X86, VECTOR_BYTES
@@ -39,8 +38,12 @@ def digest(data: bytes) -> str:
 
 
 def _sources_digest() -> str:
+    paths: list[str] = []
+    for folder, inner, names in os.walk(_ROOT):
+        inner[:] = set(inner) - {"__pycache__"}
+        paths += (os.path.join(folder, name) for name in names if name.endswith(".py"))
     try:
-        sources = b"".join(path.read_bytes() for path in sorted(_ROOT.rglob("*.py")))
+        sources = b"".join(Path(path).read_bytes() for path in sorted(paths))
     except OSError:
         return ""
     return digest(sources)[:16] if sources else ""
@@ -118,7 +121,7 @@ def writable_folder() -> Path | None:
 
 def _write(path: Path, content: bytes) -> None:
     _make(path.parent)
-    draft = path.with_suffix(f".{uuid.uuid4().hex}")
+    draft = path.with_suffix(f".{os.urandom(16).hex()}")
     try:
         draft.write_bytes(content)
         draft.replace(path)
@@ -147,25 +150,8 @@ def fetch(key: str) -> Any:
 
 
 def keep(key: str, value: Any) -> None:
-    payload = serialize.dumps(value)
+    payload = pickle.dumps(value)
     for path in _paths(key):
         with contextlib.suppress(OSError):
             _write(path, hashlib.sha256(payload).digest() + payload)
             return
-
-
-class DispatcherCache:
-    """Stands in for the `_cache` of a Numba dispatcher that has one signature."""
-
-    cache_path = None
-
-    def __init__(self, key: str) -> None:
-        self._key = key
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # No `context.refresh()`: it costs most of a warm start, and only compiling needs it.
-        stored = fetch(self._key)
-        return stored and compiler.CompileResult._rebuild(context, *stored)
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        keep(self._key, result._reduce())

@@ -1,13 +1,14 @@
 """Compile kernels with Numba's code generator, and the few functions by which Python calls them."""
 
 import contextlib
+import ctypes
 import functools
 import logging
 import os
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec
 
 import numba
 from llvmlite import binding
@@ -15,18 +16,22 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 from ..switches import switches
-from ..vector import Body, define
+from ..vector import Body, Lanes, call_named, define, load
 from . import cache
 from .interrupts import interrupt_deferred
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 _Variant = ParamSpec("_Variant")
 
-# No fastmath: it breaks NaN tests and exact quotients. No reference counts: nothing allocates.
-_OPTIONS = {"error_model": "numpy", "fastmath": False, "_nrt": False, "no_cfunc_wrapper": True}
-
+# Every first call waits for the code of these modules, which has no hot loops.
+_MACHINERY = tuple(
+    f"fracpool.kernels.{name}" for name in ("runtime", "schedule.shape", "schedule.walk")
+)
+_FASTCALL = 0x80
+_new_built_in = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)(
+    ("PyCFunction_NewEx", ctypes.pythonapi)
+)
+_methods: list[Any] = []  # a built-in does not own its record
 _log = logging.getLogger("fracpool")
-_dispatchers: list[Any] = []  # they own the code of the entries
 
 
 def _hold_across_forks(lock: Any) -> None:
@@ -42,7 +47,7 @@ if hasattr(os, "register_at_fork"):
     # outside a compile, to collect its garbage. Forks take them in reverse, as a compile does.
     with contextlib.suppress(AttributeError):  # private to llvmlite
         _hold_across_forks(binding.ffi.lib._lock._lock)
-    # All first-use work is done under this one, as Numba imports lazily and imports hold locks too.
+    # All first-use work is done under this one, as some of it imports, and imports hold locks too.
     _hold_across_forks(global_compiler_lock)
 
 
@@ -55,8 +60,13 @@ def first_use() -> Iterator[None]:
         yield
 
 
-def _record(name: str, started: float) -> None:
-    _log.info("compiled %s in %.2f s", name, time.perf_counter() - started)
+def _only_tidy(machine: Any, module: Any) -> None:
+    """Put variables in registers and drop dead code, in a fiftieth of the optimiser's time."""
+    passes = binding.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_aggressive_dce_pass()
+    passes.run(module, binding.create_pass_builder(machine, binding.PipelineTuningOptions()))
 
 
 class Code:
@@ -85,36 +95,40 @@ class Code:
 
     def _load(self) -> tuple[int, ...]:
         codegen = cpu_target.target_context.codegen()
+        engine = codegen._engine._ee
         if stored := None if switches.dump else cache.fetch(self._key):
-            symbols, self._library = stored[0], codegen.unserialize_library(stored[1])
-        else:
-            symbols, self._library = self._compile(codegen)
-        addresses = tuple(map(self._library.get_pointer_to_function, symbols))
+            engine.add_object_file(binding.ObjectFileRef.from_data(stored[1]))
+            engine.finalize_object()
+        symbols, self._machine_code = stored or self._compile(codegen)  # LLVM keeps no copy
+        addresses = tuple(map(engine.get_function_address, symbols))
         if switches.dump:
             self._dump(Path(switches.dump), min(addresses))
         return addresses
 
-    def _compile(self, codegen: Any) -> tuple[list[str], Any]:
+    def _compile(self, codegen: Any) -> tuple[list[str], bytes]:
         started, made = time.perf_counter(), self._make()
         bodies = made if isinstance(made, tuple) else (made,)
         symbols = [self.symbol, *(f"{self.symbol}_{body.__name__}" for body in bodies[1:])]
-        library = codegen.create_library(self.symbol)
+        library = self._library = codegen.create_library(self.symbol)
         library.enable_object_caching()
         module = library.create_ir_module(self.symbol)
         for symbol, body in zip(symbols, bodies, strict=True):
             define(module, symbol, body)
+        if self._key.startswith(_MACHINERY) and binding.llvm_version_info >= (20,):
+            library._optimize_functions = functools.partial(_only_tidy, codegen._tm)
+            library._optimize_final_module = lambda: None
         library.add_ir_module(module)
         library.finalize()
-        cache.keep(self._key, (symbols, library.serialize_using_object_code()))
-        _record(self.symbol, started)
-        return symbols, library
+        cache.keep(self._key, compiled := (symbols, library._get_compiled_object()))
+        _log.info("compiled %s in %.2f s", self.symbol, time.perf_counter() - started)
+        return compiled
 
     def _dump(self, folder: Path, address: int) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / f"{self.symbol}.ll").write_text(f"; {self._key}\n{self._library.get_llvm_str()}")
         (folder / f"{self.symbol}.s").write_text(self._library.get_asm_str())
         # Where `perf` looks for the names of compiled code.
-        sections = binding.ObjectFileRef.from_data(self._library._get_compiled_object()).sections()
+        sections = binding.ObjectFileRef.from_data(self._machine_code).sections()
         size = sum(section.size() for section in sections if section.is_text())
         with contextlib.suppress(OSError), open(f"/tmp/perf-{os.getpid()}.map", "a") as names:
             names.write(f"{address:x} {size:x} {self.symbol}\n")
@@ -136,35 +150,39 @@ def kernel(factory: Callable[_Variant, Body | tuple[Body, ...]]) -> Callable[_Va
     return code_for
 
 
-def helper(function: _Function) -> _Function:
-    """Compile a function that only an entry calls, and inline it there."""
-    return numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+class _Method(ctypes.Structure):
+    """CPython's `PyMethodDef`."""
+
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
 
 
-def entry(
-    signature: Any, *, parallel: bool = False, nogil: bool = False
-) -> Callable[[Any], Callable[[], Callable[..., int]]]:
-    """Turn a Numba function into a getter of its compiled form, which Python can call.
+def built_in(body: Body, name: str = "") -> Callable[[], Callable[..., Any]]:
+    """Turn a body into a getter of a built-in function, which does not count its arguments.
 
-    There is no dispatch, so arrays must have exactly the types of the signature.
+    The body takes the address of their objects, and gives a new reference, or 0 after an error.
     """
+    name = name or f"{body.__module__}.{body.__name__}"
+    code = Code(name.rpartition(".")[2], name, lambda: lambda _, objects, _count: body(objects))
 
-    def decorate(function: Any) -> Callable[[], Callable[..., int]]:
-        @functools.cache
-        @functools.wraps(function)
-        def compiled() -> Any:
-            with first_use():
-                started = time.perf_counter()
-                dispatcher = numba.njit(function, **_OPTIONS, nogil=nogil, parallel=parallel)
-                dispatcher._cache = cache.DispatcherCache(
-                    f"{function.__module__}.{function.__name__}"
-                )
-                dispatcher.compile(signature)
-                if not dispatcher.stats.cache_hits:
-                    _record(function.__name__, started)
-            _dispatchers.append(dispatcher)
-            return dispatcher.overloads[signature].entry_point
+    @functools.cache
+    def get() -> Any:
+        _methods.append(method := _Method(code.name.encode(), code.address, _FASTCALL))
+        return _new_built_in(ctypes.addressof(method), None, None)
 
-        return compiled
+    return get
 
-    return decorate
+
+def entry(body: Body) -> Callable[[], Callable[..., int]]:
+    """As `built_in`, for a body of integers, which it takes modulo 2**64. To raise, it leaves."""
+
+    def unboxing(objects: Lanes) -> Lanes:
+        given = (load(objects, index) for index in range(body.__code__.co_argcount))
+        result = body(*(call_named("PyLong_AsUnsignedLongLongMask", each) for each in given))
+        return call_named("PyLong_FromLongLong", 0 if result is None else result)
+
+    return built_in(unboxing, f"{body.__module__}.{body.__name__}")

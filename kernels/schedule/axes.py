@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..runtime.launch import BYTES_HEADER
-from ..runtime.objects import integer, length_of, member
+from ..runtime.objects import BYTES_HEADER, integer, length_of, member
 from ..target import PREFETCH_BYTES
 from ..vector import (
     Lanes,

@@ -1,7 +1,6 @@
 """The classifier: from a call's windows and strides to its `Problem` and its outline."""
 
-from ..runtime.launch import TUPLE_HEADER
-from ..runtime.objects import integer, length_of
+from ..runtime.objects import TUPLE_HEADER, integer, length_of
 from ..runtime.records import View
 from ..target import PAGE_BYTES
 from ..vector import (

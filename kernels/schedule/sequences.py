@@ -1,65 +1,85 @@
 """TensorFlow's fractional pooling boundaries, bit for bit, from Philox4x32-10."""
 
-import math
-from typing import Any
+from ..reduce.elements import encode
+from ..runtime.jit import entry, kernel
+from ..runtime.objects import BYTES_HEADER, address_of
+from ..vector import (
+    Body,
+    Lanes,
+    Variable,
+    Variables,
+    clip,
+    counting,
+    load,
+    maximum,
+    minimum,
+    opaque,
+    routine,
+    select,
+    stack_words,
+    store,
+    when,
+    word,
+)
 
-import numba
-import numpy as np
-from numpy.typing import NDArray
-
-from ..runtime.jit import entry, helper, kernel
-from ..runtime.launch import BYTES_HEADER
-from ..vector import Body, Lanes, Variable, clip, counting, load, maximum, minimum, select
-
-# All uint64: beside a signed integer, Numba would make the result signed.
-_LOW, _HALF = np.uint64(0xFFFF_FFFF), np.uint64(32)
-_MULTIPLIER_0, _MULTIPLIER_1 = np.uint64(0xD251_1F53), np.uint64(0xCD9E_8D57)
-_KEY_STEP_0, _KEY_STEP_1 = np.uint64(0x9E37_79B9), np.uint64(0xBB67_AE85)
-
-
-@helper
-def _philox(seed: Any, seed2: Any, block: int) -> tuple[Any, ...]:
-    """The four 32-bit words of a block."""
-    counter = np.uint64(block)
-    c0, c1, c2, c3 = counter & _LOW, counter >> _HALF, seed2 & _LOW, seed2 >> _HALF
-    key0, key1 = seed & _LOW, seed >> _HALF
-    for _ in range(10):
-        p, q = _MULTIPLIER_0 * c0, _MULTIPLIER_1 * c2
-        c0, c1, c2, c3 = (q >> _HALF) ^ c1 ^ key0, q & _LOW, (p >> _HALF) ^ c3 ^ key1, p & _LOW
-        key0, key1 = (key0 + _KEY_STEP_0) & _LOW, (key1 + _KEY_STEP_1) & _LOW
-    return np.int64(c0), np.int64(c1), np.int64(c2), np.int64(c3)
+_LOW = 0xFFFF_FFFF
+_MULTIPLIERS, _KEY_STEPS = (0xD251_1F53, 0xCD9E_8D57), (0x9E37_79B9, 0xBB67_AE85)
 
 
-@entry((numba.int64[::1], numba.int64, numba.boolean, numba.uint64, numba.uint64, numba.int64))
+@routine
+def _philox(words: Lanes, seed: Lanes, seed2: Lanes, block: Lanes) -> None:
+    """Write the four 32-bit words of a block."""
+    counter = Variables((block & _LOW, block >> 32, seed2 & _LOW, seed2 >> 32))
+    for turn in counting(0, word(10)):
+        key0, key1 = (seed + turn * _KEY_STEPS[0], (seed >> 32) + turn * _KEY_STEPS[1])
+        c0, c1, c2, c3 = counter.get()
+        p, q = c0 * _MULTIPLIERS[0], c2 * _MULTIPLIERS[1]
+        counter.set(tuple(c & _LOW for c in ((q >> 32) ^ c1 ^ key0, q, (p >> 32) ^ c3 ^ key1, p)))
+    for index, value in enumerate(counter.get()):
+        store(words, index, value)
+
+
+def _space_evenly(sequence: Lanes, cells: Lanes, size: Lanes, words: Lanes) -> None:
+    """The pseudo-random boundaries."""
+    uniform = ((load(words, 0) & 2**20 - 1) << 32 | load(words, 1)).to("float64") / 2.0**52
+    short, ratio = size // cells, size.to("float64") / cells
+    first, last = ((n.to("float64") / ratio) for n in (short + 2, size + 1 - short))
+    # Opaque, so that the product is rounded before anything is added to it.
+    phase = opaque((uniform * minimum(first - 1, last - (cells - 1))).bits()).view("float64")
+    for index in counting(1, cells):
+        store(sequence, index, encode((ratio * (phase + index)).ceil(), "int64") - 1)
+    store(sequence, cells, size)
+
+
+@entry
 def fill_sequence(
-    sequence: NDArray[Any], size: int, pseudo_random: bool, seed: Any, seed2: Any, block: int
-) -> int:
-    """Fill one axis's boundaries from `block` on, and return the next unused block."""
-    cells = sequence.size - 1
-    short, long_cells = size // cells, size % cells
-    sequence[0] = 0
-    if pseudo_random and long_cells:
-        words = _philox(seed, seed2, block)
-        uniform = ((words[0] % 2**20) * 2**32 + words[1]) / 2.0**52
-        ratio = size / cells
-        phase = uniform * min((short + 2) / ratio - 1, (size + 1 - short) / ratio - (cells - 1))
-        for i in range(1, cells):
-            sequence[i] = math.ceil(ratio * (i + phase)) - 1
-        sequence[cells] = size
-        return block + 1
+    array: Lanes, cells: Lanes, size: Lanes, pseudo_random: Lanes, seed: Lanes, seed2: Lanes,
+    block: Lanes,
+) -> Lanes:  # fmt: skip
+    """Fill an array with one axis's boundaries from `block` on. Return the next unused block."""
+    sequence, words, short, long_cells = (
+        address_of(array),
+        stack_words(4),
+        size // cells,
+        size % cells,
+    )
+    store(sequence, 0, word(0))
+    with when((pseudo_random != 0) & (long_cells != 0), likely=None):
+        _philox(words, seed, seed2, block)
+        _space_evenly(sequence, cells, size, words)
 
     # Shuffle the cell sizes, then sum them. If they are all equal this is the regular grid.
-    for i in range(cells):
-        sequence[i + 1] = short + 1 if i < long_cells else short
-    words = _philox(seed, seed2, block)
-    for i in range(cells):
-        if i % 4 == 0:
-            words = _philox(seed, seed2, block + i // 4)
-        other = i + 1 + words[i % 4] % (cells - i)
-        chosen = sequence[other]
-        sequence[other] = sequence[i + 1]
-        sequence[i + 1] = sequence[i] + chosen
-    return block + (1 if pseudo_random else (cells + 3) // 4)
+    shuffled = select((pseudo_random != 0) & (long_cells != 0), 0, cells)
+    for index in counting(0, shuffled):
+        store(sequence, index + 1, short + (index < long_cells))
+    for index in counting(0, shuffled):
+        with when(index & 3 == 0, likely=None):
+            _philox(words, seed, seed2, block + (index >> 2))
+        other = index + 1 + load(words, index & 3) % (cells - index)
+        chosen = load(sequence, other)
+        store(sequence, other, load(sequence, index + 1))
+        store(sequence, index + 1, load(sequence, index) + chosen)
+    return block + select(pseudo_random != 0, 1, (cells + 3) >> 2)
 
 
 @kernel

@@ -1,8 +1,7 @@
 """The shaper: from a recipe and one call's sizes to the schedule that the walker follows."""
 
 from ..runtime.jit import kernel
-from ..runtime.launch import address_of
-from ..runtime.objects import member
+from ..runtime.objects import address_of, member
 from ..runtime.records import OWN_WORDS, Header, Operands, Stage, Strides
 from ..target import CACHE_LINE
 from ..vector import (

@@ -44,7 +44,7 @@ from .machine import (
 )
 from .memory import load, prefetch, stack_words, store
 from .power import power, whole_power, whole_root
-from .tracing import Body, define, routine, traced
+from .tracing import Body, define, routine
 
 __all__ = [
     "Body",
@@ -79,7 +79,6 @@ __all__ = [
     "set_shared_bits",
     "stack_words",
     "store",
-    "traced",
     "variables",
     "vector_of",
     "when",

@@ -1,5 +1,6 @@
 """Records in memory: named tuples of 64-bit words, which may hold other records."""
 
+import ctypes
 import functools
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar
@@ -99,3 +100,12 @@ def ordered(record: type[NamedTuple], **fields: int | Sequence[int]) -> list[int
         assert len(members) == words_in(_members(record)[field])
         words[at : at + len(members)] = members
     return words
+
+
+@functools.cache
+def structure(record: Any) -> Any:
+    """The ctypes type through which Python shares a record with compiled code."""
+    if record in _WORDS:
+        return ctypes.c_double if record is Real else ctypes.c_int64
+    fields = [(name, structure(kind)) for name, kind in _members(record).items()]
+    return type(record.__name__, (ctypes.Structure,), {"_fields_": fields})

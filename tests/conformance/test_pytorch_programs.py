@@ -75,7 +75,7 @@ def test_pytorchs_threads_and_generator_are_left_alone(python):
             fp.compat.torch.fractional_max_pool2d(x.detach().numpy(), 2, 40)
             FractionalAvgPool2d(1.5, seed=1)(x)
             print(torch.get_num_threads(), torch.equal(state, torch.get_rng_state()))
-        assert _threads._pool.driver is not None, "no call used threads"
+        assert _threads._pool.board.used > 1, "no call used threads"
     """
     assert python("-c", program).split() == ["1", "True", "3", "True"]
 

@@ -170,3 +170,30 @@ def test_no_gradient_stays_none(pool, size):
 def test_a_backward_pass_is_explained():
     pool, x, _ = step_of("stem")
     assert "gather_rows" in str(fp.explain(pool(ours, x).sum().backward))
+
+
+def test_a_repeated_small_call_still_heeds_all_that_dispatches():
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    class Listening(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            heard.append(str(function))
+            return function(*args, **kwargs or {})
+
+    def pool(x):
+        return fp.compat.torch.avg_pool2d(x, 2)
+
+    x, heard = torch.randn(2, 3, 6, 6), []
+    for other in [x] * 4 + [x[:1], x.double(), x._neg_view(), x.clone().requires_grad_()] * 3:
+        result, expected = pool(other), torch.nn.functional.avg_pool2d(other, 2)
+        torch.testing.assert_close(result, expected)
+        assert result.requires_grad == expected.requires_grad
+    expected = pool(x)
+    torch.testing.assert_close(torch.jit.trace(pool, x)(2 * x), 2 * expected)
+    torch.testing.assert_close(torch.func.jvp(pool, (x,), (x,))[1], expected)
+    assert pool(x.to("meta")).is_meta and pool(x).resize_(99).numel() == 99
+    with torch.inference_mode():
+        assert pool(x).is_inference()
+    with Listening():
+        pool(x)
+    assert any("pool" in name for name in heard)

@@ -13,12 +13,13 @@ import fracpool as fp
 pytestmark = pytest.mark.hosts
 COUNTING = """
 import fracpool as fp, numpy as np
-from numba.core import event
+from unittest import mock
+from numba.core.codegen import CPUCodeLibrary as Library
 
 def compiles(call):
-    with event.install_recorder("numba:run_pass") as recorder:
+    with mock.patch.object(Library, "finalize", side_effect=Library.finalize, autospec=True) as spy:
         call()
-    return bool(recorder.buffer)
+    return spy.called
 
 def draw():  # the cheapest kernel to compile
     assert fp.pooling_sequences(10, 6, seed=1, seed2=2)[0].tolist() == [0, 1, 3, 4, 6, 8, 10]

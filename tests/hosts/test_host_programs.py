@@ -60,14 +60,15 @@ def test_the_host_may_run_its_own_parallel_code_in_another_thread(layer):
 
 def test_under_workqueue_every_worker_of_our_own_team_takes_tasks():
     program = """
+        import ctypes
         from fracpool._threads import launcher as threads
-        from fracpool.kernels.runtime.launch import _ESTIMATE, LINE_WORDS
+        from fracpool.kernels.runtime.workers import _ESTIMATE
 
         big, workers = np.ones((4096, 4096), np.float32), set()
-        threads._pool.settle = lambda *_: None
+        threads.CREDIT_SECONDS = threads._pool.credit = 1e9
         for _ in range(2000):
             assert fp.max_pool(big, 2).min() == 1
-            estimates = threads._pool.board[LINE_WORDS + _ESTIMATE :: LINE_WORDS][:3]
+            estimates = np.frombuffer(ctypes.string_at(threads._pool.board.crew.slots, 192))[_ESTIMATE::8]
             workers.update(np.flatnonzero(np.isfinite(estimates)))
             if len(workers) == 3:
                 break
@@ -163,12 +164,12 @@ def test_a_fork_from_c_pools_on_one_thread(layer):
         from fracpool._threads import launcher as threads
 
         def child():
-            threads._pool.board[threads.ELAPSED] = 0
+            threads._pool.board.elapsed = 0
             pool()
             fp.warmup([])
-            print(fp.get_num_threads(), threads._pool.board[threads.ELAPSED], flush=True)
+            print(fp.get_num_threads(), threads._pool.board.elapsed, flush=True)
 
-        threads._pool.settle = lambda *_: None
+        threads.CREDIT_SECONDS = threads._pool.credit = 1e9
         threads.RECOUNT_SECONDS = 1000  # so the child begins with the parent's count
         pool()
         in_child(child, c_fork)
@@ -244,18 +245,15 @@ def test_after_a_warmup_on_the_main_thread_another_may_make_the_first_call(layer
 @needs_fork
 def test_fork_during_a_compile(tmp_path):
     program = """
-        import threading
-        from numba.core import event
+        import threading, time
+        from fracpool.kernels.runtime import jit
 
-        class Listener(event.Listener):
-            def on_start(self, _):
-                compiling.set()
+        def define(*arguments, real=jit.define):
+            compiling.set()
+            time.sleep(0.3)
+            return real(*arguments)
 
-            def on_end(self, _):
-                pass
-
-        compiling = threading.Event()
-        event.register("numba:compile", Listener())
+        compiling, jit.define = threading.Event(), define
         thread = threading.Thread(target=fp.pooling_sequences, args=(9, 4))
         thread.start()
         assert compiling.wait(120)

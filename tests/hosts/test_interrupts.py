@@ -24,10 +24,10 @@ LONG_CALLS = {
     "indices": "fp.max_pool(np.ones((3000, 3000), 'f4'), 201, 1, return_indices=True)",
     "few rows": "fp.max_pool(np.ones((1800, 8000), 'u1'), 1701, 1, return_indices=True)",
     "a signal": "fp.max_pool(np.ones(4_000_000, 'f4'), 500_000, 1, return_indices=True)",
-    "medians": "fp.median_pool(np.random.rand(4000, 4000), 101, 1, dilation=2)",
+    "medians": "fp.median_pool(np.random.rand(4000, 4000), 101, 1, dilation=2, boundary='wrap')",
     "shared medians": "fp.median_pool(np.broadcast_to(np.random.rand(999, 999), (200, 999, 999)), "
     "101, 1, axis=(1, 2))",
-    "modes": "fp.mode_pool(np.random.rand(2_000_000), 10_000, 1, dilation=2)",
+    "modes": "fp.mode_pool(np.random.rand(2_000_000), 10_000, 1, dilation=2, boundary='wrap')",
     "shared modes": "fp.mode_pool(np.broadcast_to(np.random.rand(999, 999), (99, 999, 999)), "
     "101, 1, axis=(1, 2))",
 }
@@ -68,13 +68,13 @@ def test_interrupts_at_any_moment_leave_the_pool_working(layer):
 
         def is_shared():
             fp.set_num_threads(3)  # which ends any pause after a stall
-            threads._pool.board[threads.ELAPSED] = 0
+            threads._pool.board.elapsed = 0
             pool()
-            return threads._pool.board[threads.ELAPSED] > 0
+            return threads._pool.board.elapsed > 0
 
         part = x[:128].copy()
         fp.max_pool(part, 2)
-        threads._pool.settle = lambda *_: None
+        threads.CREDIT_SECONDS = threads._pool.credit = 1e9
         for delay in np.random.default_rng(0).uniform(1e-6, 1e-4, 1000):
             try:
                 signal.setitimer(signal.ITIMER_REAL, delay)
@@ -102,7 +102,7 @@ def test_an_interrupt_inside_llvm_is_neither_lost_nor_harmful(tmp_path):
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
         call, original = invoke(), ExecutionEngine._find_module_ptr
-        for _ in ("compiled", "loaded"):
+        for _ in ("compiled", "loaded, which calls no Python"):
             code = kernel(lambda: lambda number: number + 3)()
             ExecutionEngine._find_module_ptr = find_module
             try:
@@ -113,7 +113,7 @@ def test_an_interrupt_inside_llvm_is_neither_lost_nor_harmful(tmp_path):
             print(call(code.address, 5, 0, 0, 0, 0))
         assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     """
-    assert run(program, NUMBA_CACHE_DIR=tmp_path).split() == ["interrupted", "8"] * 2
+    assert run(program, NUMBA_CACHE_DIR=tmp_path).split() == ["interrupted", "8", "8"]
 
 
 @pytest.mark.skipif(not hasattr(faulthandler, "register"), reason="it sets no C handler here")

@@ -83,6 +83,6 @@ def test_workers_have_a_clock_by_which_to_notice_stalls():
         started = time.perf_counter()
         fp.max_pool(x, 2)
         taken = time.perf_counter() - started
-        print(0 < threads._pool.board[threads.ELAPSED] <= taken)
+        print(0 < threads._pool.board.elapsed <= taken)
     """
     assert run(POOLING, program) == "True"

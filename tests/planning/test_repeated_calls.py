@@ -78,3 +78,36 @@ def test_equal_numbers_of_the_wrong_type_are_refused(x):
 def test_options_pickle_by_their_public_names(option):
     assert pickle.loads(pickle.dumps(option)) is option
     assert b"fracpool._" not in pickle.dumps(option)
+
+
+def test_the_shortcut_tells_layouts_and_types_apart(x):
+    others = [x.view("int32"), x.view(">f4"), x[:1], x[:, ::-1], x.reshape(2, 12, 10, 3)]
+    expected = [fp.max_pool(other, [2, 2]) for other in others]
+    for _ in range(4):
+        for other, result in zip([x, *others], [fp.max_pool(x, [2, 2]), *expected], strict=True):
+            np.testing.assert_array_equal(fp.max_pool(other, (2, 2)), result, strict=True)
+    for spoilt in ((2.0, 2), ((2,), 2), (True, 2), (2 + 2**63, 2)):
+        with pytest.raises((TypeError, ValueError), match="ksize"):
+            fp.max_pool(x, spoilt)
+
+
+def test_the_shortcut_is_not_taken_for_options_that_change(x):
+    sizes, nodata = [2, 2], np.array(0, "f4")
+    for _ in range(4):
+        fp.max_pool(x, sizes)
+        first = fp.max_pool(x, 2, nodata=nodata)
+    sizes[0], nodata[()] = 5, first.max()
+    assert fp.max_pool(x, sizes).shape == (2, 2, 6, 3)
+    assert fp.max_pool(x, 2, nodata=nodata).max() < first.max()
+
+
+def test_the_shortcut_runs_no_planner_and_still_notices_nan(rng, monkeypatch):
+    x = rng.standard_normal((70, 90), "f4")
+    for turn in range(4):
+        expected = fp.max_pool(x, (3, 2), 2)
+        if turn == 2:
+            monkeypatch.delattr("fracpool._plan.pool.Pool.forward")
+    monkeypatch.undo()
+    x[0, 0] = expected[0, 0] = np.nan
+    np.testing.assert_array_equal(fp.max_pool(x, (3, 2), 2), expected)
+    assert "kernels" in str(fp.explain(fp.max_pool, x, (3, 2), 2))

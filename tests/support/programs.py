@@ -53,21 +53,17 @@ COUNT = """
 """
 # Whatever the machine has, calls go to a pool of three.
 PARALLEL = POOLING + "    fp.set_num_threads(3)"
-# Tells how many threads the calls in a function really used, going by the launches of the pool.
+# Tells how many threads the calls in a function really used, going by the last launch of the pool.
 WATCHING = """
     from fracpool._threads import launcher as threads
 
-    def threads_of(function):
-        def spy(*arguments):
-            used.append(arguments[-3])
-            return driver(*arguments)
+    threads.CREDIT_SECONDS = threads._pool.credit = 1e9  # so that no stall pauses the pool
 
+    def threads_of(function):
         fp.warmup([])
-        used, driver = [1], threads._pool.driver
-        threads._pool.driver, threads._pool.settle = spy, lambda *_: None
+        threads._pool.board.used = 1
         function()
-        threads._pool.driver = driver
-        return max(used)
+        return threads._pool.board.used
 """
 
 

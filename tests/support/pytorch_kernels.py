@@ -1,6 +1,7 @@
 """Tell fracpool's kernels from PyTorch's, which give the same answers."""
 
 import contextlib
+import os
 from unittest import mock
 
 from fracpool._run.launch import PlainLaunch
@@ -31,6 +32,7 @@ def kernels_run():
         run(launch, cells, *handles)
 
     with (
+        mock.patch("fracpool.compat.torch._eager._fingerprint", lambda *_: os.urandom(8)),
         mock.patch.object(Program, "launch_at", on_step),
         mock.patch.object(PlainLaunch, "run", on_planes),
     ):

@@ -2,21 +2,31 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.overrides import has_torch_function_unary
 
 from ..._check.values import flag, typed_cache
-from ..._plan.addressed import Ordering, cached
+from ..._plan.addressed import Ordering, cached, current_cache, pass_at
 from ..._plan.pool import Pool
+from ...kernels.runtime.objects import fingerprint
 from . import _kernels, _tensors
 from ._layers import Layer, adaptive_layer, avg_layer, max_layer
-from ._modes import is_plain_eager
+from ._modes import internal, is_plain_eager, may_have_tangents
 from ._pools import divisor_of
 from ._steps import settle
 
 _SIZES = frozenset([int, type(None)])
 _SIMPLE = _SIZES | {bool}
 _FAMILIES = frozenset(["max_pool", "avg_pool", "adaptive_max_pool", "adaptive_avg_pool"])
+_fingerprint, _NO_ARRAY = fingerprint(), np.empty(())
+# The tensors with the same strides and options that get a shortcut.
+MOST_REPEATS = 4
+# As PyTorch's compiled code does: one call checks a tensor's layout and all that dispatches on it,
+# such as a tracer or a mode, and another allocates. Each takes a fraction of the public way's time.
+_Guards = internal("_C._dynamo.guards.TensorGuards")
+_empty = internal("_C._dynamo.guards._empty_strided_cpu")
 
 
 @typed_cache
@@ -49,10 +59,29 @@ def _are_exact(options: tuple[Any, ...]) -> bool:
     return True
 
 
+def _repeat(x: Tensor, core: Pool, order: Ordering) -> tuple[Any, ...]:
+    """What a call on such a tensor needs, if it is one launch."""
+    program = pass_at(core, x.shape, None, x.stride(), order)
+    start = program.launch and program.launch.start
+    if not (start and x.data_ptr()) or program.second or x.is_neg():
+        return ()
+    is_alike = _Guards(x, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
+    return ((is_alike, (program.shape, program.strides, x.dtype), start, program),)
+
+
 def pool(family: str, rank: int, x: Tensor, options: tuple[Any, ...]) -> Any:
     """The result, or None if the call must go the long way. That also explains any error."""
-    if family not in _FAMILIES:
+    if family not in _FAMILIES or has_torch_function_unary(x) or may_have_tangents():
         return None
+    try:
+        key, cache = _fingerprint(_NO_ARRAY, (family, rank, options, x.stride())), current_cache()
+    except RuntimeError:  # it has no strides
+        return None
+    for is_alike, layout, start, _ in (repeats := cache.get(key, ())):
+        if is_alike(x) and (src := x.data_ptr()):
+            result = _empty(*layout)
+            if not start(-src, 0, -result.data_ptr(), 0):
+                return result
     if not ((_SIMPLE.issuperset(map(type, options)) or _are_exact(options)) and is_plain_eager(x)):
         return None
     try:
@@ -63,7 +92,11 @@ def pool(family: str, rank: int, x: Tensor, options: tuple[Any, ...]) -> Any:
         return None
     layer, core, order = checked
     if not (x.requires_grad and torch.is_grad_enabled()):
-        return _kernels.run(core, order, None, (), x)
+        result = _kernels.run(core, order, None, (), x)
+        may_keep = _Guards and _empty and len(repeats) < MOST_REPEATS and not x.requires_grad
+        if may_keep and cache.recurs((key, x.shape)) and (repeat := _repeat(x, core, order)):
+            cache.keep(key, repeats + repeat, repeat[0][-1].nbytes)
+        return result
     if core.reduction.indices:
         return _tensors.pool(layer, x, True)
     step = cached(settle, layer, core, x.dtype, x.shape, x.stride())

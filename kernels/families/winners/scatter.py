@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from ...reduce.elements import size_of
 from ...runtime.jit import kernel
-from ...runtime.launch import address_of
+from ...runtime.objects import address_of
 from ...runtime.records import SAW_BAD_INDEX, UNSENT, Call, Header, View
 from ...target import CACHE_LINE, PREFETCH_BYTES, VECTOR_BYTES
 from ...vector import (
