@@ -11,6 +11,7 @@ from .fold.batch_lanes.planes import BatchLanes
 from .fold.broadcast import Broadcast
 from .fold.deinterleave import Deinterleave
 from .fold.direct import Direct
+from .fold.downward import Downward
 from .fold.horizontal import Horizontal
 from .fold.permute import Permute
 from .fold.prefix_suffix import PrefixSuffix
@@ -37,6 +38,7 @@ FAMILIES: list[Family] = [
     AreaLines(),
     AreaRow(),
     Broadcast(),
+    Downward(),
     BatchLanes(),
     Stencil(),
     Adaptive1d(),

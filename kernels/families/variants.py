@@ -14,6 +14,8 @@ from .spec import UNROLLED_TAPS, Spec, StageSpec, most_taps
 
 # The taps of unrolled code over two axes, which must fit in registers.
 FUSED_TAPS = 16
+# Uneven windows up to this long cost less at their longest than a branch on each one's length.
+CLAMPED_TAPS = 4
 # With more lines than this in flight, prefetches evict each other from the first cache.
 PREFETCHED_LINES = 4
 # A kernel per stride keeps only one lane in so many.
@@ -109,6 +111,15 @@ def runs_axes(stage: StageSpec) -> tuple[TapLoop, TapLoop]:
     b_axis = _unrolled(stage, (stage.own,), most)
     if not 0 < max(a_axis.unrolled, default=0) * max(b_axis.unrolled, default=0) <= FUSED_TAPS:
         return looping_a(stage), TapLoop(True, ())
+    w = stage.own
+    if (
+        not b_axis.paced
+        and w.dilation == 1
+        and w.longest <= CLAMPED_TAPS
+        and stage.first
+        and stage.last
+    ):
+        return a_axis, b_axis._replace(unrolled=(w.longest,), fewest=max(w.shortest, 1))
     if not stage.a and stage.own.longest >= 4:
         # Along one axis, two variants serve all the longer windows.
         longest = stage.own.longest | 1

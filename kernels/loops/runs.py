@@ -12,7 +12,18 @@ from typing import NamedTuple
 from ..reduce.reducer import Reducer
 from ..reduce.signed_zero import ZeroWatch
 from ..runtime.records import Window
-from ..vector import Lanes, Variable, as_long_as, constant, counting, minimum, opaque, when, word
+from ..vector import (
+    Lanes,
+    Variable,
+    as_long_as,
+    constant,
+    counting,
+    minimum,
+    opaque,
+    select,
+    when,
+    word,
+)
 from .job import Job
 from .taps import Line, Slices, TapLoop, lines_of, most_that_fit
 
@@ -26,6 +37,7 @@ class Run(NamedTuple):
     row: Lanes  # where its results go
     divisor: Lanes
     zeros: ZeroWatch
+    width: Lanes | None = None  # if the last columns may only repeat the one before
 
     def places(self, job: Job, at: Lanes) -> list[Lanes]:
         """Where a vector of each tap lies in its line."""
@@ -52,12 +64,35 @@ def over_runs(
         dst_room = tile.dst_end - row - reach
 
         def fits(b: Window, later: Lanes) -> Lanes:
-            reads = (b.stop - job.b.step + later * job.b.pace) * job.b.stride <= src_room
+            reads = (
+                b.stop - job.b.step + later * job.b.pace * b_axis.paced
+            ) * job.b.stride <= src_room
             writes = (index.get() + later) * pitch <= dst_room
             return (reads | (not r.first)) & (writes | (not r.last))
 
+        def take_uneven(lines: list[Line]) -> None:
+            start, (most,) = index.get(), b_axis.unrolled
+            count = most_that_fit(job.b.entries - start, lambda n: fits(job.b.window(start + n), n))
+            stop, to = start + count, Variable(row + start * pitch)
+
+            def has_enough() -> Lanes:
+                b = job.b.window(select(index.get() < stop, index.get(), 0))
+                return (index.get() < stop) & (b.stop - b.first >= b_axis.fewest)
+
+            with as_long_as(has_enough):
+                b = job.b.window(index.get())
+                columns = [b.first + tap for tap in range(b_axis.fewest)]
+                columns += [minimum(b.first + tap, b.stop - 1) for tap in range(len(columns), most)]
+                width, divisor = b.stop - b.first, a.divisor * b.divisor
+                visit(Run(lines, columns, b_axis.fresh, to.get(), divisor, zeros, width))
+                index.add(1)
+                to.add(pitch)
+
         for height in a_axis.counts(a, job.a.step, going.get()):
             lines = lines_of(r, a_axis, job, plane, a, height)
+            if b_axis.fewest:
+                take_uneven(lines)
+                continue
             with as_long_as(lambda: going.get() & (index.get() < job.b.entries)):
                 start, b = index.get(), job.b.window(index.get())
                 count = word(fits(b, word(0)))

@@ -14,7 +14,11 @@ from .emit import INT, WORD, code, intrinsic_call, llvm_type, type_suffix
 
 _Number = TypeVar("_Number", "Lanes", int)
 
-_PERMUTES = {32: "llvm.x86.avx2.permd", 64: "llvm.x86.avx512.permvar.si.512"}
+_PERMUTES = {
+    32: "llvm.x86.avx2.permd",
+    64: "llvm.x86.avx512.permvar.si.512",
+    128: "llvm.x86.avx512.vpermi2var.d.512",
+}
 _LOOKUPS = {32: "llvm.x86.avx2.pshuf.b", 64: "llvm.x86.avx512.pshuf.b.512"}
 
 
@@ -198,8 +202,12 @@ class Lanes:
         """Shuffle by positions known only at run time.
 
         Quick for 16 bytes, and for a register of 32- or 64-bit lanes with int32 positions.
+        There may be twice as many lanes as positions.
         """
         size, width = self.dtype.itemsize, self.count * self.dtype.itemsize
+        if self.count > positions.count and not (width == 128 == 2 * NATIVE_BYTES and size >= 4):
+            lower, upper = (half.permute(positions & half.count - 1) for half in self.halves())
+            return select(positions < self.count // 2, lower, upper)
         # Every 64-bit Arm has NEON, though LLVM lists no features on some systems.
         if width == 16 and (IS_ARM or "ssse3" in FEATURES):
             if size > 1:  # each position becomes those of its lane's bytes
@@ -210,12 +218,13 @@ class Lanes:
             name = "llvm.aarch64.neon.tbl1.v16i8" if IS_ARM else "llvm.x86.ssse3.pshuf.b.128"
             table, places = self.view("uint8").value, positions.view("uint8").value
             return Lanes(intrinsic_call(name, table.type, table, places), "uint8").view(self.dtype)
-        if width == NATIVE_BYTES and width in _PERMUTES and size >= 4:
+        if positions.count * size == NATIVE_BYTES and width in _PERMUTES and size >= 4:
             if size == 8:
-                doubled = (positions * 2).take(i // 2 for i in range(2 * self.count))
-                positions = doubled + vector_of([0, 1] * self.count, "int32")
-            words = self.view("int32").value
-            moved = intrinsic_call(_PERMUTES[width], words.type, words, positions.value)
+                doubled = (positions * 2).take(i // 2 for i in range(2 * positions.count))
+                positions = doubled + vector_of([0, 1] * positions.count, "int32")
+            words = self.view("int32")
+            first, *second = (table.value for table in (words.halves() if width > 64 else [words]))
+            moved = intrinsic_call(_PERMUTES[width], first.type, first, positions.value, *second)
             return Lanes(moved, "int32").view(self.dtype)
         result = self.value
         for lane in map(INT, range(self.count)):

@@ -68,7 +68,8 @@ def test_under_workqueue_every_worker_of_our_own_team_takes_tasks():
         threads.CREDIT_SECONDS = threads._pool.credit = 1e9
         for _ in range(2000):
             assert fp.max_pool(big, 2).min() == 1
-            estimates = np.frombuffer(ctypes.string_at(threads._pool.board.crew.slots, 192))[_ESTIMATE::8]
+            slots = ctypes.string_at(threads._pool.board.crew.slots, 192)
+            estimates = np.frombuffer(slots)[_ESTIMATE::8]
             workers.update(np.flatnonzero(np.isfinite(estimates)))
             if len(workers) == 3:
                 break
@@ -424,6 +425,11 @@ def test_an_unknown_attribute_is_an_attribute_error():
     assert not hasattr(fp, "max_pooling")
 
 
+def tell(pool, elapsed, serial_estimate):
+    pool.board.elapsed, pool.board.serial_estimate = elapsed, serial_estimate
+    pool.settle(0)
+
+
 class TestStalls:
     """`settle` hears how long a launch took, and how long one thread would have taken."""
 
@@ -435,24 +441,24 @@ class TestStalls:
         return pool
 
     def test_one_stall_is_forgiven(self, pool):
-        pool.settle(5.0, 1e-4)
+        tell(pool, 5.0, 1e-4)
         assert pool.threads == 4
 
     def test_repeated_stalls_bring_ever_longer_pauses(self, pool):
-        pool.settle(8e-3, 1e-4)
+        tell(pool, 8e-3, 1e-4)
         pauses = []
         for _ in range(7):
             pool.threads = 4
-            pool.settle(8e-3, 1e-4)
+            tell(pool, 8e-3, 1e-4)
             assert pool.threads == 1
             pauses.append(pool.recount_at - 100)
         assert pauses == pytest.approx([0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 0.32])
 
     def test_good_launches_earn_forgiveness_again(self, pool):
         for _ in range(5):
-            pool.settle(8e-3, 1e-4)
+            tell(pool, 8e-3, 1e-4)
         pool.threads = 4
         for _ in range(100):
-            pool.settle(1e-3, 4e-3)
-        pool.settle(8e-3, 1e-4)
+            tell(pool, 1e-3, 4e-3)
+        tell(pool, 8e-3, 1e-4)
         assert (pool.threads, pool.pause) == (4, _threads.SHORTEST_PAUSE)

@@ -17,13 +17,24 @@ from ...reduce.signed_zero import ZeroWatch
 from ...runtime.jit import Code, kernel
 from ...runtime.records import Window
 from ...target import CACHE_LINE
-from ...vector import Body, Lanes, counting
+from ...vector import Body, Lanes, counting, select
 from ..spec import Spec, StageSpec, most_taps
 from ..variants import FUSED_TAPS, runs_axes
 from .along_channels import AlongChannels
 
 
-def _unrolled(r: Reducer, a_axis: TapLoop, job: Job, run: Run) -> None:
+def _unrolled(r: Reducer, a_axis: TapLoop, b_axis: TapLoop, job: Job, run: Run) -> None:
+    def along(taps: list[State]) -> State:
+        """An extreme may meet a tap twice, but nothing else may."""
+        if run.width is None or r.operation.selects:
+            return r.merge(taps)
+        state = r.merge(taps[: b_axis.fewest])
+        for index, tap in list(enumerate(taps))[b_axis.fewest :]:
+            is_there = run.width.to("int32").splat(r.lanes) > index
+            pairs = zip(r.combine(state, tap), state, strict=True)
+            state = tuple(select(is_there, *pair) for pair in pairs)
+        return state
+
     line_weights = [a_axis.weight(r, job, line.tap) for line in run.lines]
     weights = [r.weight(job.b.weights, column) for column in run.columns]
     streams = sum(line.is_fresh for line in run.lines)
@@ -35,7 +46,7 @@ def _unrolled(r: Reducer, a_axis: TapLoop, job: Job, run: Run) -> None:
             for place in places[::-1][: run.fresh_columns : sharing] if line.is_fresh else ():
                 r.read_ahead(line.source, place, streams)
             taps = (r.read(line.source, place) for place in places)
-            parts.append(r.weigh(r.merge(map(r.weigh, taps, weights)), line_weight))
+            parts.append(r.weigh(along([*map(r.weigh, taps, weights)]), line_weight))
         state = r.merge(parts)
         run.zeros.add(state)
         r.write(job.dst.unchecked(), run.row, at, state, run.divisor)
@@ -60,7 +71,10 @@ def _looping(
 def direct(r: Reducer, a_axis: TapLoop, b_axis: TapLoop) -> Body:
     def run(stage: Lanes, tile: Lanes) -> None:
         job = open_job(r, stage, tile)
-        looping, unrolled = (partial(way, r, a_axis, job) for way in (_looping, _unrolled))
+        looping, unrolled = (
+            partial(_looping, r, a_axis, job),
+            partial(_unrolled, r, a_axis, b_axis, job),
+        )
         over_runs(r, a_axis, b_axis, job, looping, unrolled if b_axis.unrolled else None)
 
     return run

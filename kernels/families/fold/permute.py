@@ -62,11 +62,23 @@ class Permutation(NamedTuple):
         return tuple(member.permute(self.positions) for member in state)
 
 
+def _permutation(address: Lanes, heading: tuple[Lanes, ...], lanes: int) -> Permutation:
+    body = address + bytes_in(Heading)
+    return Permutation(*heading, *(load(body, i * lanes, "int32", lanes) for i in range(3)))
+
+
 class Steps(NamedTuple):
     """The steps of a strip. A blank one lies at the stop, to be read ahead."""
 
     first: Address
     stop: Address
+
+    def total(self, lanes: int) -> Lanes:
+        return (self.stop - self.first) // _step_bytes(lanes)
+
+    def at(self, index: Lanes, lanes: int) -> Permutation:
+        address = self.first + index * _step_bytes(lanes)
+        return _permutation(address, read(Heading, address)[:3], lanes)
 
     def each(self, lanes: int) -> Iterator[Permutation]:
         size = _step_bytes(lanes)
@@ -75,8 +87,7 @@ class Steps(NamedTuple):
         for address in counting(self.first, self.stop, size):
             heading = (*places.get(), read(Heading, address).taps)
             places.set(read(Heading, address + size)[:2])
-            body = address + bytes_in(Heading)
-            yield Permutation(*heading, *(load(body, i * lanes, "int32", lanes) for i in range(3)))
+            yield _permutation(address, heading, lanes)
 
 
 class Counts(NamedTuple):
@@ -103,7 +114,9 @@ def _step_bytes(lanes: int) -> int:
     return bytes_in(Heading) + 32 * -(-12 * lanes // 32)
 
 
-def _list_steps(arena: Lanes, stage: Stage, strip: Strip, lanes: int) -> tuple[Steps, Lanes]:
+def _list_steps(
+    arena: Lanes, stage: Stage, strip: Strip, lanes: int, span: int
+) -> tuple[Steps, Lanes]:
     """The steps of a strip, and the most taps of any."""
 
     def blank_step() -> Lanes:
@@ -119,8 +132,11 @@ def _list_steps(arena: Lanes, stage: Stage, strip: Strip, lanes: int) -> tuple[S
         with when(stage.b_step > 1):
             count.set(ceil_div(count.get(), stage.b_step))
         longest.set(maximum(longest.get(), count.get()))
+        room = (
+            maximum(-maximum(count.get() - 1, 0) * stage.w_step + span, 1) if span else word(lanes)
+        )
         for at in counting(window.first * stage.channels, (window.first + 1) * stage.channels):
-            with when((used.get() == lanes) | ((at - base.get()).bits() >= lanes), likely=None):
+            with when((used.get() == lanes) | ((at - base.get()).bits() >= room), likely=None):
                 step.set(blank.get())
                 blank.set(blank_step())
                 write(step.get(), Heading(at, result.get(), word(0), word(0)))
@@ -135,17 +151,19 @@ def _list_steps(arena: Lanes, stage: Stage, strip: Strip, lanes: int) -> tuple[S
     return Steps(first, blank.get()), longest.get()
 
 
-def shape_steps(r: Reducer, counts: Counts, site_address: Lanes) -> None:
+def shape_steps(r: Reducer, counts: Counts, site_address: Lanes, span: int = 0) -> None:
+    """With a `span`, all the taps of a step lie within so many elements, and not just the first."""
     site = read(Site, site_address)
     stage, beyond = read(Stage, site.stage), Variable(0)
     for address, strip in listed_strips(site.strips):
-        steps, longest = _list_steps(site.arena, stage, strip, r.lanes)
+        steps, longest = _list_steps(site.arena, stage, strip, r.lanes, span)
         give_strip(address, steps)
         # Every tap of a step is read before any is masked.
         last_tap = stage.w_step * maximum(maximum(longest, counts.longest) - 1, 0)
         beyond.set(maximum(beyond.get(), last_tap))
         if r.first:
-            update(Strip, address, reach=strip.src_length + last_tap + stage.channels + r.lanes)
+            beyond_row = span or last_tap + r.lanes
+            update(Strip, address, reach=strip.src_length + stage.channels + beyond_row)
     update(Site, site_address, rows_end=site.rows_end + beyond.get())
 
 

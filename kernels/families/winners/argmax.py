@@ -34,7 +34,10 @@ def argmax_direct(contest: Contest, a_axis: TapLoop, b_axis: TapLoop) -> Body:
                     if line.is_fresh and tap >= len(run.columns) - run.fresh_columns:
                         r.read_ahead(line.source, place)
                     # Relative to the first column, positions are the same for a whole slice.
-                    position = a_axis.position(job, line.tap) + job.b.step * tap
+                    column = (
+                        job.b.step * tap if run.width is None else run.columns[tap] - run.columns[0]
+                    )
+                    position = a_axis.position(job, line.tap) + column
                     best = contest.enter(best, r.read(line.source, place), position)
             contest.write(job.dst.unchecked(), run.row + at, best, run.columns[0])
 
