@@ -43,7 +43,12 @@ WORKLOADS: dict[str, Workload] = {
     "scan": ((2_000_000,), "f8", lambda x: fp.std_pool(x, 500, 1)),
     "shift": ((1024, 1024), "u1", lambda x: fp.max_pool(x, 21, 1)),
     "horizontal": ((64, 512, 7, 7), "f4", lambda x: fp.adaptive_avg_pool(x, 1, **_planes)),
-    "permute": ((1024, 1024), "f4", lambda x: fp.fractional_max_pool(x, 1.44, seed=1)),
+    "downward": (
+        (32, 32, 32, 32),
+        "f4",
+        lambda x: fp.fractional_max_pool(x, 1.44, seed=1, **_planes),
+    ),
+    "permute": ((64, 16384), "f4", lambda x: fp.fractional_max_pool(x, 1.44, seed=1, axis=1)),
     "quartet": ((4, 40, 40, 256), "f4", lambda x: fp.max_pool(x, 7, 1, 3)),
     "prefix_suffix": ((4, 80, 80, 64), "f4", lambda x: fp.max_pool(x, 31, 1, 15)),
     "accumulate": ((8, 56, 56, 256), "f4", lambda x: fp.adaptive_avg_pool(x, 1)),

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ._api.adaptive import adaptive_max_pool, area_pool
+from ._api.fractional import fractional_max_pool_grad
 from ._api.gradients import avg_pool_grad, max_pool_grad
 from ._api.regular import avg_pool, max_pool, min_pool
 from ._api.statistics import median_pool, mode_pool, var_pool
@@ -20,6 +21,7 @@ from ._types import Array
 from .compat.torch import fractional_max_pool2d
 from .kernels.families.routes import BLOCK_KERNELS, FAMILIES
 from .kernels.switches import switched
+from .kernels.target import VECTOR_BYTES
 
 _FAMILIES = [*(family.name for family in FAMILIES), *BLOCK_KERNELS]
 KERNELS = [
@@ -29,6 +31,7 @@ KERNELS = [
     "find_channels",
     "gather_rows",
     "gather_channels",
+    *["cell_gradient"] * (VECTOR_BYTES == 64),
     "planewise_rows",
     "planewise_channels",
 ]
@@ -126,6 +129,16 @@ def _fractional_max(case: Case, x: Array) -> Attempt:
     return partial(fractional_max_pool2d, x, 2, sizes, _random_samples=samples), expected
 
 
+def _cell_gradient(case: Case, x: Array) -> Attempt:
+    """Cells as long as the windows, so that their winners are known."""
+    tiled = case._replace(stride=case.ksize, padding=0)
+    winners = _winners(tiled, x)
+    grad = case.laid_out((winners % 7 + 1).astype(x.dtype))
+    edges = [np.arange(count + 1) * case.ksize for count in grad.shape[2:]]
+    call = partial(fractional_max_pool_grad, x, grad, *edges, data_format="NCHW")
+    return call, _summed_at(winners, grad, x)
+
+
 def _triangle(
     function: Callable[..., Any], reduce: Callable[..., Array], case: Case, x: Array
 ) -> Attempt:
@@ -178,6 +191,7 @@ TRIALS = [
     Trial("area", _area, ("uint8",), 1e-12),
     Trial("indices", _indices, ("float32", "uint8")),
     Trial("max gradient", _max_gradient, ("float32", "float64")),
+    Trial("gradient over cells", _cell_gradient, ("float32",)),
     Trial("fractional max", _fractional_max, ("float16", "float32"), has_nan=True),
 ]
 

@@ -33,6 +33,9 @@ class Cuts:
     # A tile of a view may always be copied if it is no larger than this.
     gathered_bytes: int = _size(256 << 10)
 
+    # The inputs of a band of `cell_gradient`, which must repay setting up its steps.
+    band_bytes: int = _size(32 << 10)
+
     # The states that `accumulate` visits again and again: a quarter of the first cache.
     running_bytes: int = _size(8 << 10)
     # The part of each row that `prefix_suffix` carries through all the windows at a time.

@@ -35,8 +35,7 @@ def _state_dtype(spec: Spec, r: Reduction) -> str:
 
 def _accumulators(r: Reduction, route: list[Leg], carried: str) -> list[str]:
     if carried != "float32" or not isinstance(r.operation, Adding):
-        wide = "int32" if size_of(carried) < 4 else carried
-        return [wide if family.permutes else carried for family, _ in route]
+        return [family.accumulator(carried) for family, _ in route]
     # While the chains of additions are too long, the longest goes on in float64.
     depths, accumulators = [family.depth(stage) for family, stage in route], [carried] * len(route)
     for index in sorted(range(len(route)), key=depths.__getitem__, reverse=True):

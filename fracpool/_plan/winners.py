@@ -7,6 +7,7 @@ input gathers what it won. Otherwise it is an index, and the gradient is scatter
 import functools
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,20 +17,24 @@ from .._check.windows import check_gradient
 from .._model.geometry import Geometry, Shape
 from .._model.operations import Max, Reduction, Sum
 from .._model.regions import split
-from .._model.strides import Strided, dense_strides, for_positions
-from .._model.windows import Cells, Ints, Regular, make
+from .._model.strides import Strided, data_address, dense_strides, for_positions
+from .._model.windows import Cells, Regular, make
 from .._run.launch import Launch, PlainLaunch
 from .._run.program import Arrays, Buffer, InPython, Kernels, Program, Step
 from ..kernels.cuts import cuts
+from ..kernels.families.fold.downward import BAND_ROWS
+from ..kernels.families.winners.places.cells import cell_gradient, list_cells
 from ..kernels.families.winners.places.find import find_channels, find_rows
 from ..kernels.families.winners.places.gather import MOST_PHASES, gather_channels, gather_rows
-from ..kernels.families.winners.places.grid import Pace
+from ..kernels.families.winners.places.grid import CELL_MARGIN, Cell, Pace
 from ..kernels.reduce.contest import Contest
 from ..kernels.reduce.elements import is_float, lanes_of, size_of
 from ..kernels.runtime.jit import Code
+from ..kernels.runtime.launch import invoke
 from ..kernels.schedule.outline import MANY_PLANES
 from ..kernels.switches import switches
-from ..kernels.vector import ceil_div
+from ..kernels.target import CACHE_LINE, VECTOR_BYTES
+from ..kernels.vector import ceil_div, round_up
 from .direct import Layouts
 from .scatter import Operand, Scattering, Sending, plan_sums, readable
 from .schedule import Scheduled
@@ -46,6 +51,12 @@ LEAST_CHANNELS = 16
 SHORTEST_ROW, FEWEST_ROWS = 8, 4
 # All the places are kept between the passes.
 MOST_PLACES = 32 << 20
+# Along each axis, of cells over narrow pixels.
+CELL_TAPS, LONGEST_CELL_AXIS = 5, 1 << 24
+# Up to this size, setting a plane up costs more than a scatter.
+TINY_PLANE = 200
+
+_LIST_CELLS, _BYTE = list_cells(), np.dtype(np.uint8)
 
 
 class Passes(NamedTuple):
@@ -63,7 +74,7 @@ def _can_place(taps: Sequence[int], strides: Sequence[int], width: int, channels
     if math.prod(taps) > most_taps or math.prod(holders) > MOST_HOLDERS:
         return False
     if channels == 1:
-        return strides[-1] <= MOST_PHASES and width < LONGEST_ROW
+        return 0 < strides[-1] <= MOST_PHASES and width < LONGEST_ROW
     return channels >= LEAST_CHANNELS
 
 
@@ -95,6 +106,12 @@ def _codes(
     return finder, gather_rows(element, paces, row.before, row.has_few_inputs)
 
 
+@functools.lru_cache(maxsize=REMEMBERED)
+def _cell_code(element: str, windows: tuple[Any, ...]) -> Code:
+    contest = Contest.for_maxima(element, "uint8")._replace(gives_values=False)
+    return cell_gradient(contest, tuple(map(Pace._make, windows)))
+
+
 def _overhang(w: Regular) -> int:
     return max(w.before, (w.outputs - 1) * w.stride + w.taps - w.before - w.size)
 
@@ -105,61 +122,101 @@ def _row(w: Regular, element: str, planes: int) -> _Row:
     return make(_Row, (_overhang(w), w.before, w.outputs <= step, w.size <= step * w.stride))
 
 
-def _list_cells(sizes: Sequence[int], arrays: Arrays) -> None:
-    """Make what `places.grid.GridAxis.cells` points into."""
-    parts: list[Ints] = []
-    for given, size in zip(arrays.cells, sizes, strict=True):
-        edges = np.frombuffer(given, np.int64)
-        parts += edges, edges.searchsorted(np.arange(size), "right")
-    arrays.table = np.concatenate(parts, dtype=np.int64)
+def _list_cells(axes: Sequence[tuple[int, ...]], arrays: Arrays) -> None:
+    """Fill what `GridAxis.cells` points into. An axis is an offset, and `list_cells`'s words."""
+    start, call = data_address(id(arrays.table)), invoke()
+    for edges, (offset, *words) in zip(arrays.cells, axes, strict=True):
+        call(_LIST_CELLS.address, -(start + offset), id(edges), *words)
+
+
+class _Grid(NamedTuple):
+    words: list[int]  # of its record, after the header
+    paces: tuple[tuple[int, int, bool], ...]
+    tables: list[tuple[int, ...]]  # what `_list_cells` needs of each axis
+    table_bytes: int
+    work: int
+
+
+def _grid(geometry: Geometry, element: str) -> _Grid | None:
+    """For a contiguous array, if its windows all hold some element."""
+    (shape, out_shape, windows), pooled = geometry, geometry.pooled_axes
+    planes, channels = math.prod(shape[: pooled[0]]), math.prod(shape[pooled[-1] + 1 :])
+    words, paces, tables, table = [planes, channels], [], list[tuple[int, ...]](), 0
+    for axis in range(pooled[0], pooled[-1] + 1):
+        if type(w := windows[axis]) is Regular and w.dilation == 1 and _overhang(w) < w.taps:
+            paces.append((w.taps, w.stride, False))
+            words += w.size, w.outputs, w.before, 0
+        elif type(w) is Cells and w.slot == len(paces) and w.size < LONGEST_CELL_AXIS:
+            paces.append((max(w.most_gap, w.least_gap + 1) + w.overlapping, 0, w.overlapping))
+            words += w.size, w.outputs, 0, table
+            elements = channels if axis == pooled[-1] and channels < LEAST_CHANNELS else 1
+            tables.append((table, w.size, w.overlapping, elements))
+            table += 4 * len(Cell._fields) * (w.size * elements + CELL_MARGIN)
+        else:
+            return None
+    work = (math.prod(shape) + 2 * math.prod(out_shape)) * size_of(element)
+    return _Grid(words, tuple(paces), tables, table, work)
 
 
 def passes_by_places(geometry: Geometry, element: str, gives_values: bool) -> Passes | None:
-    """For a contiguous array, if its windows all hold some element and the kernels take them."""
-    (shape, _, windows), pooled = geometry, geometry.pooled_axes
-    planes, channels = math.prod(shape[: pooled[0]]), math.prod(shape[pooled[-1] + 1 :])
-    inputs, outputs, words, paces, table = planes, planes, [planes, channels], [], 0
-    for w in windows[pooled[0] : pooled[-1] + 1]:
-        if type(w) is Regular and w.dilation == 1 and _overhang(w) < w.taps:
-            paces.append((w.taps, w.stride, False))
-            words += w.size, w.outputs, w.before, 0
-        elif type(w) is Cells and channels > 1 and w.slot == len(paces):
-            paces.append((max(w.most_gap, w.least_gap + 1) + w.overlapping, 0, w.overlapping))
-            words += w.size, w.outputs, 0, table
-            table += 8 * (w.outputs + 1 + w.size)
-        else:
-            return None
-        inputs, outputs = inputs * w.size, outputs * w.outputs
-    last, (taps, strides, _) = windows[pooled[-1]], zip(*paces, strict=True)
-    if not (last and _can_place(taps, strides, last.size, channels)):
+    """For a contiguous array, if the kernels take its windows."""
+    if not (grid := _grid(geometry, element)):
+        return None
+    (planes, channels, *_), axis = grid.words, geometry.pooled_axes[-1]
+    last, (taps, strides, _) = geometry.windows[axis], zip(*grid.paces, strict=True)
+    if not _can_place(taps, strides, geometry.shape[axis], channels):
         return None
     row = _row(last, element, planes) if channels == 1 and type(last) is Regular else None
-    finder, gatherer = _codes(element, gives_values, tuple(paces), row)
-    work = (inputs + 2 * outputs) * channels * size_of(element)
+    finder, gatherer = _codes(element, gives_values, grid.paces, row)
     return Passes(
-        PlainLaunch(finder, [outputs // last.outputs, work, 0, *words]),
-        PlainLaunch(gatherer, [inputs // last.size, work, 0, *words]),
+        PlainLaunch(finder, [math.prod(geometry.out_shape[:axis]), grid.work, 0, *grid.words]),
+        PlainLaunch(gatherer, [math.prod(geometry.shape[:axis]), grid.work, 0, *grid.words]),
     )
 
 
-def _steps_by_places(geometry: Geometry, r: Reduction, arrays: list[Strided]) -> list[Step]:
-    """None, unless the places suit. All is in the order of memory."""
+def _launch_over_cells(grid: _Grid, element: str) -> Launch | None:
+    """Both passes at once, if the pixels are narrow. It takes AVX-512's permutes to gain."""
+    if (
+        VECTOR_BYTES < 64
+        or len(grid.tables) != 2
+        or max(pace[0] for pace in grid.paces) > CELL_TAPS
+    ):
+        return None
+    planes, channels, height, rows, _, _, width, columns, _, _ = grid.words
+    if (
+        max(grid.paces[1][0] - 1, 2) * channels > lanes_of(element)
+        or height * width * channels <= TINY_PLANE
+    ):
+        return None
+    band = max(cuts.band_bytes * rows // (height * width * channels * size_of(element)), BAND_ROWS)
+    scratch = round_up((band + 1) * (columns * channels + CELL_MARGIN), CACHE_LINE)
+    words = [planes * rows, 2 * grid.work, scratch, *grid.words]
+    return PlainLaunch(_cell_code(element, grid.paces), words)
+
+
+def _by_places(geometry: Geometry, r: Reduction, arrays: list[Strided], program: Program) -> bool:
+    """Give the program its steps and temporaries, if the places suit. All is in memory's order."""
     pooled, outputs = geometry.pooled_axes, math.prod(geometry.out_shape)
     row = geometry.shape[pooled[-1]], math.prod(geometry.shape[pooled[-1] + 1 :])
     is_plain = type(r.operation) is Max and is_float(r.source) and not (any(r.missing) or r.swapped)
-    if not (
-        is_plain and outputs <= MOST_PLACES and repays_placing(math.prod(geometry.shape), *row)
-    ):
-        return []
-    is_dense = not any(array.contiguous_from() for array in arrays)
-    if not (passes := is_dense and passes_by_places(geometry, r.source, False)):
-        return []
-    steps: list[Step] = [
-        Kernels(passes.find, ("x", "table", "none", "winners")),
-        Kernels(passes.send, ("grad", "winners", "result", "table")),
-    ]
-    sizes = [w.size for w in geometry.windows if type(w) is Cells]
-    return [InPython(functools.partial(_list_cells, sizes)), *steps] if sizes else steps
+    is_plain &= repays_placing(math.prod(geometry.shape), *row)
+    if not is_plain or any(array.contiguous_from() for array in arrays):
+        return False
+    grid = _grid(geometry, r.source) if Cells in map(type, geometry.windows) else None
+    sizes, steps = dict[str, int](), list[Step]()
+    if grid:
+        sizes["table"], steps = grid.table_bytes, [InPython(partial(_list_cells, grid.tables))]
+    if launch := grid and _launch_over_cells(grid, r.source):
+        steps.append(Kernels(launch, ("x", "grad", "result", "table")))
+    elif passes := outputs <= MOST_PLACES and passes_by_places(geometry, r.source, False):
+        sizes["winners"] = outputs
+        steps.append(Kernels(passes.find, ("x", "table", "none", "winners")))
+        steps.append(Kernels(passes.send, ("grad", "winners", "result", "table")))
+    else:
+        return False
+    program.steps = steps
+    program.temporaries = [(name, Buffer((size,), _BYTE)) for name, size in sizes.items()]
+    return True
 
 
 def _passes_by_indices(
@@ -186,7 +243,7 @@ def plan_winners(
     if 0 in geometry.shape:
         return program
     order, others = program.result.order, [Strided(x.shape, layouts.mask, 1)] * bool(layouts.mask)
-    moved, outputs = geometry.transposed(order), math.prod(grad.shape)
+    moved = geometry.transposed(order)
 
     if grad.dtype == r.dtype and grad.dtype.isnative:
         own = Strided(
@@ -194,13 +251,9 @@ def plan_winners(
             layouts.out_strides(geometry.shape) or dense_strides(x.shape, order, x.itemsize),
             x.itemsize,
         )
-        if steps := _steps_by_places(
-            moved, r, [a.transposed(order) for a in (own, grad.strided, x)]
-        ):
-            places = [("winners", Buffer((outputs,), np.dtype(np.uint8)))]
-            return Program(
-                geometry.shape, dtype, program.result._replace(dtype=dtype), steps, True, "", places
-            )
+        placing = Program(geometry.shape, dtype, program.result._replace(dtype=dtype), (), True)
+        if _by_places(moved, r, [a.transposed(order) for a in (own, grad.strided, x)], placing):
+            return placing
 
     grad, pooled = readable(program, "grad", "grad", grad, program.result.dtype), moved.pooled_axes
     arrays = [array.transposed(order) for array in (sums, grad.strided, x, *others)]

@@ -57,6 +57,10 @@ class Family(ABC):
     def lanes(self, stage: StageSpec, dtype: str) -> int:
         return VECTOR_BYTES // size_of(dtype)
 
+    def accumulator(self, carried: str) -> str:
+        """The dtype in which it works on states of another."""
+        return "int32" if self.permutes and size_of(carried) < 4 else carried
+
     def depth(self, stage: StageSpec) -> int:
         """The longest chain of additions in a float32 sum."""
         return most_taps(stage.a) + stage.own.longest - 2

@@ -38,6 +38,7 @@ class Run(NamedTuple):
     divisor: Lanes
     zeros: ZeroWatch
     width: Lanes | None = None  # if the last columns may only repeat the one before
+    windows: int = 1  # or more, each a column on
 
     def places(self, job: Job, at: Lanes) -> list[Lanes]:
         """Where a vector of each tap lies in its line."""
@@ -100,7 +101,13 @@ def over_runs(
                     count = most_that_fit(minimum(b.alike, job.b.entries - start), partial(fits, b))
                 going.set(False)
                 for width in b_axis.counts(b, job.b.step, count > 0):
-                    for later in counting(0, count):
+                    together = b_axis.abreast if width == b_axis.unrolled[-1] else 1
+                    done = count & -together if together > 1 else word(0)
+                    for later in counting(0, done, together) if together > 1 else ():
+                        columns = [b.first + later + tap for tap in range(width + together - 1)]
+                        to, divisor = row + (start + later) * pitch, a.divisor * b.divisor
+                        visit(Run(lines, columns, 0, to, divisor, zeros, None, together))
+                    for later in counting(done, count):
                         left = b.first + later * job.b.pace if b_axis.paced else b.first
                         columns = [left + job.b.step * tap for tap in range(width)]
                         to = row + (start + later) * pitch

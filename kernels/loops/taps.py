@@ -21,6 +21,7 @@ class TapLoop(NamedTuple):
     repeats: bool = False  # and the windows of a run are the very same
     listed: bool = False  # taps are entries of a list, since the axis may be several in one
     fewest: int = 0  # if not 0, those of so many taps or more run in the code for the most
+    abreast: int = 1  # so many whole windows at stride 1 are taken together, and share their loads
     stacked: bool = False  # a tile is whole planes, and each window is taken down all of them
 
     def counts(self, window: Window, step: Lanes, wanted: Lanes) -> Iterator[int]:

@@ -216,7 +216,8 @@ class Lanes:
                 firsts = spread * int.from_bytes(bytes([size] * unit), "little")
                 positions = firsts + vector_of((i % size for i in range(16)), "u1").view(f"u{unit}")
             name = "llvm.aarch64.neon.tbl1.v16i8" if IS_ARM else "llvm.x86.ssse3.pshuf.b.128"
-            table, places = self.view("uint8").value, positions.view("uint8").value
+            positions = positions.view("uint8") if size > 1 else positions.to("uint8")
+            table, places = self.view("uint8").value, positions.value
             return Lanes(intrinsic_call(name, table.type, table, places), "uint8").view(self.dtype)
         if positions.count * size == NATIVE_BYTES and width in _PERMUTES and size >= 4:
             if size == 8:

@@ -114,6 +114,7 @@ FORCED = {
     "thin": Case("", "NCW", (3, 200, 4), (2,), (1,), 1, 2),
     "scan": Case("", "NCW", (2, 2, 90), (17,), (1,)),
     "permute": CASES["channel tail"],
+    "downward": Case("", "HWC", (9, 47, 2), (3, 2), (2, 1), ((4, 1), (1, 3))),
     "horizontal": CASES["far apart"],
     "quartet": Case("", "HWC", (9, 47, 2), (3, 3), (1, 1), 1),
     "stencil": CASES["small planes"],
@@ -415,3 +416,11 @@ def test_sparse_zeros_under_long_windows_keep_their_signs(shape, rng):
     for stride in (1, 2):
         windows = {a: reference.regular_axis(shape[a], 21, stride, (4, 4)) for a in axes}
         assert_identical(fp.max_pool(x, 21, stride, 4, axis=axes), reference.extreme(x, windows))
+
+
+@pytest.mark.parametrize("width", [2, 6, 13])
+def test_thin_rows_of_bytes(width, rng):
+    case = Case("thin", "HW", (601, width), (2, 2), (1, 1), ((1, 0), (0, 1)))
+    x = rng.integers(-128, 128, case.shape).astype("int8")
+    assert kernels_of(case.pool, "max_pool", [x]) == "thin"
+    check_maximum(case, x)

@@ -10,6 +10,7 @@ from planned import all_kernels_of
 
 import fracpool as fp
 from fracpool.kernels.switches import switched
+from fracpool.kernels.target import VECTOR_BYTES
 
 # A dtype, and (size, ksize, stride, before, after) for each axis.
 CASES = {
@@ -85,6 +86,34 @@ def test_gradient_of_cells(rows, overlapping, rng):
         with switched(shrink=16):
             assert "gather_channels" in all_kernels_of(call)
             np.testing.assert_array_equal(call(), reference.max_grad(x, grad, listed))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "channels", "overlapping", "longest"),
+    [("f4", 1, True, 2), ("f4", 2, False, 3), ("f8", 1, True, 2), ("f2", 1, True, 4)],
+)
+def test_gradient_of_cells_over_narrow_pixels(dtype, channels, overlapping, longest, rng):
+    for width in (4, 7, 15, 16, 17, 40):
+        # The first cells may start late, and the last stop early.
+        cells = [np.cumsum(rng.integers(1, longest + 1, n)) - rng.integers(2) for n in (31, width)]
+        shape = (
+            3,
+            *(edges[-1] + rng.integers(3) + 8 * (edges[-1] < 8) for edges in cells),
+            channels,
+        )
+        x = awkward(rng, shape, dtype)
+        listed = {
+            i + 1: reference.fractional_axis(shape[i + 1], cells[i], overlapping) for i in (0, 1)
+        }
+        grad = rng.integers(1, 99, reference.winners(x, listed).shape).astype(dtype)
+        for end in (False, True):
+            arrays, out = (guarded(x, end), guarded(grad, end)), guarded(np.full_like(x, 77), end)
+            call = partial(
+                fp.fractional_max_pool_grad, *arrays, *cells, overlapping=overlapping, out=out
+            )
+            with switched(shrink=32):
+                assert ("cell_gradient" in all_kernels_of(call)) == (VECTOR_BYTES == 64)
+                np.testing.assert_array_equal(call(), reference.max_grad(x, grad, listed))
 
 
 @pytest.mark.parametrize(("order", "lanes"), [((0, 1, 2, 3), "channels"), ((0, 3, 1, 2), "rows")])

@@ -13,6 +13,7 @@ from fracpool.kernels.target import VECTOR_BYTES
 
 LANES = VECTOR_BYTES // 4
 WIDE = 4 * LANES + 3  # channels that end in a partial vector
+CELL_ROWS = "downward" if VECTOR_BYTES == 64 else "permute"
 
 
 class Case(NamedTuple):
@@ -63,6 +64,7 @@ class Cells(NamedTuple):
 
 CASES = {
     "channel tail": Case("direct", "NHWC", (2, 9, 12, WIDE), (3, 3), (2, 2), 1),
+    "pixels abreast": Case("direct", "NHWC", (2, 5, 13, WIDE), (3, 3), (1, 1), 1),
     "dilated and empty": Case("direct", "NHWC", (1, 6, 7, WIDE), (3, 3), (2, 2), 5, 2),
     "volume of pixels": Case("direct", "NDHWC", (2, 4, 5, 6, WIDE), (2, 2, 2), (2, 2, 2)),
     "overlapping pixels": Case("quartet direct", "NHWC", (2, 8, 13, WIDE), (5, 5), (1, 1), 2),
@@ -96,7 +98,7 @@ CASES = {
     "lopsided planes": Case("stencil", "NHWC", (9, 4, 8, 3), (9, 2), (1, 1), ((2, 6), (0, 1))),
     "padded stride": Case("deinterleave", "NCHW", (1, 3, 9, 301), (3, 3), (2, 2), 1),
     "stacked planes": Case("deinterleave", "NCHW", (3, 9, 13, 11), (3, 3), (2, 2), 1),
-    "cells of middling planes": Cells("permute", "NCHW", (1, 9, 57, 59), (40, 41)),
+    "cells of middling planes": Cells("downward", "NCHW", (1, 9, 57, 59), (40, 41)),
     "stacked and far apart": Case("permute", "NCHW", (3, 9, 9, 43), (2, 3), (2, 10), 1),
     "thin under long windows": Case("thin", "HW", (523, 4), (2, 5), (1, 1), ((1, 0), (1, 3))),
     "nine lines": Case("deinterleave", "HW", (27, 301), (9, 3), (4, 2), 1),
@@ -147,7 +149,10 @@ CASES = {
     ),
     "dilated levels": Case("direct shift", "NCW", (1, 3, 400), (13,), (3,), 7, 3),
     "far apart": Case("permute", "NCHW", (1, 3, 7, 120), (2, 3), (2, 11), 1),
-    "cells": Cells("permute", "NCHW", (2, 2, 13, 131), (9, 90)),
+    "cells": Cells(CELL_ROWS, "NCHW", (2, 2, 13, 131), (9, 90)),
+    "cells of narrow images": Cells(CELL_ROWS, "NCHW", (1, 2, 301, 13), (190, 9)),
+    "long cells of pixels": Cells(CELL_ROWS, "HWC", (45, 93, 2), (19, 41)),
+    "cells of a signal": Cells("permute", "NCW", (2, 3, 231), (170,)),
     "tall cells": Cells("direct permute", "HWC", (31, 47, 2), (5, 30)),
     "slim cells": Cells("permute", "NHWC", (2, 11, 37, 13), (8, 26)),
     "wide cells": Cells("direct", "NHWC", (2, 11, 13, WIDE), (8, 9)),
@@ -163,6 +168,8 @@ ONE_PER_KERNEL = [
     "thin rows",
     "halved pixels",
     "cells",
+    "cells of a signal",
+    "cells of middling planes",
     "whole planes",
     "small planes",
     "whole images",

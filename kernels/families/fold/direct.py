@@ -16,7 +16,7 @@ from ...reduce.reducer import Reducer
 from ...reduce.signed_zero import ZeroWatch
 from ...runtime.jit import Code, kernel
 from ...runtime.records import Window
-from ...target import CACHE_LINE
+from ...target import CACHE_LINE, VECTOR_BYTES
 from ...vector import Body, Lanes, counting, select
 from ..spec import Spec, StageSpec, most_taps
 from ..variants import FUSED_TAPS, runs_axes
@@ -39,17 +39,25 @@ def _unrolled(r: Reducer, a_axis: TapLoop, b_axis: TapLoop, job: Job, run: Run) 
     weights = [r.weight(job.b.weights, column) for column in run.columns]
     streams = sum(line.is_fresh for line in run.lines)
     sharing = max(CACHE_LINE // (r.lanes * size_of(r.source)), 1)  # vectors to one prefetch
-    for at in counting(0, job.tile.length, r.lanes):
+    width, pitch = len(run.columns) - run.windows + 1, job.stage.dst_pitch
+    for turn in counting(0, job.tile.length, r.lanes):
+        at, parts = turn, []
+        if run.windows > 1:  # the last vector may run into the next window's, and so goes first
+            at = select(turn == 0, (job.tile.length - 1) & -r.lanes, turn - r.lanes)
+            # The next windows' own pixels are one stream, in the source and in the result.
+            wide, done = r.with_lanes(r.lanes * run.windows), turn * run.windows
+            wide.read_ahead(run.lines[-1].source, run.columns[-1] * job.b.stride + done)
+            wide.write_ahead(job.dst, run.row + pitch * run.windows + done, wide.lanes)
         places = run.places(job, at)
-        parts = []
         for line, line_weight in zip(run.lines, line_weights, strict=True):
             for place in places[::-1][: run.fresh_columns : sharing] if line.is_fresh else ():
                 r.read_ahead(line.source, place, streams)
-            taps = (r.read(line.source, place) for place in places)
-            parts.append(r.weigh(along([*map(r.weigh, taps, weights)]), line_weight))
-        state = r.merge(parts)
-        run.zeros.add(state)
-        r.write(job.dst.unchecked(), run.row, at, state, run.divisor)
+            taps = [*map(r.weigh, (r.read(line.source, place) for place in places), weights)]
+            windows = (along(taps[first : first + width]) for first in range(run.windows))
+            parts.append([r.weigh(state, line_weight) for state in windows])
+        for later, state in enumerate(map(r.merge, zip(*parts, strict=True))):
+            run.zeros.add(state)
+            r.write(job.dst.unchecked(), run.row + pitch * later, at, state, run.divisor)
 
 
 def _looping(
@@ -82,6 +90,18 @@ def direct(r: Reducer, a_axis: TapLoop, b_axis: TapLoop) -> Body:
 
 # One fused stage skips the scratch rows, but reads an element once per window that holds it.
 FUSED_OVERLAP = 9
+# So many windows at stride 1 share their loads, with so much of each state in registers. An input
+# that is not aligned to the cache's lines splits every load, so that their number is the limit.
+ABREAST, ABREAST_BYTES = 4, 128 if VECTOR_BYTES == 64 else VECTOR_BYTES
+# From this size on, the pixels of those windows evict each other from the first cache.
+ALIASING_PIXEL_BYTES = 2048
+
+
+def _abreast(stage: StageSpec) -> int:
+    w, is_fused = stage.own, stage.first and stage.last and bool(stage.a)
+    shares = w.stride == w.dilation == 1 < w.longest and not stage.spec.has_large_states
+    is_narrow = stage.run * size_of(stage.spec.source) < ALIASING_PIXEL_BYTES
+    return ABREAST if is_fused and shares and is_narrow and runs_axes(stage)[1].unrolled else 1
 
 
 class Direct(AlongChannels):
@@ -98,4 +118,9 @@ class Direct(AlongChannels):
         return math.prod(bounds.overlap for bounds in spec.axes) <= FUSED_OVERLAP or spec.taps == 1
 
     def code(self, stage: StageSpec, r: Reducer) -> Code:
-        return direct(r, *runs_axes(stage))
+        a_axis, b_axis = runs_axes(stage)
+        return direct(r, a_axis, b_axis._replace(abreast=_abreast(stage)))
+
+    def lanes(self, stage: StageSpec, dtype: str) -> int:
+        lanes, most = super().lanes(stage, dtype), ABREAST_BYTES // size_of(dtype)
+        return min(lanes, most) if _abreast(stage) > 1 else lanes

@@ -79,7 +79,7 @@ class _Band:
         return folded
 
     def _taken(self, step: Permutation, line: State) -> State:
-        """In row-major order each line is folded along the row, and otherwise all of them at once."""
+        """In row-major order each line is folded on its own, and otherwise all at once."""
         return self._along(step, line) if self.r.ordered else line
 
     def _finished(self, step: Permutation, state: State) -> State:
@@ -132,7 +132,7 @@ class _Band:
         # What runs past a step, the next one overwrites. A lone step's excess, the next row does.
         is_lone = (self.steps.total(r.lanes) == 1) & (job.strip.dst_length == pitch)
         table, to = job.a.table + self.phase * size, Variable(0)
-        for a in map(lambda at: read(Window, at), counting(table, table + self.rows * size, size)):
+        for a in (read(Window, at) for at in counting(table, table + self.rows * size, size)):
             for target, state in zip(targets, self._merged(steps, sources, a), strict=True):
                 if target.end is not None:
                     room = select(is_lone, job.tile.dst_end - self.row, to.get() + target.end)
@@ -148,7 +148,9 @@ class _Band:
         first, stop = (self.plane + tap * job.a.stride for tap in (top.first, bottom.stop))
         turns, last = self.rows * steps.total(lanes), self.row + self.rows * job.stage.dst_pitch
         streams = [
-            Stream(job.tile.src, first, stop, size_of(r.source), turns, self.wide.lanes),
+            Stream(
+                job.tile.src, first, stop, size_of(r.source), turns, self.form.registers**2 * lanes
+            ),
             Stream(job.tile.dst, self.row, last, size_of(r.sink), turns, lanes),
         ]
         index = Variable(0)
@@ -190,8 +192,8 @@ def downward(r: Reducer, form: Form) -> tuple[Body, Body]:
 MOST_TAPS = 5
 # The fewest rows that repay loading the steps.
 BAND_ROWS = 8
-# `batch_lanes` is quicker on planes up to this size, and `permute` if it can copy more rows than so.
-TINY_PLANE, COPIED_ROWS = 256, 3
+# `batch_lanes` is quicker on planes up to this size, and `permute` if more rows are alike.
+TINY_PLANE, COPIED_ROWS = 1024, 3
 
 
 def _registers(spec: Spec, lanes: int) -> int:
@@ -211,7 +213,10 @@ class Downward(Family):
     def suits(self, spec: Spec) -> bool:
         copies_rows = spec.axes[0].repeats and spec.axes[0].depth > COPIED_ROWS
         is_uneven = not (spec.last.stride or spec.last.whole)
-        return is_uneven and not (copies_rows or 0 < spec.outline.plane <= TINY_PLANE)
+        plane, tiny = spec.outline.plane, TINY_PLANE // (4 if spec.backward else 1)
+        # Only AVX-512 picks from two registers at once.
+        gains = spec.backward or VECTOR_BYTES == 64 or plane > 0
+        return is_uneven and gains and not (copies_rows or 0 < plane <= tiny)
 
     def code(self, stage: StageSpec, r: Reducer) -> Code:
         (a,), w = stage.a, stage.own
@@ -226,7 +231,7 @@ class Downward(Family):
 
     def cutting(self, stage: StageSpec, r: Reducer, usual: Cutting) -> Cutting:
         """A band and the next should both fit in the first cache."""
-        usual = usual._replace(tile=max(usual.tile // 2, 1))
+        usual = usual._replace(tile=max(usual.tile // (2 if stage.spec.backward else 4), 1))
         if stage.spec.outline.access.writes_view:  # which takes whole rows
             return usual
         return usual._replace(row_multiple=BAND_ROWS, keeps_to_strips=True)

@@ -1,16 +1,18 @@
 """Fold rows so short that one vector holds several, with a permute per tap."""
 
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from ...loops.job import Job, open_job
-from ...loops.taps import Slices, TapLoop, fold_a
+from ...loops.taps import Slices, TapLoop, fold_a, lines_of, most_that_fit
 from ...reduce.elements import size_of, widened_size_of
 from ...reduce.operations import State
 from ...reduce.reducer import Reducer
 from ...reduce.signed_zero import ZeroWatch
 from ...runtime.jit import Code, kernel
 from ...runtime.records import Window
-from ...target import VECTOR_BYTES
+from ...target import CACHE_LINE, VECTOR_BYTES
 from ...vector import (
     Body,
     Lanes,
@@ -21,14 +23,18 @@ from ...vector import (
     load,
     maximum,
     minimum,
+    opaque,
     select,
     stack_words,
     store,
+    variables,
+    word,
 )
 from ...vector.records import each
 from ..family import Cutting, Family
 from ..spec import Spec, StageSpec, most_taps
-from ..variants import looping_a
+from ..variants import rows_a
+from .deinterleave import OverLines
 
 
 class _Bundle(NamedTuple):
@@ -62,47 +68,75 @@ def _bundle(r: Reducer, job: Job, pitch: Lanes) -> _Bundle:
 
 
 @kernel
-def thin(r: Reducer, a_axis: TapLoop, unrolled: int) -> Body:
-    """`unrolled` is the most taps along a row, or 0 to loop over them."""
+def thin(r: Reducer, a_axis: TapLoop, unrolled: int, is_clipped: bool) -> Body:
+    """`unrolled` is the most taps along a row, or 0 to loop over them. Some may be fewer."""
 
     def along(job: Job, bundle: _Bundle, taps: State) -> State:
         def tap(step: Lanes) -> State:
             positions = bundle.positions + step
-            moved = (member.permute(positions & (r.lanes - 1)) for member in taps)
-            return r.only(positions < bundle.stops, tuple(moved))
+            moved = tuple(member.permute(positions & (r.lanes - 1)) for member in taps)
+            return r.only(positions < bundle.stops, moved) if is_clipped or not unrolled else moved
 
         if unrolled:
             return r.merge(tap(job.stage.w_step * index) for index in range(unrolled))
         return r.fold(0, bundle.longest, job.stage.w_step, tap)
 
-    def fold(job: Job, bundle: _Bundle, origin: Lanes, a: Window, zeros: ZeroWatch) -> State:
-        def line(offset: Lanes) -> State:
-            return r.read(job.src, origin + offset)
-
-        r.read_ahead(job.src, origin + a_axis.last_offset(job, a))
+    def fold(job: Job, bundle: _Bundle, over_lines: OverLines, zeros: ZeroWatch) -> State:
         if r.ordered:
-            return fold_a(r, a_axis, job, a, lambda offset: along(job, bundle, line(offset)))
-        columns = fold_a(r, a_axis, job, a, line)
+            return over_lines(partial(along, job, bundle))
+        columns = over_lines(lambda line: line)
         zeros.add(columns)
         return along(job, bundle, columns)
+
+    def take_run(
+        job: Job, bundle: _Bundle, plane: Lanes, pitch: Lanes, row: Lanes, a: Window, count: Lanes
+    ) -> None:
+        """So many rows that are alike, and lie `pitch` apart."""
+        dst, zeros = job.dst._replace(divisors=bundle.divisors), ZeroWatch(r)
+        done, at, to = variables(0, 0, row)
+
+        def turns(stop: Lanes, bundles: int = 1) -> Iterator[None]:
+            with as_long_as(lambda: done.get() + bundle.rows * (bundles - 1) < stop):
+                r.read_ahead(job.src, plane + at.get() + a_axis.last_offset(job, a))
+                for _ in range(bundles):
+                    yield
+                    at.set(opaque(at.get() + bundle.rows * pitch))
+                    to.set(opaque(to.get() + bundle.rows * job.stage.dst_pitch))
+                done.add(bundle.rows * bundles)
+
+        def fits(later: Lanes) -> Lanes:
+            reads = plane + later * pitch + a_axis.last_offset(job, a) + r.lanes <= job.tile.src_end
+            return reads & (row + later * job.stage.dst_pitch + r.lanes <= job.tile.dst_end)
+
+        def unchecked(each: Callable[[State], State]) -> State:
+            return r.merge(each(r.read(line.source, at.get())) for line in lines)
+
+        def checked(each: Callable[[State], State]) -> State:
+            origin = plane + at.get()
+            return fold_a(r, a_axis, job, a, lambda line: each(r.read(job.src, origin + line)))
+
+        for height in a_axis.counts(a, job.a.step, count > bundle.rows):
+            lines = lines_of(r, a_axis, job, plane, a, height)
+            for _ in turns(
+                most_that_fit(count, fits), max(CACHE_LINE // (r.lanes * size_of(r.source)), 1)
+            ):
+                state = fold(job, bundle, unchecked, zeros)
+                r.write(dst.unchecked(), to.get(), word(0), state, a.divisor)
+        for _ in turns(count):
+            r.write(dst, to.get(), word(0), fold(job, bundle, checked, zeros), a.divisor)
+        zeros.report(job.tile.zero_flags)
 
     def run(stage: Lanes, tile: Lanes) -> None:
         job = open_job(r, stage, tile)
         is_one_row = job.a.entries == 1  # in each plane, so that all rows are alike
         pitch = select(is_one_row, job.tile.strides.plane, job.a.pace * job.a.stride)
         bundle, slices = _bundle(r, job, pitch), Slices(a_axis, job)
-        dst, zeros = job.dst._replace(divisors=bundle.divisors), ZeroWatch(r)
         with as_long_as(slices.remain):
             plane, phase, row, left = slices.current()
             a = job.a.window(phase)
             count = select(is_one_row, left, minimum(a.alike, left))
-            for done in counting(0, count, bundle.rows):
-                state = fold(job, bundle, plane + done * pitch, a, zeros)
-                r.write(
-                    dst, row + done * job.stage.dst_pitch, constant(0, "int64"), state, a.divisor
-                )
+            take_run(job, bundle, plane, pitch, row, a, count)
             slices.advance(count)
-        zeros.report(job.tile.zero_flags)
 
     return run
 
@@ -118,7 +152,12 @@ class Thin(Family):
 
     def can(self, spec: Spec) -> bool:
         is_double = size_of(spec.source) == 8 or spec.in_doubles
-        fits = 0 < spec.outline.thin_row <= VECTOR_BYTES // (8 if is_double else 4)
+        is_bytes = spec.selects and size_of(spec.source) == 1 and not spec.indices
+        fits = (
+            0
+            < spec.outline.thin_row
+            <= (16 if is_bytes else VECTOR_BYTES // (8 if is_double else 4))
+        )
         return fits and most_taps(spec.leading) <= MOST_LINES and not spec.backward
 
     def suits(self, spec: Spec) -> bool:
@@ -127,10 +166,15 @@ class Thin(Family):
         return len(spec.leading) <= 1 and not (spec.has_tiny_planes and spec.leading)
 
     def code(self, stage: StageSpec, r: Reducer) -> Code:
-        return thin(r, looping_a(stage), RESIDENT_TAPS * (stage.own.longest <= RESIDENT_TAPS))
+        w, unrolled = stage.own, stage.own.longest * (stage.own.longest <= RESIDENT_TAPS)
+        return thin(r, rows_a(stage, 1), unrolled, w.shortest < w.longest or not w.stride)
 
     def lanes(self, stage: StageSpec, dtype: str) -> int:
-        return max(VECTOR_BYTES // widened_size_of(dtype), stage.spec.outline.thin_row)
+        lanes = 16 if size_of(dtype) == 1 else VECTOR_BYTES // widened_size_of(dtype)
+        return max(lanes, stage.spec.outline.thin_row)
+
+    def accumulator(self, carried: str) -> str:
+        return carried if size_of(carried) == 1 else super().accumulator(carried)
 
     def cutting(self, stage: StageSpec, r: Reducer, usual: Cutting) -> Cutting:
         return usual._replace(strip=0)

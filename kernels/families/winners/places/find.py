@@ -5,6 +5,7 @@ no contest. Only along one channel's row is the padding masked instead.
 """
 
 import math
+from functools import partial
 
 from ....reduce.contest import Best, Contest
 from ....reduce.reducer import bare_arrays
@@ -16,16 +17,17 @@ from ....vector import (
     Lanes,
     clip,
     counting,
-    load,
     maximum,
     minimum,
     opaque,
     select,
     vector_of,
+    when,
     word,
 )
 from ....vector.records import read
 from .grid import (
+    Grid,
     GridAxis,
     Pace,
     Tap,
@@ -40,10 +42,10 @@ from .grid import (
 
 def _taps(outer: list[Tap], axis: GridAxis, pace: Pace, window: Lanes) -> list[Tap]:
     begin, stop = window * pace.stride - axis.before, axis.size
-    if not pace.stride:
-        begin = load(axis.cells, window)
-        stop = minimum(load(axis.cells, window + 1) + pace.overlapping, stop)
     indices = [clip(begin + tap, 0, stop - 1) for tap in range(pace.taps)]
+    if not pace.stride:
+        begin, last, *_ = axis.cell(window)
+        indices = [begin, *(minimum(begin + tap, last) for tap in range(1, pace.taps))]
     return [tap.within(axis.size, at, pace.taps, at - begin) for tap in outer for at in indices]
 
 
@@ -101,25 +103,38 @@ def find_channels(c: Contest, paces: tuple[Pace, ...]) -> Body:
     r, fresh = c.r, _fresh_lines(paces)
     columns, fresh_columns = paces[-1].taps, paces[-1].fresh
 
+    def find_row(call: Call, grid: Grid, w: GridAxis, row: Lanes, lines: list[Tap]) -> None:
+        src, dst = bare_arrays(call)
+        sources = [r.moved(src, line.number * w.size * grid.channels) for line in lines]
+        first_fresh = math.prod(pace.taps for pace in paces[:-1]) - fresh
+        for pixel in map(opaque, counting(0, w.outputs)):
+            taps = _taps([Tap(word(0), word(0))], w, paces[-1], pixel)
+            for at in over_channels(grid, r.lanes):
+                offsets = [opaque(tap.number * grid.channels + at) for tap in taps]
+                best: Best = ()
+                for number, (line, source) in enumerate(zip(lines, sources, strict=True)):
+                    of_line: Best = ()
+                    for column, (tap, offset) in enumerate(zip(taps, offsets, strict=True)):
+                        if number >= first_fresh and column >= columns - fresh_columns:
+                            r.read_ahead(source, offset, fresh)
+                        of_line = c.enter(of_line, r.read(source, offset), tap.place)
+                    best = c.enter(best, of_line[:1], of_line[1] + line.place * columns)
+                c.write(dst, (row * w.outputs + pixel) * grid.channels + at, best)
+
     def walk(address: Lanes, call: Lanes, lo: Lanes, hi: Lanes, _worker: Lanes) -> None:
         grid, axes = read_grid(address, len(paces), read(Call, call).src2)
         *leading, w = axes
-        src, dst = bare_arrays(read(Call, call))
+        find = partial(find_row, read(Call, call), grid, w)
         for row in rows_of([axis.outputs for axis in leading], lo, hi):
             lines = lines_of(row, axes, paces, _taps)
-            sources = [r.moved(src, line.number * w.size * grid.channels) for line in lines]
-            for pixel in map(opaque, counting(0, w.outputs)):
-                taps = _taps([Tap(word(0), word(0))], w, paces[-1], pixel)
-                for at in over_channels(grid, r.lanes):
-                    offsets = [opaque(tap.number * grid.channels + at) for tap in taps]
-                    best: Best = ()
-                    for number, (line, source) in enumerate(zip(lines, sources, strict=True)):
-                        of_line: Best = ()
-                        for column, (tap, offset) in enumerate(zip(taps, offsets, strict=True)):
-                            if number >= len(lines) - fresh and column >= columns - fresh_columns:
-                                r.read_ahead(source, offset, fresh)
-                            of_line = c.enter(of_line, r.read(source, offset), tap.place)
-                        best = c.enter(best, of_line[:1], of_line[1] + line.place * columns)
-                    c.write(dst, (row.number * w.outputs + pixel) * grid.channels + at, best)
+            if len(paces) != 2 or paces[0].stride:
+                find(row.number, lines)
+                continue
+            # Many cells lack the last line, and are spared its contest.
+            is_whole = lines[-1].number != lines[-2].number
+            with when(is_whole, likely=None):
+                find(row.number, lines)
+            with when(~is_whole, likely=None):
+                find(row.number, lines[:-1])
 
     return walk

@@ -9,7 +9,7 @@ from functools import partial
 from ....reduce.elements import decode, decoded, encode, lanes_of, size_of, stored
 from ....runtime.jit import kernel
 from ....runtime.records import Call
-from ....target import PREFETCH_BYTES, covering
+from ....target import NATIVE_BYTES, PREFETCH_BYTES, covering
 from ....vector import (
     Body,
     Lanes,
@@ -28,6 +28,7 @@ from ....vector import (
 )
 from ....vector.records import read
 from .grid import (
+    NOWHERE,
     Grid,
     GridAxis,
     Pace,
@@ -40,37 +41,23 @@ from .grid import (
     steps_of,
 )
 
-# As the place along any axis, it puts that in the whole window beyond a byte.
-NOWHERE = 1 << 8
 # The inputs of a stride are its phases, and each takes a register.
 MOST_PHASES = 4
 
 
-def _evenly_spaced(
-    axis: GridAxis, pace: Pace, index: Lanes
-) -> Iterator[tuple[Lanes, Lanes, Lanes]]:
-    """The windows that may hold an input: each one's number, its place, and whether it does."""
+def _evenly_spaced(axis: GridAxis, pace: Pace, index: Lanes) -> Iterator[tuple[Lanes, Lanes]]:
+    """The windows that may hold an input: each one's number, and its place or `NOWHERE`."""
     padded, (taps, stride, _) = index + axis.before, pace
     last = padded >> (stride.bit_length() - 1) if stride == covering(stride) else padded // stride
     for back in reversed(range(-(-taps // stride))):
         window, place = last - back, padded - (last - back) * stride
         exists = window.bits() < axis.outputs
-        yield window, place, exists & (place < taps) if (back + 1) * stride > taps else exists
-
-
-def _cells(axis: GridAxis, pace: Pace, index: Lanes) -> Iterator[tuple[Lanes, Lanes, Lanes]]:
-    passed = load(axis.cells, axis.outputs + 1 + index)
-    for cell in (passed - 2, passed - 1)[not pace.overlapping :]:
-        exists = cell.bits() < axis.outputs
-        begin, stop = (load(axis.cells, select(exists, cell, 0) + end) for end in (0, 1))
-        yield cell, index - begin, exists & (index < stop + pace.overlapping)
+        holds = exists & (place < taps) if (back + 1) * stride > taps else exists
+        yield select(holds, window, 0), select(holds, place, NOWHERE)
 
 
 def _windows(outer: list[Tap], axis: GridAxis, pace: Pace, index: Lanes) -> list[Tap]:
-    found = [
-        (select(holds, window, 0), select(holds, place, NOWHERE))
-        for window, place, holds in (_evenly_spaced if pace.stride else _cells)(axis, pace, index)
-    ]
+    found = [*_evenly_spaced(axis, pace, index)] if pace.stride else axis.cell(index).holders(pace)
     return [tap.within(axis.outputs, at, pace.taps, place) for tap in outer for at, place in found]
 
 
@@ -97,8 +84,15 @@ class Gradients:
 
     def total(self, claims: Iterable[tuple[Lanes, Lanes]]) -> Lanes:
         """That of some gradients, each in the lanes of its mask."""
-        shares = (select(has_won, grad, 0) for has_won, grad in claims)
-        return sum(shares, constant(0, decoded(self._dtype), self._lanes))
+        sums = constant(0, decoded(self._dtype), self._lanes)
+        for has_won, grad in claims:
+            # Only AVX-512 can mask an addition for nothing.
+            sums = (
+                select(has_won, sums + grad, sums)
+                if NATIVE_BYTES == 64
+                else sums + select(has_won, grad, 0)
+            )
+        return sums
 
     def write(self, at: Lanes, sums: Lanes, end: Lanes | None = None) -> None:
         prefetch(self._call.dst + at * size_of(self._dtype) + PREFETCH_BYTES)
@@ -174,7 +168,7 @@ def gather_channels(dtype: str, paces: tuple[Pace, ...]) -> Body:
                             claims.append((places == phase, grad))
                 sources[-1].read_ahead(offsets[-1])
                 for phase, claims in enumerate(phases):
-                    with when((pixel + phase).bits() < w.size, likely=True):
+                    with when(((pixel + phase).bits() < w.size) | (together == 1), likely=True):
                         arrays.write(to + phase * grid.channels + at, arrays.total(claims))
 
     def walk(address: Lanes, call: Lanes, lo: Lanes, hi: Lanes, _worker: Lanes) -> None:

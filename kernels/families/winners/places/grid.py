@@ -5,8 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from ....runtime.records import Header
-from ....vector import Lanes, ceil_div, counting, maximum, minimum, opaque, word
+from ....vector import Lanes, ceil_div, counting, load, maximum, minimum, opaque, word
 from ....vector.records import Address, bytes_in, read
+
+# As the place along any axis, it puts that in the whole window beyond a byte.
+NOWHERE = 1 << 8
+# The elements after a row of a table, which a vector may reach.
+CELL_MARGIN = 16
 
 
 class Pace(NamedTuple):
@@ -22,12 +27,33 @@ class Pace(NamedTuple):
         return min(self.taps, self.stride or self.taps - self.overlapping)
 
 
+class Cell(NamedTuple):
+    """An entry of an axis's table. Along a row of narrow pixels, it counts elements."""
+
+    first: Lanes  # of the taps of the output with this index, or the axis's end
+    last: Lanes
+    earlier: Lanes  # the outputs that may hold the input with this index
+    later: Lanes
+    in_earlier: Lanes  # its place in those, or `NOWHERE`
+    in_later: Lanes
+
+    def holders(self, pace: Pace) -> list[tuple[Lanes, Lanes]]:
+        both = [(self.earlier, self.in_earlier), (self.later, self.in_later)]
+        return both[not pace.overlapping :]
+
+
 class GridAxis(NamedTuple):
     size: Lanes
     outputs: Lanes
     before: Lanes
-    # Of cells: their boundaries, and then for each input how many of those lie at or below it.
-    cells: Address
+    cells: Address  # an int32 array for each field of `Cell`
+
+    def cell(self, index: Lanes, channels: Lanes | int = 1, lanes: int = 0) -> Cell:
+        pitch = 4 * (self.size * channels + CELL_MARGIN)
+        fields = (
+            load(self.cells + pitch * n, index, "int32", lanes) for n in range(len(Cell._fields))
+        )
+        return Cell(*(fields if lanes else map(word, fields)))
 
 
 class Grid(NamedTuple):
