@@ -73,6 +73,8 @@ class Scheduled(Launch):
         size, tasks = self.nbytes, None
         while not tasks and (piece or size <= cuts.table_bytes):
             tasks, size = self._shaped(cells, size, piece, recipe), 4 * size
+        if tasks and cells and not piece:  # the next cells will need about as much
+            self.nbytes = tasks.nbytes
         return tasks
 
     def _pieces(self) -> Iterator[Shape]:

@@ -3,6 +3,7 @@
 Lanes run along what lies under a tap. All the axes in front of that are listed as A.
 """
 
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -11,15 +12,28 @@ from ...loops.taps import Slices, TapLoop
 from ...reduce.operations import State
 from ...reduce.reducer import Reducer, Source
 from ...runtime.jit import Code, kernel
-from ...runtime.records import Cover, Stage, Tap
+from ...runtime.records import Cover, Stage, Tap, Window
 from ...schedule.arena import listed_strips, take
+from ...schedule.outline import SHORT
 from ...schedule.records import Site
-from ...vector import Body, Lanes, Variables, clip, constant, counting, load, select, store
+from ...vector import (
+    Body,
+    Lanes,
+    Variables,
+    clip,
+    constant,
+    counting,
+    load,
+    opaque,
+    select,
+    store,
+    when,
+)
 from ...vector.records import Address, read
 from ..family import Family
 from ..spec import Spec, StageSpec
 from ..variants import WIDTHS
-from .permute import Counts, Steps, shape_steps
+from .permute import Counts, Permutation, Steps, shape_steps
 
 _LISTED = TapLoop(pooled=True, unrolled=(), listed=True)
 
@@ -46,41 +60,70 @@ def area_lines(r: Reducer) -> Body:
 
 class Weights(NamedTuple):
     steps: Steps
-    heads: Address
-    bodies: Address
-    tails: Address
+    # Of each result's weights: one table for each tap of short windows, or else of each `Cover`.
+    tables: Address
+    pitch: Lanes
 
 
 @kernel
-def area_row(r: Reducer) -> tuple[Body, Body]:
+def area_row(r: Reducer, is_short: bool) -> tuple[Body, Body]:
+    count = SHORT if is_short else len(Cover._fields)
+
+    def fold(job: Job, step: Permutation, first: Lanes, weights: Iterator[Lanes]) -> State:
+        def taps(tap: Lanes | int) -> State:
+            return step.picked(r.read(job.src, first + job.stage.w_step * tap))
+
+        sums = Variables(r.weigh(taps(0), next(weights)))
+
+        def add(tap: Lanes | int, is_there: Lanes, weight: Lanes) -> None:
+            sums.set(r.combine(sums.get(), r.weigh(r.only(is_there, taps(tap)), weight)))
+
+        if is_short:
+            for tap in range(1, SHORT):
+                with when((step.taps > tap) | (tap == 1), likely=None):
+                    weight = next(weights)
+                    add(tap, weight != 0, weight)
+            return sums.get()
+        (body, tail), last = weights, step.counts - 1
+        for later in counting(1, step.taps):
+            add(later, last >= later, select(last > later, body, tail))
+        return sums.get()
+
     def run(stage: Lanes, tile: Lanes) -> None:
         job = open_job(r, stage, tile)
-        steps, *tables = own_of_strip(Weights, job.tile.strip)
+        steps, tables, pitch = own_of_strip(Weights, job.tile.strip)
+        starts = [opaque(tables + 8 * n * pitch) for n in range(count)]
         for origin, a, row in Slices(TapLoop(), job):
             for step in steps.each(r.lanes):
-                head, body, tail = (load(t, step.dst_at, "float64", r.lanes) for t in tables)
-                first, last = origin + step.src_at, step.counts - 1
-                sums = Variables(r.weigh(step.picked(r.read(job.src, first)), head))
-                for tap in counting(1, step.taps):
-                    taps = step.picked(r.read(job.src, first + tap * job.stage.w_step))
-                    weighed = r.weigh(r.only(last >= tap, taps), select(last > tap, body, tail))
-                    sums.set(r.combine(sums.get(), weighed))
-                r.write(job.dst, row, step.dst_at, sums.get(), a.divisor)
+                weights = (load(start, step.dst_at, "float64", r.lanes) for start in starts)
+                r.write(
+                    job.dst,
+                    row,
+                    step.dst_at,
+                    fold(job, step, origin + step.src_at, weights),
+                    a.divisor,
+                )
 
     def shape(site_address: Lanes) -> None:
-        shape_steps(r, Counts(0, 0, False), site_address)
+        shape_steps(r, Counts(0, 2 * is_short, False), site_address)
         site = read(Site, site_address)
         channels = read(Stage, site.stage).channels
         for address, strip in listed_strips(site.strips):
-            tables = [take(site.arena, 8 * (strip.dst_length + r.lanes)) for _ in Cover._fields]
+            pitch = strip.dst_length + r.lanes
+            tables = take(site.arena, 8 * count * pitch)
             for index in counting(0, strip.window_count):
-                cover = read(Cover, strip.weights, index)
-                for at in counting(index * channels, (index + 1) * channels):
-                    for table, weight in zip(tables, cover, strict=True):
-                        store(table, at, weight)
-            for table in tables:
-                store(table, strip.dst_length, constant(0, "float64", r.lanes))
-            give_strip(address, Weights(own_of_strip(Steps, address), *tables))
+                head, body, tail = weights = read(Cover, strip.weights, index)
+                first, stop, *_ = read(Window, strip.windows, index)
+                later = (
+                    select(first + n < stop - 1, body, select(first + n < stop, tail, 0))
+                    for n in range(1, SHORT)
+                )
+                for n, weight in enumerate([head, *later] if is_short else weights):
+                    for at in counting(index * channels, (index + 1) * channels):
+                        store(tables, n * pitch + at, weight)
+            for n in range(count):
+                store(tables, n * pitch + strip.dst_length, constant(0, "float64", r.lanes))
+            give_strip(address, Weights(own_of_strip(Steps, address), tables, pitch))
 
     return run, shape
 
@@ -112,4 +155,4 @@ class AreaRow(Family):
         return not spec.leading
 
     def code(self, stage: StageSpec, r: Reducer) -> Code:
-        return area_row(r)
+        return area_row(r, stage.own.longest <= SHORT)

@@ -24,6 +24,7 @@ from ...vector import (
     load,
     maximum,
     minimum,
+    opaque,
     select,
     set_bits,
     store,
@@ -56,11 +57,16 @@ class _Taps(NamedTuple):
 
 def _read(r: Reducer, job: Job, line: Lanes, at: Lanes) -> Lanes:
     """No zero stands for what is missing, or lies outside the line."""
-    values = r.read(r.moved(job.src, line)._replace(end=job.tile.length), at)[0]
-    places = vector_of(range(r.lanes), "int32") + clip(at, -r.lanes, 0)
-    return select(
-        (places >= 0) & (places < clip(job.tile.length - maximum(at, 0), 0, r.lanes)), values, 1
-    )
+    source, length = r.moved(job.src, line), job.tile.length
+    is_inside, values = (at >= 0) & (at + r.lanes <= length), Variable(r.identity()[0])
+    with when(is_inside, likely=True):
+        values.set(r.read(source, at)[0])
+    with when(~is_inside):
+        lanes = vector_of(range(r.lanes), "int32")
+        lo, hi = (clip(end - opaque(at), 0, r.lanes) for end in (word(0), length))
+        taps = r.read(source._replace(end=length), at)[0]
+        values.set(select((lanes >= lo) & (lanes < hi), taps, 1))
+    return values.get()
 
 
 def _mend(r: Reducer, a_axis: TapLoop, job: Job, row: _Row, along: _Taps, to: Lanes) -> None:
@@ -162,10 +168,14 @@ def signs(r: Reducer, a_axis: TapLoop) -> Body:
             for at in counting(0, select(~is_wide & is_dense & has_taps, length, 0), lanes):
                 values, origin = load(results, at, raw, lanes, length), at - job.strip.lead
                 is_zero, corners = values.bits() << 1 == 0, _read(r, job, top, origin)
-                with when((is_zero & (corners != 0)).any(), likely=None):
+                store(
+                    results,
+                    at,
+                    select(is_zero & (corners == 0), encode(corners, r.sink), values),
+                    length,
+                )
+                with when((is_zero & (corners != 0)).any()):
                     mend(r, origin, w.taps, at)
-                with when(~(is_zero & (corners != 0)).any(), likely=None):
-                    store(results, at, select(is_zero, encode(corners, r.sink), values), length)
 
             for at in counting(0, select(is_wide | is_dense, 0, length), lanes):
                 zeros = (load(results, at, raw, lanes, length).bits() << 1 == 0).packed()
