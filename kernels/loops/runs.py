@@ -9,9 +9,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+from ..reduce.elements import size_of
 from ..reduce.reducer import Reducer
 from ..reduce.signed_zero import ZeroWatch
 from ..runtime.records import Window
+from ..target import CACHE_LINE
 from ..vector import (
     Lanes,
     Variable,
@@ -89,6 +91,29 @@ def over_runs(
                 index.add(1)
                 to.add(pitch)
 
+        def take_abreast(lines: list[Line], b: Window, count: Lanes) -> tuple[Lanes, Lanes]:
+            """Return how many were taken, and 1 if the first is not whole.
+
+            Alike windows at stride 1 are one flat stencil, which may start at any element. So it
+            starts where loads do not straddle cache lines.
+            """
+            together, size = b_axis.abreast, size_of(r.source)
+            is_flat = (
+                (job.b.stride == tile.length) & (pitch == tile.length) & (count > 2 * together)
+            )
+            is_flat &= (tile.length * size & CACHE_LINE - 1 == 0) & (not (r.weighted or r.fetches))
+            skew = select(is_flat, (-lines[0].source.arrays[0] & CACHE_LINE - 1) // size, 0)
+            lines = [line._replace(source=r.moved(line.source, skew)) for line in lines]
+            done = (count - (skew != 0)) & -together
+            for later in counting(0, done, together):
+                taps = range(b_axis.unrolled[-1] + together - 1)
+                to, columns = (
+                    row + (index.get() + later) * pitch + skew,
+                    [b.first + later + n for n in taps],
+                )
+                visit(Run(lines, columns, 0, to, a.divisor * b.divisor, zeros, None, together))
+            return done, word(skew != 0)
+
         for height in a_axis.counts(a, job.a.step, going.get()):
             lines = lines_of(r, a_axis, job, plane, a, height)
             if b_axis.fewest:
@@ -101,13 +126,11 @@ def over_runs(
                     count = most_that_fit(minimum(b.alike, job.b.entries - start), partial(fits, b))
                 going.set(False)
                 for width in b_axis.counts(b, job.b.step, count > 0):
-                    together = b_axis.abreast if width == b_axis.unrolled[-1] else 1
-                    done = count & -together if together > 1 else word(0)
-                    for later in counting(0, done, together) if together > 1 else ():
-                        columns = [b.first + later + tap for tap in range(width + together - 1)]
-                        to, divisor = row + (start + later) * pitch, a.divisor * b.divisor
-                        visit(Run(lines, columns, 0, to, divisor, zeros, None, together))
-                    for later in counting(done, count):
+                    done, again = word(0), word(0)
+                    if b_axis.abreast > 1 and width == b_axis.unrolled[-1]:
+                        done, again = take_abreast(lines, b, count)
+                    for turn in counting(done - again, count):
+                        later = select(turn < done, 0, turn)
                         left = b.first + later * job.b.pace if b_axis.paced else b.first
                         columns = [left + job.b.step * tap for tap in range(width)]
                         to = row + (start + later) * pitch

@@ -424,3 +424,19 @@ def test_thin_rows_of_bytes(width, rng):
     x = rng.integers(-128, 128, case.shape).astype("int8")
     assert kernels_of(case.pool, "max_pool", [x]) == "thin"
     check_maximum(case, x)
+
+
+@pytest.mark.parametrize("channels", [48, 64])
+@pytest.mark.parametrize("offset", [0, 1, 4, 15])
+def test_windows_abreast_at_any_alignment(channels, offset, rng):
+    case = Case("direct", "NHWC", (2, 4, 15, channels), (3, 3), (1, 1), 1)
+    x, size = integers(rng, case.shape), np.prod(case.shape)
+    memory = np.empty(size + 32, x.dtype)
+    moved = memory[-memory.ctypes.data % 64 // 4 + offset :][:size].reshape(case.shape)
+    moved[...] = x
+    check_maximum(case, x)
+    check_mean(case, x)
+    with switched(family="direct"):
+        for name in ("max_pool", "avg_pool"):
+            assert kernels_of(case.pool, name, [moved]) == "direct"
+            assert_identical(case.pool(name, [moved]), case.pool(name, [x]))

@@ -103,7 +103,7 @@ def quartet(r: Reducer) -> Body:
 # With more taps, lines that lie a multiple of a page apart evict each other from the first cache.
 MOST_TAPS = 9
 # Scratch rows are quick to read again, so along those it takes this many to gain on `direct`.
-LEAST_LAST_TAPS = 6
+LEAST_LAST_TAPS = 5
 # For each of its states.
 REGISTERS = 2
 
