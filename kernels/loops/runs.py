@@ -29,6 +29,9 @@ from ..vector import (
 from .job import Job
 from .taps import Line, Slices, TapLoop, lines_of, most_that_fit
 
+# Many pixels that lie a multiple of this apart evict each other from the first cache.
+ALIASING_BYTES = 2048
+
 
 class Run(NamedTuple):
     """A window whose taps are contiguous runs of `job.tile.length` elements."""
@@ -98,6 +101,7 @@ def over_runs(
             starts where loads do not straddle cache lines.
             """
             together, size = b_axis.abreast, size_of(r.source)
+            count = select(job.b.stride * size & ALIASING_BYTES - 1 == 0, 0, count)
             is_flat = (
                 (job.b.stride == tile.length) & (pitch == tile.length) & (count > 2 * together)
             )

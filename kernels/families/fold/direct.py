@@ -8,7 +8,7 @@ import math
 from functools import partial
 
 from ...loops.job import Job, open_job
-from ...loops.runs import Run, over_runs
+from ...loops.runs import ALIASING_BYTES, Run, over_runs
 from ...loops.taps import TapLoop, fold_a, read_b
 from ...reduce.elements import size_of
 from ...reduce.operations import State
@@ -93,14 +93,12 @@ FUSED_OVERLAP = 9
 # So many windows at stride 1 share their loads, with so much of each state in registers. An input
 # that is not aligned to the cache's lines splits every load, so that their number is the limit.
 ABREAST, ABREAST_BYTES = 4, 128 if VECTOR_BYTES == 64 else VECTOR_BYTES
-# From this size on, the pixels of those windows evict each other from the first cache.
-ALIASING_PIXEL_BYTES = 2048
 
 
 def _abreast(stage: StageSpec) -> int:
     w, is_fused = stage.own, stage.first and stage.last and bool(stage.a)
     shares = w.stride == w.dilation == 1 < w.longest and not stage.spec.has_large_states
-    is_narrow = stage.run * size_of(stage.spec.source) < ALIASING_PIXEL_BYTES
+    is_narrow = stage.run * size_of(stage.spec.source) <= ALIASING_BYTES
     return ABREAST if is_fused and shares and is_narrow and runs_axes(stage)[1].unrolled else 1
 
 
