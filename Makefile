@@ -13,7 +13,7 @@ extras_bench = bench
 extras_conformance = test,conformance
 extras_rivals = bench,conformance,rivals
 
-.PHONY: demo test test-sweeps test-hosts test-targets test-arm test-oldest test-newest conformance lint bench bench-targets bench-training bench-compiled bench-jax bench-unrepeated bench-statistics bench-medians bench-cliffs bench-families bench-peers clean
+.PHONY: demo test test-sweeps test-hosts test-targets test-arm test-oldest test-newest conformance lint bench bench-targets bench-training bench-compiled bench-jax bench-unrepeated bench-statistics bench-medians bench-cliffs bench-families bench-against bench-peers clean
 .PRECIOUS: $(VENV)/%/ready
 
 # OpenVINO brings a package that reports its use over the network, and works without it.
@@ -120,6 +120,13 @@ bench-cliffs: $(VENV)/bench/ready
 
 bench-families: $(VENV)/bench/ready
 	$(VENV)/bench/bin/python benchmarks/families.py
+
+# The working tree beside the revision REV, on the rows of SETS.
+REV ?= HEAD
+bench-against: $(VENV)/bench/ready
+	rm -rf build/against && mkdir -p build/against
+	git archive $(REV) fracpool kernels | tar -x -C build/against
+	$(VENV)/bench/bin/python benchmarks/against.py build/against --sets $(SETS)
 
 bench-peers: $(VENV)/rivals/ready
 	mkdir -p build

@@ -22,7 +22,8 @@ from workers import median_time
 import fracpool as fp
 
 SIDES = [3, 5, 7, 9, 11, 13, 15, 21, 31, 45, 65, 101, 151, 201, 301]
-LENGTHS = [3, 5, 7, 11, 15, 21, 31, 51, 101, 301, 1001, 5001, 50_001]
+# Sorting networks end at 63 taps.
+LENGTHS = [3, 5, 7, 11, 15, 21, 31, 45, 63, 65, 101, 301, 1001, 5001, 50_001]
 LARGEST_STEP = 4
 Curve = tuple[str, Callable[[int], Any], list[int]]
 

@@ -24,9 +24,11 @@ REPEATS = 2000
 FIRST_RESULT = """
 import time
 start = time.perf_counter()
+import numba
+imported = time.perf_counter()
 import numpy as np, fracpool as fp
 fp.max_pool(np.ones((8, 64, 112, 112), np.float32), 3, 2, 1, data_format="NCHW")
-print(time.perf_counter() - start)
+print((time.perf_counter() - start) / (imported - start))
 """
 
 _rng = np.random.default_rng(0)
@@ -42,14 +44,16 @@ def _ratio(call: Callable[[], Any], base: Callable[[], Any]) -> float:
 
 
 def start_up() -> Iterator[Figure]:
-    with tempfile.TemporaryDirectory() as cache:
+    def ratio(cache: str) -> float:
         environment = {**os.environ, "NUMBA_CACHE_DIR": cache}
         environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an install has its bytecode
-        command = [sys.executable, "-c", FIRST_RESULT]
-        subprocess.check_output(command, env={**environment, "NUMBA_CACHE_DIR": f"{cache}/other"})
-        cold, *warm = (float(subprocess.check_output(command, env=environment)) for _ in range(4))
-    yield "Import and first result, cold cache, s", cold, 3
-    yield "Import and first result, warm cache, s", min(warm), 0.6
+        return float(subprocess.check_output([sys.executable, "-c", FIRST_RESULT], env=environment))
+
+    with tempfile.TemporaryDirectory() as folder:
+        caches = [f"{folder}/{index}" for index in range(ROUNDS)]
+        cold, warm = (float(np.median([*map(ratio, caches)])) for _ in range(2))
+    yield "Import and first result over `import numba`, empty cache", cold, 5
+    yield "Import and first result over `import numba`, full cache", warm, 1.35
 
 
 def tiny_calls() -> Iterator[Figure]:

@@ -7,9 +7,12 @@ import multiprocessing
 import os
 import signal
 import statistics
+import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from engines import ENGINES, to_array
@@ -46,13 +49,15 @@ def _serve(engine: str, pipe: Any) -> None:
 
 
 class Worker:
-    def __init__(self, engine: str) -> None:
+    def __init__(self, engine: str, tree: Path | None = None) -> None:
+        """`tree` holds the fracpool that the process is to import."""
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
         self._process = context.Process(
             target=_serve, name=engine, args=(engine, theirs), daemon=True
         )
-        self._process.start()
+        with mock.patch.object(sys, "path", [str(tree), *sys.path] if tree else sys.path):
+            self._process.start()
         theirs.close()
 
     def _ask(self, message: Workload | None) -> Any:

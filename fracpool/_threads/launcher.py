@@ -65,7 +65,7 @@ class _Pool:
         self.is_ready = self.has_serial_blocks = False
         self._callbacks = self.count, self.settle  # the board does not keep them alive
         self.board = structure(Board)(system.clock(), cuts.worker_bytes)
-        self.board.count, self.board.settle = map(id, self._callbacks)
+        self.board.count_threads, self.board.settle = map(id, self._callbacks)
         self.address = ctypes.addressof(self.board)
         self.capacity: int = numba.config.NUMBA_NUM_THREADS
         self.cpus: Callable[[], int] = system.cpus

@@ -102,9 +102,7 @@ def over_runs(
             """
             together, size = b_axis.abreast, size_of(r.source)
             count = select(job.b.stride * size & ALIASING_BYTES - 1 == 0, 0, count)
-            is_flat = (
-                (job.b.stride == tile.length) & (pitch == tile.length) & (count > 2 * together)
-            )
+            is_flat = (job.b.stride == tile.length) & (pitch == tile.length) & (count > together)
             is_flat &= (tile.length * size & CACHE_LINE - 1 == 0) & (not (r.weighted or r.fetches))
             skew = select(is_flat, (-lines[0].source.arrays[0] & CACHE_LINE - 1) // size, 0)
             lines = [line._replace(source=r.moved(line.source, skew)) for line in lines]

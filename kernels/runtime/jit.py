@@ -76,6 +76,7 @@ class Code:
         self.name, self._key, self._make = name, key, make
         self.symbol = f"fracpool_{name}_{cache.digest(key.encode())[:12]}"
         self._library: Any = None
+        self._machine_code = b""  # LLVM keeps no copy
         self._addresses: tuple[int, ...] = ()
 
     @property
@@ -99,7 +100,7 @@ class Code:
         if stored := None if switches.dump else cache.fetch(self._key):
             engine.add_object_file(binding.ObjectFileRef.from_data(stored[1]))
             engine.finalize_object()
-        symbols, self._machine_code = stored or self._compile(codegen)  # LLVM keeps no copy
+        symbols, self._machine_code = stored or self._compile(codegen)
         addresses = tuple(map(engine.get_function_address, symbols))
         if switches.dump:
             self._dump(Path(switches.dump), min(addresses))

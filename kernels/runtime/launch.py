@@ -46,7 +46,7 @@ class Board(NamedTuple):
     worker_bytes: Lanes  # as in `Cuts`
     # A Python function counts the threads for a launch, given whether its arrays are tensors.
     # It may let the count hold for a while, short of what a C function tells of OpenMP's limit.
-    count: Address
+    count_threads: Address
     asked_at: Real
     holds_until: Real
     threads: Lanes
@@ -90,7 +90,7 @@ def _threads(address: Lanes, has_tensors: Lanes) -> Lanes:
         threads.set(minimum(board.threads, call(board.limit).to("int32")))
     with when(~holds):
         update(Board, address, asked_at=now)
-        threads.set(call_python(board.count, word(has_tensors)))
+        threads.set(call_python(board.count_threads, word(has_tensors)))
     return threads.get()
 
 
@@ -117,11 +117,8 @@ def launch(
     The lock is held only in here, so that Ctrl-C cannot come before its release.
     """
     header, lock, alarm = read(Header, plan), address_in(Board, address, "lock"), stack_words(1)
-    least, threads, has_lock = (
-        read(Board, address).worker_bytes,
-        Variable(1),
-        Variable(constant(False, bool)),
-    )
+    least = read(Board, address).worker_bytes
+    threads, has_lock = Variable(1), Variable(constant(False, bool))
     with when((header.work >= 2 * least) & (hi - lo > 1), likely=None):
         threads.set(_threads(address, src < 0))
     with when(threads.get() > 1, likely=None):
@@ -132,10 +129,9 @@ def launch(
     scratch, spare = _scratch(address, workers * size + CACHE_LINE, is_shared, may_keep)
 
     store(alarm, 0, word(0))
-    arrays = map(address_of, (src, src2, dst, dst2))
-    record = on_stack(
-        Call(*arrays, (scratch + CACHE_LINE - 1) & -CACHE_LINE, alarm, word(0), word(0))
-    )
+    arrays = address_of(src), address_of(src2), address_of(dst), address_of(dst2)
+    aligned = (scratch + CACHE_LINE - 1) & -CACHE_LINE
+    record = on_stack(Call(*arrays, aligned, alarm, word(0), word(0)))
     has_lost = Variable(constant(False, bool))
     with when(scratch != 0, likely=True), _without_gil(is_shared | (header.work > BRIEF_WORK)):
         with when(~is_shared, likely=None), standard_floats():

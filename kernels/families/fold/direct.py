@@ -18,6 +18,7 @@ from ...runtime.jit import Code, kernel
 from ...runtime.records import Window
 from ...target import CACHE_LINE, VECTOR_BYTES
 from ...vector import Body, Lanes, counting, select
+from ..family import Cutting
 from ..spec import Spec, StageSpec, most_taps
 from ..variants import FUSED_TAPS, runs_axes
 from .along_channels import AlongChannels
@@ -92,7 +93,9 @@ def direct(r: Reducer, a_axis: TapLoop, b_axis: TapLoop) -> Body:
 FUSED_OVERLAP = 9
 # So many windows at stride 1 share their loads, with so much of each state in registers. An input
 # that is not aligned to the cache's lines splits every load, so that their number is the limit.
-ABREAST, ABREAST_BYTES = 4, 128 if VECTOR_BYTES == 64 else VECTOR_BYTES
+ABREAST, ABREAST_BYTES = 2 if VECTOR_BYTES == 64 else 4, 2 * VECTOR_BYTES
+# They need whole rows in a tile.
+ABREAST_TILE_GROWTH = 4
 
 
 def _abreast(stage: StageSpec) -> int:
@@ -122,3 +125,7 @@ class Direct(AlongChannels):
     def lanes(self, stage: StageSpec, dtype: str) -> int:
         lanes, most = super().lanes(stage, dtype), ABREAST_BYTES // size_of(dtype)
         return min(lanes, most) if _abreast(stage) > 1 else lanes
+
+    def cutting(self, stage: StageSpec, r: Reducer, usual: Cutting) -> Cutting:
+        growth = ABREAST_TILE_GROWTH if _abreast(stage) > 1 else 1
+        return usual._replace(tile=usual.tile * growth)

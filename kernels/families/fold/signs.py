@@ -50,7 +50,7 @@ class _Taps(NamedTuple):
 
     plane: Lanes
     first: Lanes  # in its line, from whose ends they may stick out
-    count: Lanes
+    taps: Lanes
     step: Lanes
     end: Lanes
 

@@ -40,7 +40,7 @@ ABSENT, COARSE, VECTORS = range(BINS, BINS + 3)
 class Reach(NamedTuple):
     """The windows along an axis of a block."""
 
-    count: Lanes
+    windows: Lanes
     stride: Lanes
     taps: Lanes
 

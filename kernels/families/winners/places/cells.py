@@ -93,20 +93,36 @@ def _bands(lo: Lanes, hi: Lanes, height: Lanes, most: Lanes) -> Iterator[_Band]:
         first.set(select(stop == height, 0, stop))
 
 
+_Ends = tuple[Lanes, Lanes]
+
+
 class _Step(NamedTuple):
     at: Lanes  # in its row
     origin: Lanes  # in the rows that it reads
     cells: Cell
 
 
+def _taps(cells: Cell) -> _Ends:
+    return cells.first, cells.last
+
+
+def _holders(cells: Cell) -> _Ends:
+    return cells.earlier, cells.later
+
+
 def _steps(
-    w: GridAxis, length: Lanes, channels: Lanes, lanes: int, ends: slice, span: int
+    w: GridAxis,
+    length: Lanes,
+    channels: Lanes,
+    lanes: int,
+    ends: Callable[[Cell], _Ends],
+    span: int,
 ) -> Iterator[_Step]:
-    """Each has as many elements as keep two fields of their cells, the `ends`, within `span`."""
+    """Each has as many elements as keep the `ends` of their cells within `span`."""
     at = Variable(0)
     with as_long_as(lambda: at.get() < length):
         cells = w.cell(here := at.get(), channels, lanes)
-        lowest, highest = cells[ends]
+        lowest, highest = ends(cells)
         origin = word(lowest.across(minimum).first())
         fits = highest - origin < span
         yield _Step(here, origin, cells)
@@ -175,7 +191,7 @@ class _Plane:
         start, turns = plane * h.size * row, (stop - first) * ceil_div(self.length, lanes)
         top, bottom = (start + h.cell(index).first * row for index in (first, stop))
         stream = Stream(self.call.src, top, bottom, self.size, turns, self.paces[0].taps * lanes)
-        for step in _steps(self.w, self.length, self.channels, lanes, slice(2), 2 * lanes):
+        for step in _steps(self.w, self.length, self.channels, lanes, _taps, 2 * lanes):
             find, to = (
                 _find_step(self.c, self.paces, src, row, self.channels, step),
                 Variable(step.at),
@@ -253,7 +269,7 @@ class _Plane:
             Stream(self.call.src2, next(grads), next(grads), self.size, turns, lanes),
             Stream(self.call.dst, start, end, self.size, turns, lanes),
         ]
-        for step in _steps(self.w, self.row, self.channels, lanes, slice(2, 4), lanes):
+        for step in _steps(self.w, self.row, self.channels, lanes, _holders, lanes):
             self._descend(band, step, top, end, streams)
 
 
