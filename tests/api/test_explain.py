@@ -20,7 +20,8 @@ def facts_of(function, *args, **kwargs):
 
 
 def test_it_tells_kernels_tiles_threads_scratch_and_copies():
-    facts = facts_of(fp.max_pool, np.zeros((4, 32, 32, 128), np.float32), 5, 1)  # wide on any CPU
+    wide = np.zeros((4, 32, 32, 128), np.float32)  # on any CPU
+    facts = facts_of(fp.max_pool, wide, (5, 4), 1)
     assert facts["kernels"] == "quartet -> direct" and facts["copies"] == "none"
     assert int(facts["tiles"]) >= int(facts["threads"]) >= 1
     assert "0 bytes" not in facts["scratch"][:7] and "bytes per thread" in facts["scratch"]

@@ -67,7 +67,7 @@ CASES = {
     "pixels abreast": Case("direct", "NHWC", (2, 5, 13, WIDE), (3, 3), (1, 1), 1),
     "dilated and empty": Case("direct", "NHWC", (1, 6, 7, WIDE), (3, 3), (2, 2), 5, 2),
     "volume of pixels": Case("direct", "NDHWC", (2, 4, 5, 6, WIDE), (2, 2, 2), (2, 2, 2)),
-    "overlapping pixels": Case("quartet direct", "NHWC", (2, 8, 13, WIDE), (5, 5), (1, 1), 2),
+    "overlapping pixels": Case("quartet direct", "NHWC", (2, 8, 13, WIDE), (5, 4), (1, 1), 2),
     "strided pixels": Case("direct direct", "NHWC", (2, 19, 23, WIDE), (8, 9), (3, 4), 2),
     "quartets": Case(
         "quartet quartet", "NHWC", (2, 10, 5, WIDE), (9, 6), (1, 1), ((11, 4), (3, 9))
