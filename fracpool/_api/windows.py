@@ -106,6 +106,8 @@ def _remember(fingerprint: bytes, options: Any, x: Any, pool: Pool) -> None:
     """Keep what the call needs if it is one launch, or else that it has no such shortcut."""
     program = cached(Pool.plan, pool, x.shape, None, x.strides)
     start, (shape, dtype, undo) = program.launch and program.launch.start, program.result
+    if program.launch and not start:  # the cache has just started afresh, so this one has not run
+        return
     is_plain = start and not (undo or program.second) and is_constant(options)
     repeat = (shape, dtype, start, (options, x.dtype, program)) if is_plain else ()
     current_cache().keep(fingerprint, repeat, program.nbytes if is_plain else 0)
@@ -147,7 +149,7 @@ def pool_windows(
     except (TypeError, ValueError):
         pool = None  # perhaps only that an argument cannot be hashed: let the checks name it
     result = (pool or _checked(x.shape, "x", *key[1:])).forward(x, out)
-    if pool and fingerprint and repeat is None and cache.recurs(fingerprint):
+    if pool and fingerprint and repeat is None and cache.recurs(fingerprint, given):
         _remember(fingerprint, given, x, pool)
     return result
 

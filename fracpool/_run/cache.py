@@ -16,7 +16,7 @@ SEEN_KEYS = 1 << 13
 
 class Cache(dict[Hashable, Any]):
     def __init__(self) -> None:
-        self._nbytes, self._seen = 0, set[int]()
+        self._nbytes, self._seen = 0, dict[int, Any]()
 
     def forget(self) -> None:
         self._nbytes = 0
@@ -30,16 +30,17 @@ class Cache(dict[Hashable, Any]):
             self.keep(key, value, getattr(value, "nbytes", 0))
         return value
 
-    def recurs(self, key: Hashable) -> bool:
+    def recurs(self, key: Hashable, identified: Any = None) -> bool:
         """Only a key that comes twice is worth keeping.
 
         Others would push those out, and keep the allocator and the garbage collector busy.
+        What a key tells by identity is held, lest a new object take its address and seem the same.
         """
         if (digest := hash(key)) in self._seen:
             return True
         if len(self._seen) >= SEEN_KEYS:
             self._seen.clear()
-        self._seen.add(digest)
+        self._seen[digest] = identified
         return False
 
     def keep(self, key: Hashable, value: Any, nbytes: int) -> None:

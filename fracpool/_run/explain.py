@@ -47,7 +47,7 @@ class _Listener(Cache):
     def __init__(self) -> None:
         self.entries: list[Report | str] = []
 
-    def recurs(self, key: Hashable) -> bool:
+    def recurs(self, key: Hashable, identified: Any = None) -> bool:
         return False
 
     def fill(self, key: tuple[Any, ...]) -> Any:

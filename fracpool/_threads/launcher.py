@@ -34,8 +34,8 @@ BYTES_PER_LAUNCH, SECONDS_PER_LAUNCH, MOST_GROWTH = 64 << 20, 0.1, 8
 # credit is the time that they may lose first; each run that wins restores a share of its own.
 CREDIT_SECONDS, EARNED_SHARE = 0.01, 0.25
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.01, 0.32
-# How long a reading of the CPU affinity is trusted.
-RECOUNT_SECONDS = 0.1
+# How long a reading of the CPU affinity is trusted, and how long launches reuse a count unasked.
+RECOUNT_SECONDS, BOARD_SECONDS = 0.1, 0.01
 
 # Takes the handles of a source, its mask or indices, a result, and its mask or indices.
 # Returns the alarm word. `kernels.runtime.objects` tells what a handle is.
@@ -126,14 +126,15 @@ class _Pool:
     def count(self, has_tensors: int) -> int:
         """The threads for a launch from this thread, with the pool ready for them."""
         is_ready, board = self.is_ready, self.board  # first, since a start may lower the count
-        threads = min(self.threads_at_hand(), self.wanted(has_tensors))
+        at_hand = self.threads_at_hand()
+        threads = min(at_hand, self.wanted(has_tensors))
         if threads > 1 and not is_ready:
             self.start()
             return self.count(has_tensors)
-        if (is_ready or self.threads == 1) and not self.has_serial_blocks:
-            board.threads = min(self.threads, self.limit or openmp.BOUND)
+        if (is_ready or at_hand == 1) and not self.has_serial_blocks:
+            board.threads = min(at_hand, self.limit or openmp.BOUND)
             board.limit = 0 if self.limit else openmp.max_threads_address
-            board.holds_until = board.asked_at + SHORTEST_PAUSE
+            board.holds_until = board.asked_at + BOARD_SECONDS
         return threads
 
     def run(self, tasks: Tasks, lo: int, hi: int, *handles: int) -> int:
@@ -146,11 +147,8 @@ class _Pool:
         if self.credit >= CREDIT_SECONDS:
             self.credit, self.pause = CREDIT_SECONDS, SHORTEST_PAUSE
         elif self.credit < 0:
-            self.threads, self.recount_at, board.holds_until = (
-                1,
-                time.perf_counter() + self.pause,
-                0,
-            )
+            self.threads, board.holds_until = 1, 0
+            self.recount_at = time.perf_counter() + self.pause
             self.credit, self.pause = 0.0, min(2 * self.pause, LONGEST_PAUSE)
         board.settles_each = self.credit < CREDIT_SECONDS
         return 0

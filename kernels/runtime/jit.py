@@ -30,7 +30,6 @@ _FASTCALL = 0x80
 _new_built_in = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)(
     ("PyCFunction_NewEx", ctypes.pythonapi)
 )
-_methods: list[Any] = []  # a built-in does not own its record
 _log = logging.getLogger("fracpool")
 
 
@@ -172,14 +171,19 @@ def built_in(body: Body, name: str = "") -> Callable[[], Callable[..., Any]]:
 
     @functools.cache
     def get() -> Any:
-        _methods.append(method := _Method(code.name.encode(), code.address, _FASTCALL))
+        method = _Method(code.name.encode(), code.address, _FASTCALL)
+        # A built-in does not own its record, and reads it as late as the interpreter's exit.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(method))
         return _new_built_in(ctypes.addressof(method), None, None)
 
     return get
 
 
 def entry(body: Body) -> Callable[[], Callable[..., int]]:
-    """As `built_in`, for a body of integers, which it takes modulo 2**64. To raise, it leaves."""
+    """As `built_in`, for a body of integers, which it takes modulo 2**64.
+
+    To raise, the body sets an exception and leaves with 0.
+    """
 
     def unboxing(objects: Lanes) -> Lanes:
         given = (load(objects, index) for index in range(body.__code__.co_argcount))

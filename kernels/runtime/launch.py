@@ -59,7 +59,7 @@ class Board(NamedTuple):
     crew: Crew
     scratch: Address
     scratch_bytes: Lanes
-    used: Lanes  # the threads of the last one
+    used: Lanes  # the threads of the last one, for tests to read
     elapsed: Real
     serial_estimate: Real
 

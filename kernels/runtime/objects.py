@@ -111,7 +111,7 @@ def _spell(members: Lanes, start: Lanes, end: Lanes) -> Lanes:
 def fingerprint(objects: Lanes) -> Lanes:
     """Of an array and a tuple of options: bytes that tell its layout, and them. Or empty ones.
 
-    They tell types apart, as equality would not. But objects other than tuples and natural numbers
+    They tell types apart, as equality would not. But all except tuples and integers in [0, 2**62)
     are told by identity, so these must not change, and must stay alive while the bytes are used.
     """
     array, words = (

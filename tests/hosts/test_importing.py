@@ -40,3 +40,9 @@ def test_without_one_it_shows_an_empty_package(clones):
 def test_a_32_bit_python_is_refused():
     program = "import sys; sys.maxsize = 2**31 - 1; import fracpool"
     assert "ImportError: fracpool needs a 64-bit Python" in finish(start("-c", program), status=1)
+
+
+def test_the_exit_reads_no_freed_memory():
+    program = "import numpy as np, fracpool as fp; print(fp.max_pool(np.ones(4), 2))"
+    poisoned = {"PYTHONMALLOC": "malloc", "MALLOC_PERTURB_": 255}  # by glibc, as it is freed
+    assert finish(start("-c", program, **poisoned)) == "[1. 1.]"

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import fracpool as fp
+from fracpool._run.cache import current_cache
 
 FORMS = {
     "plain": np.asarray,
@@ -111,3 +112,10 @@ def test_the_shortcut_runs_no_planner_and_still_notices_nan(rng, monkeypatch):
     x[0, 0] = expected[0, 0] = np.nan
     np.testing.assert_array_equal(fp.max_pool(x, (3, 2), 2), expected)
     assert "kernels" in str(fp.explain(fp.max_pool, x, (3, 2), 2))
+
+
+def test_options_that_are_new_objects_each_time_do_not_fill_the_cache(x):
+    sizes, before = np.array([2]), len(current_cache())
+    for _ in range(200):
+        fp.max_pool(x, sizes[0], padding="same".upper(), nodata=float("-9999"))
+    assert len(current_cache()) < before + 5

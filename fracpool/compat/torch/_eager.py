@@ -59,14 +59,14 @@ def _are_exact(options: tuple[Any, ...]) -> bool:
     return True
 
 
-def _repeat(x: Tensor, core: Pool, order: Ordering) -> tuple[Any, ...]:
-    """What a call on such a tensor needs, if it is one launch."""
-    program = pass_at(core, x.shape, None, x.stride(), order)
+def _remember(key: bytes, options: Any, x: Tensor, core: Pool, order: Ordering) -> None:
+    """Keep what a call on such a tensor needs, if it is one launch."""
+    program, cache = pass_at(core, x.shape, None, x.stride(), order), current_cache()
     start = program.launch and program.launch.start
-    if not (start and x.data_ptr()) or program.second or x.is_neg():
-        return ()
-    is_alike = _Guards(x, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
-    return ((is_alike, (program.shape, program.strides, x.dtype), start, program),)
+    if start and x.data_ptr() and not (program.second or x.is_neg()):
+        is_alike = _Guards(x, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
+        repeat = is_alike, (program.shape, program.strides, x.dtype), start, (options, program)
+        cache.keep(key, (*cache.get(key, ()), repeat), program.nbytes)
 
 
 def pool(family: str, rank: int, x: Tensor, options: tuple[Any, ...]) -> Any:
@@ -77,11 +77,13 @@ def pool(family: str, rank: int, x: Tensor, options: tuple[Any, ...]) -> Any:
         key, cache = _fingerprint(_NO_ARRAY, (family, rank, options, x.stride())), current_cache()
     except RuntimeError:  # it has no strides
         return None
+    may_keep = True
     for is_alike, layout, start, _ in (repeats := cache.get(key, ())):
         if is_alike(x) and (src := x.data_ptr()):
             result = _empty(*layout)
             if not start(-src, 0, -result.data_ptr(), 0):
                 return result
+            may_keep = False  # it is known, and only its values need the long way
     if not ((_SIMPLE.issuperset(map(type, options)) or _are_exact(options)) and is_plain_eager(x)):
         return None
     try:
@@ -93,9 +95,9 @@ def pool(family: str, rank: int, x: Tensor, options: tuple[Any, ...]) -> Any:
     layer, core, order = checked
     if not (x.requires_grad and torch.is_grad_enabled()):
         result = _kernels.run(core, order, None, (), x)
-        may_keep = _Guards and _empty and len(repeats) < MOST_REPEATS and not x.requires_grad
-        if may_keep and cache.recurs((key, x.shape)) and (repeat := _repeat(x, core, order)):
-            cache.keep(key, repeats + repeat, repeat[0][-1].nbytes)
+        may_keep &= len(repeats) < MOST_REPEATS and not (x.requires_grad or core.reduction.indices)
+        if may_keep and _Guards and _empty and cache.recurs((key, x.shape), options):
+            _remember(key, options, x, core, order)
         return result
     if core.reduction.indices:
         return _tensors.pool(layer, x, True)

@@ -101,8 +101,8 @@ ABREAST_TILE_GROWTH = 4
 def _abreast(stage: StageSpec) -> int:
     w, is_fused = stage.own, stage.first and stage.last and bool(stage.a)
     shares = w.stride == w.dilation == 1 < w.longest and not stage.spec.has_large_states
-    is_narrow = stage.run * size_of(stage.spec.source) <= ALIASING_BYTES
-    return ABREAST if is_fused and shares and is_narrow and runs_axes(stage)[1].unrolled else 1
+    shares &= stage.run * size_of(stage.spec.source) <= ALIASING_BYTES  # `run` is rounded up
+    return ABREAST if is_fused and shares and runs_axes(stage)[1].unrolled else 1
 
 
 class Direct(AlongChannels):
