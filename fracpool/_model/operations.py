@@ -280,12 +280,17 @@ class Quantile(Operation):
 @dataclass(frozen=True)
 class Mode(_Picking):
     prefers_first: bool  # of tied values, the first to reach their count in row-major order
-    tap_order: tuple[int, ...] = ()  # as `mode.Mode` has it
+    tap_steps: mode.TapSteps = ()
 
     name, kind = "mode", "mode"
 
+    def operands(self, window_size: int) -> dict[str, float]:
+        return {"tap_steps": mode.packed(self.tap_steps)}
+
     def form(self, r: "Reduction", stage: Reducer, guarded: bool) -> forms.Operation:
-        return mode.Mode(limits(r.source)[1], self.prefers_first, self.tap_order)
+        is_few = math.prod(taps for taps, _ in self.tap_steps) <= mode.COMPARED_TAPS
+        steps = self.tap_steps if is_few else None
+        return mode.Mode(limits(r.source)[1], self.prefers_first, steps)
 
 
 @functools.lru_cache(maxsize=1 << 10)

@@ -92,9 +92,14 @@ class Regular(NamedTuple):
         rims = (0, inner.start), (inner.stop, self.outputs)
         return min(int(self.cut(*rim)[1]._lengths().min()) for rim in rims if rim[0] < rim[1])
 
+    @property
+    def phases(self) -> int:
+        """Windows that are so many apart hold the same lattice of inputs."""
+        return self.dilation // math.gcd(self.stride, self.dilation)
+
     def phase(self, first: int) -> tuple[slice, slice, Regular]:
         """The windows from `first` on that hold the same lattice of inputs, undilated on that."""
-        step, begin = self.dilation // math.gcd(self.stride, self.dilation), first * self.stride
+        step, begin = self.phases, first * self.stride
         skipped, origin = divmod(begin - self.before, self.dilation)
         sizes = len(range(origin, self.size, self.dilation)), len(range(first, self.outputs, step))
         part = Regular(*sizes, self.taps, self.stride * step // self.dilation, 1, -skipped)

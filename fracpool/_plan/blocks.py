@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -40,15 +39,20 @@ class Steps(NamedTuple):
     dst_mask: Shape
 
 
-@dataclass(slots=True)
-class Side:
-    """An axis of a block."""
+def undilated(w: Regular) -> Regular:
+    """The phase with the most windows."""
+    return w.phase(0)[2]._replace(pad_mode=w.pad_mode) if w.dilation > 1 < w.taps else w
 
-    axis: int
-    w: Regular
-    steps: Shape = (0, 0, 0, 0)
-    chunk: int = 1
-    pitch: int = 0
+
+class Side:
+    """An axis of a block. `w` is the windows as a block has them: all, or else a phase."""
+
+    def __init__(
+        self, axis: int, given: Regular, steps: Shape = (0, 0, 0, 0), by_phase: bool = False
+    ) -> None:
+        self.axis, self.given, self.steps, self.chunk, self.pitch = axis, given, steps, 1, 0
+        self.w = undilated(given) if by_phase else given
+        self.dilation, self.phases = (1, 1) if self.w is given else (given.dilation, given.phases)
 
     @property
     def span(self) -> int:
@@ -56,7 +60,7 @@ class Side:
 
     @property
     def tiles(self) -> int:
-        return ceil_div(self.w.outputs, self.chunk)
+        return ceil_div(self.w.outputs, self.chunk) * min(self.phases, self.given.outputs)
 
 
 class Blocks:
@@ -70,10 +74,11 @@ class Blocks:
                 axis,
                 w if type(w) is Regular else Regular(size, size),
                 tuple(s[axis + 1] for s in steps),
+                r.operation.kind != "states",  # whose taps cost less than copying a phase would
             )
             for axis, (size, w) in enumerate(zip(geometry.shape, geometry.windows, strict=True))
         ]
-        sides = [side for side in sides if side.w[:3] != (1, 1, 1) or side.w.before]
+        sides = [side for side in sides if side.given[:3] != (1, 1, 1) or side.given.before]
         if not r.keeps_order:
             sides.sort(key=lambda side: -abs(side.steps[0]) or -math.inf)
         last = sides[-1:] if sides and sides[-1].w.taps == 1 and not by_channel else []
@@ -179,8 +184,8 @@ class Blocks:
             channel_steps=channels.steps,
             layers=layers,
             layer_steps=self._layer_steps,
-            reads_runs=all(are_runs[:2]),
-            writes_runs=all(are_runs[2:]) and row.w.stride == 1,
+            reads_runs=all(are_runs[:2]) and row.dilation == 1,
+            writes_runs=all(are_runs[2:]) and row.w.stride == row.phases == 1,
             size=self.size,
             room=self.room,
             staged=staged,
@@ -189,12 +194,15 @@ class Blocks:
             operands=operand_words(r, r.footprint.taps if r.footprint else 0),
         )
         for side in self.sides:
-            w = side.w
+            w = side.given
             words += ordered(
                 BlockAxis,
                 fill=(w.pad_mode, w.before, w.size),
                 outputs=w.outputs,
-                stride=w.stride,
+                source_stride=w.stride,
+                dilation=side.dilation,
+                phases=side.phases,
+                stride=side.w.stride,
                 chunk=side.chunk,
                 tiles=side.tiles,
                 span=side.span,

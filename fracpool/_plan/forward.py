@@ -18,12 +18,12 @@ from ..kernels.cuts import cuts
 from ..kernels.runtime.imports import Deferred
 from .direct import Layouts, empty_program, pool_part
 from .exact import plan_exactly
+from .passes import plan_passes
 
 if TYPE_CHECKING:
     from . import halo
 else:
     halo = Deferred(".halo", __package__)
-from .passes import plan_passes
 
 
 def _blank_scarce(r: Reduction, arrays: Arrays, region: Region) -> None:

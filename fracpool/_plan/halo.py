@@ -22,7 +22,8 @@ from ..kernels.families.halo.network import Box, network
 from ..kernels.families.halo.rank_walk import BAND_ROWS, BIN, rank_walk
 from ..kernels.families.halo.ranking import Sliding
 from ..kernels.families.halo.votes import label_votes
-from ..kernels.families.order.across import COMPARED_TAPS, SORTED_TAPS
+from ..kernels.families.order.across import SORTED_TAPS
+from ..kernels.families.order.mode import COMPARED_TAPS
 from ..kernels.reduce import operations
 from ..kernels.reduce.elements import decoded, is_float, lanes_of, size_of
 from ..kernels.reduce.reducer import Reducer
@@ -30,7 +31,7 @@ from ..kernels.switches import switches
 from ..kernels.target import VECTOR_BYTES
 from ..kernels.vector import round_up
 from ..kernels.vector.records import bytes_in, ordered
-from .blocks import Blocks, Steps
+from .blocks import Blocks, Steps, undilated
 from .direct import Layouts, empty_program, plan_directly
 
 # The largest networks. Their code grows faster than their taps, and so does its time to compile.
@@ -39,14 +40,14 @@ NETWORK_TAPS, NETWORK_LINE_TAPS = 169, 25
 NETWORK_RESULTS = 1 << 10
 # Rough costs, in cycles: of ranking an element, of a result, and of a tap's vector without sharing.
 RANKING_COST, RESULT_COST, UNSHARED_COST = 20, 30, 32
-# And of an element and a result with column histograms, which are for windows up to so wide.
-COUNTING_COST, COUNTED_RESULT_COST, COUNTED_WIDTH = 6, 16, 1 << 10
+# And of an element and a result with column histograms, and the longest side that they are for.
+COUNTING_COST, COUNTED_RESULT_COST, COUNTED_SIDE = 6, 16, 1 << 10
 # The longest run whose tables may be float32, within the accuracy of an average.
 FLOAT32_RUN = 1 << 9
 # The side of a block whose coordinates are bytes, and the longest window that it still suits.
 NARROW_SIDE, NARROW_EXTENT = 256, 200
-# A ranked block spans about so many windows along each axis.
-RANKED_WINDOWS = 4
+# A block of sliding windows spans about so many windows along each axis.
+BLOCK_WINDOWS = 4
 
 _remembered = functools.lru_cache(maxsize=256)
 _chords, _network = _remembered(chords), _remembered(network)
@@ -151,7 +152,7 @@ def _by_network(geometry: Geometry, r: Reduction, steps: Steps) -> PlainLaunch:
     cost = box.lines * box.taps * size_of(dtype) / 4
     blocks.choose_chunks(cuts.network_block_bytes // size_of(dtype), min(cost, 32), 1.5)
     front.chunk = round_up(front.chunk, box.group)
-    along = ([tap * side.w.dilation * side.pitch for tap in range(side.w.taps)] for side in later)
+    along = ([tap * side.pitch for tap in range(side.w.taps)] for side in later)
     offsets = [*map(sum, itertools.product(*along))]
     own = [front.chunk, front.pitch, front.pitch - offsets[-1], *offsets, *_shares(r)]
     vectors = box.spare_vectors + front.span * box.taps
@@ -162,7 +163,8 @@ def _by_network(geometry: Geometry, r: Reduction, steps: Steps) -> PlainLaunch:
 
 def _by_columns(geometry: Geometry, r: Reduction, steps: Steps) -> PlainLaunch:
     blocks, taps = Blocks(geometry, r, steps, by_channel=True), geometry.window_size
-    blocks.choose_chunks(max(taps * RANKED_WINDOWS**2, cuts.counted_elements), 64, 1.7**2)
+    wanted = max(taps * BLOCK_WINDOWS**2, cuts.counted_elements)
+    blocks.choose_chunks(wanted, 64, 1.7**2, 2 * COUNTED_SIDE)  # each column has a histogram
     counter, width = "uint16" if taps < 1 << 16 else "uint32", blocks.cut[-1].span
     reaches = [number for s in blocks.cut for number in (s.chunk, s.w.stride, s.w.taps)]
     own_bytes = 2 * blocks.room + width * VECTORS * BINS * size_of(counter)
@@ -175,9 +177,9 @@ def _by_ranks(geometry: Geometry, r: Reduction, steps: Steps) -> PlainLaunch:
     sides, window, is_mode = blocks.cut, blocks.taps(), r.operation.kind == "mode"
     axes, longest = len(sides), max(window.shape)
     is_wide = axes == 1 or longest > NARROW_EXTENT or window.size * 1.6**axes > 1 << 16
-    wanted = max(window.size * RANKED_WINDOWS ** min(axes, 2), cuts.ranked_elements)
+    wanted = max(window.size * BLOCK_WINDOWS ** min(axes, 2), cuts.ranked_elements)
     blocks.choose_chunks(wanted, 128, 1.7**axes, math.inf if is_wide else NARROW_SIDE)
-    is_wide |= (blocks.size > 1 << 16 and window.size >= 1 << 16) or blocks.size >= BIN << 15
+    is_wide |= blocks.size >= BIN << 15
 
     pitches, (starts, lengths) = np.array([side.pitch for side in sides]), runs_along(window, 0)
     runs = np.stack([starts @ pitches, starts @ pitches + lengths * sides[0].pitch], 1)
@@ -187,10 +189,10 @@ def _by_ranks(geometry: Geometry, r: Reduction, steps: Steps) -> PlainLaunch:
     has_bands = r.footprint and not (is_wide or is_mode)
     bands = bands_of(window, BAND_ROWS) if has_bands else np.empty((0, 8), np.uint8)
     boxes: Sequence[Sequence[int]] = [] if is_mode or has_bands else covering_boxes(window)
-    if is_mode and r.keeps_order:
+    if is_mode and r.keeps_order and r.footprint:
         boxes = (np.argwhere(window) @ pitches)[:, None].tolist()
     tables: dict[str, ArrayLike] = {
-        "columns": corners,
+        "columns": corners[:, 0] if is_mode else corners,
         "runs": runs,
         "boxes": bands.view(np.int64) if has_bands else boxes,
         "pitches": pitches,
@@ -214,11 +216,14 @@ def _by_ranks(geometry: Geometry, r: Reduction, steps: Steps) -> PlainLaunch:
         **dict(zip(tables, ends, strict=False)),
     )
     line_bytes = 8 * (width + 2 * BIN) * (2 + len(_shares(r)))
-    element_bytes = 2 * size_of(dtype) + 16 + (4 + 4 * axes if is_wide or is_mode else 2 + axes)
-    stage = lone_reducer(r, dtype)
-    code = (
-        _label_votes(stage, axes) if is_mode else _rank_walk(stage, axes, is_wide, not r.footprint)
+    element_bytes = (
+        2 * size_of(dtype) + 16 + (12 if is_mode else 4 + 4 * axes if is_wide else 2 + axes)
     )
+    stage, is_box = lone_reducer(r, dtype), not r.footprint
+    if is_mode:
+        code = _label_votes(stage, is_box and r.keeps_order)
+    else:
+        code = _rank_walk(stage, axes, is_wide, is_box)
     work = blocks.size * 128 + len(corners) * sides[0].chunk * (len(runs) + len(boxes)) * 8
     own_bytes = blocks.room * element_bytes + line_bytes
     return blocks.launch(code, [*own, *itertools.chain(*words)], own_bytes, work)
@@ -229,10 +234,12 @@ def suits_network(geometry: Geometry, r: Reduction) -> bool:
     windows = [w for w in geometry.windows if type(w) is Regular and w.taps > 1]
     if r.operation.kind != "quantile" or r.footprint or r.missing.has_gaps or len(windows) < 2:
         return False
-    taps, are_dense = geometry.window_size, all(w.stride == w.dilation == 1 for w in windows)
+    taps = geometry.window_size
+    are_dense = all(w.stride == 1 and (w.dilation == 1 or taps > SORTED_TAPS) for w in windows)
     is_small = r.min_count <= taps <= NETWORK_TAPS
     is_small &= all(max(w.taps, taps // w.taps) <= NETWORK_LINE_TAPS for w in windows)
-    is_large = math.prod(geometry.out_shape) >= NETWORK_RESULTS or switches.family == "network"
+    results = math.prod(geometry.out_shape) // math.prod([w.phases for w in windows])
+    is_large = results >= NETWORK_RESULTS or switches.family == "network"
     return are_dense and is_small and is_large and switches.family in ("", "network")
 
 
@@ -241,14 +248,12 @@ Way = Callable[[Geometry, Reduction, Steps], PlainLaunch]
 
 def _sliding_way(geometry: Geometry, r: Reduction) -> Way | None:
     """For a box, if its windows overlap enough."""
-    windows = [w for w in geometry.windows if type(w) is Regular and w.taps > 1]
-    if not windows or any(
-        w.dilation > 1 or (w.taps > 2 * w.size + 1 and not w.pad_mode) for w in windows
-    ):
+    windows = [undilated(w) for w in geometry.windows if type(w) is Regular and w.taps > 1]
+    if not windows or any(w.taps > 2 * w.size + 1 and not w.pad_mode for w in windows):
         return None
     taps, is_mode = geometry.window_size, r.operation.kind == "mode"
     counts = size_of(r.source) == 1 and len(windows) == 2 and not is_mode
-    counts &= max(w.taps for w in windows) <= COUNTED_WIDTH
+    counts &= max(w.taps for w in windows) <= COUNTED_SIDE
     if switches.family:
         counts &= switches.family == "column_counts"
         ranks = switches.family in ("rank_walk", "label_votes")

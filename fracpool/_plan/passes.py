@@ -2,7 +2,8 @@
 
 Kernels share work among overlapping windows only along their last two axes, so a long third gets
 a second pass. And they list every row, which for very many short ones costs more than pooling them.
-Regions of those are alike, and share a program. Long dilated windows are pooled a phase at a time.
+Regions of those are alike, and share a program. Huge dilated windows are pooled a phase at a time,
+and the padded rims of a median apart from the sorting network that takes the rest.
 """
 
 import math
@@ -20,8 +21,7 @@ from .._model.windows import Regular, spans_axis
 from .._run.cache import ENTRY_BYTES
 from .._run.program import CLEAR, Arrays, ByRegions, Program
 from ..kernels.cuts import cuts
-from ..kernels.families.order.across import SORTED_TAPS
-from ..kernels.families.order.mode import MOST_TAPS
+from ..kernels.families.order.mode import MOST_TAPS, TRANSPOSED_AXES
 from ..kernels.families.order.tally import PAIRED_TAPS
 from ..kernels.reduce.elements import is_float, lanes_of, size_of
 from ..kernels.runtime.imports import Deferred
@@ -96,24 +96,18 @@ def _is_tall(geometry: Geometry, r: Reduction) -> bool:
 
 def _pool_region(r: Reduction, arrays: Arrays, region: Region) -> None:
     source, target = region[:2] if r.backward else region[1::-1]
-    pool_part(plan_passes, arrays.x[source], region.geometry, r, arrays.result[target])
+    pool_part(halo.plan_launch, arrays.x[source], region.geometry, r, arrays.result[target])
 
 
-def _phases(geometry: Geometry, r: Reduction) -> list[Region]:
-    """Those of a dilated axis, if its windows are huge, or could share their ranks without it."""
-    dilated = [
-        (a, w) for a, w in enumerate(geometry.windows) if type(w) is Regular and w.dilation > 1
-    ]
-    if not dilated or any(w.pad_mode or w.counted_taps for _, w in dilated[-1:]):
+def _phases(geometry: Geometry) -> list[Region]:
+    """Those of the last axis, if its windows are huge and dilated."""
+    w = geometry.windows[axis := geometry.pooled_axes[-1]]
+    if type(w) is not Regular or w.pad_mode or w.counted_taps:
         return []
-    axis, w = dilated[-1]
-    is_huge = axis == geometry.pooled_axes[-1] and w.longest >= DILATED_TAPS
-    shares = r.operation.kind != "states" and w.stride == 1 and geometry.window_size > SORTED_TAPS
-    shares &= math.prod(geometry.out_shape) >= w.dilation * cuts.small_elements
-    if not (is_huge or (shares and w.size >= w.dilation)) or r.operation.layers:
+    if w.dilation == 1 or w.longest < DILATED_TAPS:
         return []
     regions, front = [], (slice(None),) * axis
-    for first in range(min(w.dilation // math.gcd(w.stride, w.dilation), w.outputs)):
+    for first in range(min(w.phases, w.outputs)):
         outputs, inputs, part = w.phase(first)
         shape, windows = list(geometry.shape), list(geometry.windows)
         shape[axis], windows[axis] = part.size, part
@@ -149,10 +143,11 @@ def _in_memory_order(geometry: Geometry, r: Reduction, strides: Shape) -> tuple[
     ):
         return r, ()
     sides = [w.longest if w else 1 for w in geometry.transposed(order).windows]
-    taps = np.arange(math.prod(sides)).reshape(sides).transpose(np.argsort(order)).ravel().tolist()
-    if taps == sorted(taps) or switches.family == "tally":
+    steps = [(sides[n], math.prod(sides[n + 1 :])) for n in np.argsort(order) if sides[n] > 1]
+    is_in_order = steps == sorted(steps, key=lambda axis: -axis[1])
+    if is_in_order or len(steps) > TRANSPOSED_AXES or switches.family == "tally":
         return r, ()
-    return r._replace(operation=Mode(True, tuple(taps))), order
+    return r._replace(operation=Mode(True, tuple(steps))), order
 
 
 def _may_gain(geometry: Geometry) -> bool:
@@ -177,9 +172,11 @@ def _regions(geometry: Geometry, r: Reduction, strides: Shape) -> ByRegions | No
         return step(rims, "the windows that reach into the padding are pooled apart")
     if halo.way_for(geometry, r):
         return None
-    if phases := _phases(geometry, r):
+    if not _may_gain(geometry):
+        return None
+    if phases := _phases(geometry):
         return step(phases, "the windows are long and dilated, and are pooled a phase at a time")
-    if r.min_count or math.prod(geometry.shape) <= cuts.region_rows or not _may_gain(geometry):
+    if r.min_count or math.prod(geometry.shape) <= cuts.region_rows:
         return None
     source = geometry.out_shape if r.backward else geometry.shape
     order = memory_orders(Strided(source, strides, size_of(r.source)))[1]

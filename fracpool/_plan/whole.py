@@ -34,7 +34,8 @@ _pool = partial(pool_part, plan_directly)
 
 def _slab_axis(geometry: Geometry, r: Reduction, order: Shape) -> int | None:
     """The axis whose slabs the scheduled families can pool, as windows of their own."""
-    adds = type(r.operation) in (Sum, Mean) and is_float(r.sink) and not any(r.missing)
+    adds = type(r.operation) is Sum or (type(r.operation) is Mean and is_float(r.sink))
+    adds &= not any(r.missing)
     if r.backward or r.cval or not (adds or isinstance(r.operation, Max)):
         return None
     axis = next((a for a in order if geometry.windows[a]), order[0])
@@ -46,7 +47,7 @@ def _slab_axis(geometry: Geometry, r: Reduction, order: Shape) -> int | None:
 
 def _pool_slabs(r: Reduction, axis: int, arrays: Arrays, region: Region) -> None:
     geometry, operation, windows = region.geometry, r.operation, list(region.geometry.windows)
-    if not isinstance(operation, Max):
+    if not isinstance(operation, Max) and is_float(r.sink):
         r = r._replace(operation=Sum()).giving(np.dtype(np.float64))
     size = geometry.shape[axis]
     windows[axis] = Regular(size, ceil_div(size, size // SLABS), size // SLABS, size // SLABS)
@@ -55,9 +56,11 @@ def _pool_slabs(r: Reduction, axis: int, arrays: Arrays, region: Region) -> None
         rest = [Regular.whole(n) if a == axis else None for a, n in enumerate(slabs.shape)]
         _pool(slabs, Geometry.of(slabs.shape, rest), r, arrays.result)
         return
-    divisors = operation.divisors(geometry) if isinstance(operation, Mean) else 1
     with np.errstate(all="ignore"):
-        arrays.result[...] = slabs.sum(axis, keepdims=True) / np.asarray(divisors, np.float64)
+        totals = slabs.sum(axis, keepdims=True)
+        if isinstance(operation, Mean):
+            totals /= np.asarray(operation.divisors(geometry), np.float64)
+        arrays.result[...] = totals
 
 
 def _runs(geometry: Geometry, strides: Shape) -> list[tuple[int, int]]:

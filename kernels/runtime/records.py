@@ -89,6 +89,7 @@ class Operands(NamedTuple):
     ddof: Real
     quantile: Real
     exponent: Real
+    tap_steps: Real  # of a mode, packed
     root: Real
     gain: Real  # a power of two that keeps the sum of a window in range
     reciprocal: Real  # of the divisor that all windows share

@@ -228,3 +228,19 @@ def test_huge_dilated_windows_are_pooled_by_phases(stride, dilation, rng):
     grad = rng.integers(0, 9, sums.shape).astype(float)
     spread = fp.avg_pool_grad(x.shape, grad, divisor=1, **window)
     assert spread @ x == grad @ sums
+
+
+@pytest.mark.parametrize(
+    ("shape", "ksize", "strides"),
+    [
+        ((200_000, 3), (2, 2), (1, 1)),
+        ((200_000, 8), (4, 4), (1, 1)),
+        ((400_000, 4), (140_000, 2), (1, 2)),
+    ],
+)
+def test_the_regions_of_a_tall_array_may_be_tall_too(shape, ksize, strides, rng):
+    x = rng.integers(0, 9, shape).astype(float)
+    assert "very many short rows" in str(fp.explain(fp.sum_pool, x, ksize, strides))
+    totals, (h, w) = np.pad(x.cumsum(0).cumsum(1), (1, 0)), ksize
+    expected = totals[h:, w:] - totals[h:, :-w] - totals[:-h, w:] + totals[:-h, :-w]
+    np.testing.assert_array_equal(fp.sum_pool(x, ksize, strides), expected[:, :: strides[1]])

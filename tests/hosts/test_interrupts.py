@@ -19,23 +19,32 @@ TIMER = """
 
     signal.signal(signal.SIGALRM, signal.default_int_handler)
 """
-# Each would take half a minute or more, as long as winners are found by a contest of all taps.
+# Each would take half a minute or more, on the family that is forced below.
 LONG_CALLS = {
     "indices": "fp.max_pool(np.ones((3000, 3000), 'f4'), 201, 1, return_indices=True)",
     "few rows": "fp.max_pool(np.ones((1800, 8000), 'u1'), 1701, 1, return_indices=True)",
     "a signal": "fp.max_pool(np.ones(4_000_000, 'f4'), 500_000, 1, return_indices=True)",
-    "medians": "fp.median_pool(np.random.rand(4000, 4000), 101, 1, dilation=2, boundary='wrap')",
+    "medians": "fp.median_pool(np.random.rand(4000, 4000), 101, 1)",
     "shared medians": "fp.median_pool(np.broadcast_to(np.random.rand(999, 999), (200, 999, 999)), "
     "101, 1, axis=(1, 2))",
-    "modes": "fp.mode_pool(np.random.rand(2_000_000), 10_000, 1, dilation=2, boundary='wrap')",
+    "modes": "fp.mode_pool(np.random.rand(2_000_000), 10_000, 1)",
     "shared modes": "fp.mode_pool(np.broadcast_to(np.random.rand(999, 999), (99, 999, 999)), "
     "101, 1, axis=(1, 2))",
+    "tied modes": "fp.mode_pool(np.broadcast_to(np.arange(10**6), (99, 10**6)), 200_001, 1, "
+    "axis=1, ties='first')",
+}
+FAMILIES = {
+    "indices": "argmax_horizontal",
+    "few rows": "argmax_horizontal",
+    "a signal": "argmax_horizontal",
+    "medians": "rank_search",
+    "modes": "tally",
 }
 
 
 @needs_timer
-@pytest.mark.parametrize("call", LONG_CALLS.values(), ids=LONG_CALLS)
-def test_a_long_call_is_cut_short(call):
+@pytest.mark.parametrize("name", LONG_CALLS)
+def test_a_long_call_is_cut_short(name):
     program = f"""
         from fracpool._threads import launcher as threads
 
@@ -49,14 +58,14 @@ def test_a_long_call_is_cut_short(call):
         pool()
         sent, run, threads._pool.run = [], threads._pool.run, launch
         try:
-            {call}
+            {LONG_CALLS[name]}
         except KeyboardInterrupt:
             print(time.process_time() - sent[0])
         pool()
     """
     # In CPU time, which a busy machine does not stretch: a second of each thread's.
-    contest = {"FRACPOOL_DEV": "family=argmax_horizontal"} if "indices" in call else {}
-    assert float(run(PARALLEL, TIMER, program, NUMBA_NUM_THREADS=3, **contest)) < 2
+    forced = {"FRACPOOL_DEV": f"family={FAMILIES[name]}"} if name in FAMILIES else {}
+    assert float(run(PARALLEL, TIMER, program, NUMBA_NUM_THREADS=3, **forced)) < 2
 
 
 @needs_timer

@@ -52,7 +52,7 @@ def check(name, kernel, x, footprint, rng, gaps=None, box=False, spaced=True, bo
     pooled = np.array(footprint.shape) > 1
     strides, dilation = (
         np.where(pooled & may & (rng.random(x.ndim) < 0.2), rng.integers(2, 4, x.ndim), 1)
-        for may in (spaced, not box)
+        for may in (spaced, spaced)
     )
     reach = (np.array(footprint.shape) - 1) * dilation
     before = rng.integers(reach + 1)
@@ -159,6 +159,7 @@ def test_random_footprints(name, kernel, dtype, gaps, rng):
         ("median", "column_counts", "i1", "mask"),
         ("lower", "column_counts", "u1", None),
         ("mode", "label_votes", "f4", "nan"),
+        ("first", "label_votes", "u1", "mask"),
     ],
 )
 def test_long_boxes(name, kernel, dtype, gaps, rng):
@@ -253,10 +254,35 @@ def test_each_kernel_can_be_forced(name, kernel, rng):
         check(name, kernel, x, footprint, rng, box=box, spaced=False, boundary=["wrap"])
 
 
-@pytest.mark.parametrize("pool", [fp.median_pool, partial(fp.mode_pool, ties="first")])
-def test_dilated_boxes_share_their_ranks_by_phases(pool, rng):
-    x = rng.integers(0, 30, (61, 95)).astype("f4")
-    options = {"strides": 1, "padding": "SAME", "dilation": (2, 3)}
-    assert "phase" in str(fp.explain(pool, x, 11, **options))
-    expected = pool(np.ma.MaskedArray(x, np.zeros(x.shape, bool)), 11, **options)
-    np.testing.assert_array_equal(pool(x, 11, **options), expected)
+@pytest.mark.parametrize("boundary", [None, "reflect"])
+@pytest.mark.parametrize(
+    ("name", "dtype", "side", "stride", "kernel"),
+    [
+        ("median", "f4", 9, 1, "network"),
+        ("median", "f4", 15, 2, "rank_walk"),
+        ("median", "u1", 15, 1, "column_counts"),
+        ("first", "f4", 15, 1, "label_votes"),
+    ],
+)
+def test_dilated_boxes_share_their_work_by_phases(name, dtype, side, stride, kernel, boundary, rng):
+    x, pool = values(rng, (201, 205), dtype), STATISTICS[name][0]
+    call = partial(pool, x, side, stride, side * bool(boundary), dilation=(2, 3), boundary=boundary)
+    with switched(shrink=1):
+        assert kernel in all_kernels_of(call)
+        result = call()
+    with switched(family="tally" if name == "first" else "rank_search"):
+        np.testing.assert_array_equal(result, call())
+
+
+@pytest.mark.parametrize("ties", ["smallest", "first"])
+@pytest.mark.parametrize("run", [1, 3])
+def test_a_leader_among_many_groups_of_labels(ties, run, rng):
+    """In a rising series it leaves at every step."""
+    for labels in np.arange(3000), rng.integers(0, 2000, 3000):
+        x = labels.repeat(run)
+        call = partial(fp.mode_pool, x, 999, 1, ties=ties)
+        with switched(shrink=1):
+            assert "label_votes" in all_kernels_of(call)
+            result = call()
+        starts = range(0, len(result), 37)
+        assert result[::37].tolist() == [reference.mode([*x[i : i + 999]], ties) for i in starts]

@@ -218,3 +218,9 @@ def test_first_of_tied_labels_in_a_transposed_volume(sides, order, rng):
         first = partial(fp.mode_pool, ksize=sides, axis=(0, 1, 2), ties="first", **options)
         np.testing.assert_array_equal(first(turned[part]), first(x[part].copy()))
     assert "copied" not in str(fp.explain(first, turned))
+
+
+def test_long_transposed_modes_share_their_code():
+    first = partial(fp.mode_pool, np.zeros((120, 120), "u1", "F"), ties="first")
+    first(9)
+    assert "not needed" in str(fp.explain(first, (10, 11)))

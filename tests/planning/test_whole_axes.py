@@ -82,3 +82,9 @@ def test_a_huge_window_with_gaps_is_folded_in_slabs(view, pool, reduce, rng):
     assert set(all_kernels_of(pool, x, nodata=20, **window)) == {"slab_fold"}
     expected = reduce(np.ma.masked_equal(x, 20), axis=axes, keepdims=True)
     np.testing.assert_allclose(pool(x, nodata=20, **window), expected, 1e-12)
+
+
+def test_slabs_of_integers_add_up_exactly(rng):
+    x = rng.integers(2**31, 2**32, (131, 70), "u4")
+    assert "slabs" in str(fp.explain(fp.sum_pool, x, x.shape))
+    assert_identical(fp.sum_pool(x, x.shape), x.sum(keepdims=True))

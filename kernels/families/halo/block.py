@@ -16,6 +16,7 @@ from ...vector import (
     Lanes,
     Variable,
     Variables,
+    ceil_div,
     clip,
     counting,
     counting_down,
@@ -41,9 +42,14 @@ class Steps(NamedTuple):
 
 
 class BlockAxis(NamedTuple):
+    """A block may hold just one phase of dilated windows, which are then adjacent in it."""
+
     fill: Fill
     outputs: Lanes
-    stride: Lanes
+    source_stride: Lanes
+    dilation: Lanes  # from one of its inputs to the next
+    phases: Lanes  # and from one of its outputs to the next
+    stride: Lanes  # in the block
     chunk: Lanes  # the outputs in a tile
     tiles: Lanes
     span: Lanes  # their inputs
@@ -83,7 +89,7 @@ class Column(NamedTuple):
 
 def _column(axis: BlockAxis, first: Lanes, index: Lanes) -> Column:
     fill = axis.fill
-    element = Variable(position := first * axis.stride - fill.before + index)
+    element = Variable(position := first * axis.source_stride - fill.before + index * axis.dilation)
     is_outside = position.bits() >= fill.size
     with when(is_outside):
         element.set(segment_at(fill, position).first)
@@ -104,7 +110,9 @@ class Block:
         self.planes, rest = self._scratch + layout.planes, Variable(task)
         for position in counting_down(layout.rank):
             axis = read(BlockAxis, self._axes, position)
-            store(self._firsts, position, rest.get() % axis.tiles * axis.chunk)
+            tile = rest.get() % axis.tiles
+            phase = tile % axis.phases
+            store(self._firsts, position, (tile - phase) * axis.chunk + phase)
             rest.set(rest.get() // axis.tiles)
 
     def _axis(self, position: Lanes) -> tuple[BlockAxis, Lanes]:
@@ -144,7 +152,7 @@ class Block:
         """Fill a plane for each of the first `members` of the taps' states."""
         layout, call, one, size = self.layout, self._call, r.with_lanes(1), size_of(r.source)
         (axis, first), channels = self._axis(layout.rank - 1), layout.channels
-        start = first * axis.stride - axis.fill.before
+        start = first * axis.source_stride - axis.fill.before
         lo, hi = (clip(end - start, 0, axis.span) for end in (word(0), axis.fill.size))
         hi = select((layout.reads_runs != 0) & ((hi - lo) * channels >= r.lanes), hi, lo)
         listed, length = self._list_columns(lo, hi), (hi - lo) * channels
@@ -187,10 +195,11 @@ class Block:
         (axis, first), channels = self._axis(layout.rank - 1), layout.channels
 
         def count_of(axis: BlockAxis, first: Lanes) -> Lanes:
-            return minimum(axis.chunk, axis.outputs - first)
+            return minimum(axis.chunk, ceil_div(axis.outputs - first, axis.phases))
 
         def terms_of(axis: BlockAxis, first: Lanes, index: Lanes) -> tuple[Lanes, ...]:
-            return index * axis.stride * axis.pitch, *((first + index) * s for s in axis.steps)
+            output = first + index * axis.phases
+            return index * axis.stride * axis.pitch, *(output * step for step in axis.steps)
 
         def copy(array: int, dtype: str, staged: Lanes, to: Lanes, pixels: Lanes) -> None:
             lanes, length = VECTOR_BYTES // size_of(dtype), pixels * channels
@@ -203,7 +212,7 @@ class Block:
                 there = to + channel * layout.channel_steps[2 + array]
                 for pixel in counting(0, pixels):
                     value = load(staged, opaque(pixel * axis.stride * channels + channel), dtype)
-                    store(there + pixel * axis.steps[2 + array], 0, value)
+                    store(there + pixel * (axis.phases * axis.steps[2 + array]), 0, value)
 
         for layer in counting(0, layout.layers):
             for at, _, _, *offsets in self._rows(count_of, terms_of):

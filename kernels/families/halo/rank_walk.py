@@ -256,7 +256,7 @@ class _Quantiles:
 
 @kernel
 def rank_walk(r: Reducer, axes: int, is_wide: bool, is_box: bool) -> Body:
-    """Unless it `is_wide`, no side of a block exceeds 256, and it has at most 2**16 elements."""
+    """Unless it `is_wide`, no side of a block exceeds 256, and a window has under 2**16 taps."""
 
     def run(block: Block) -> None:
         block.gather(r, 2)

@@ -279,14 +279,14 @@ def order_transposed(r: Reducer, a_axis: TapLoop, few: Few) -> tuple[Body, Body]
 
 
 # The most taps that get unrolled code, which grows faster than they do.
-SORTED_TAPS, COMPARED_TAPS = 63, 16
+SORTED_TAPS = 63
 # Longer windows are held in scratch only if their pixels are so many vectors wide.
 HELD_TAPS, HELD_VECTORS = 1 << 14, 64
 
 
 def _few(stage: StageSpec) -> Few:
     spec, few = stage.spec, Few(most_taps(stage.a), stage.own.longest)
-    most = COMPARED_TAPS if spec.kind == "mode" else SORTED_TAPS
+    most = mode.COMPARED_TAPS if spec.kind == "mode" else SORTED_TAPS
     return few if 0 < few.lines * few.taps <= most and not spec.general else Few()
 
 

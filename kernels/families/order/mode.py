@@ -3,28 +3,71 @@
 That gives a tap the count that its value has reached so far, which settles both kinds of tie.
 """
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ...reduce.elements import size_of
+from ...reduce.elements import encode, size_of
 from ...reduce.reducer import Reducer
 from ...runtime.records import Operands
-from ...vector import Lanes, Variable, Variables, constant, counting, select, word
+from ...vector import (
+    Lanes,
+    Variable,
+    Variables,
+    constant,
+    counting,
+    load,
+    select,
+    stack_words,
+    store,
+    word,
+)
 from .statistic import TAPS_PER_TURN, Found, Held, Statistic, any_nan
 
 # Counts are kept in lanes as narrow as the values.
 MOST_TAPS = 252
+# The most taps that get unrolled code, which grows faster than they do.
+COMPARED_TAPS = 16
+# For each axis of a window whose taps do not come in row-major order: its taps, and how many come
+# from one to the next. As an operand, each number is a byte.
+TapSteps = tuple[tuple[int, int], ...]
+TRANSPOSED_AXES = 3
 
 # A value, and its count.
 Leader = tuple[Lanes, ...]
 
 
+def packed(steps: TapSteps) -> int:
+    padded = [(1, 0)] * (TRANSPOSED_AXES - len(steps)) + list(steps)
+    return int.from_bytes(bytes(itertools.chain(*padded)), "little")
+
+
+def _listed(operands: Operands, count: Lanes) -> Lanes:
+    """A table of where each tap is held."""
+    table, listed = stack_words(MOST_TAPS), Variable(0)
+    steps = encode(operands.tap_steps, "int64")
+
+    def starts(axis: int) -> Iterator[Lanes]:
+        taps, step = (steps >> 8 * (2 * axis + byte) & 255 for byte in range(2))
+        for start in starts(axis - 1) if axis else [word(0)]:
+            yield from (start + tap * step for tap in counting(0, taps))
+
+    for start in starts(TRANSPOSED_AXES - 1):
+        store(table, listed.get(), start)
+        listed.add(1)
+    for absent in counting(listed.get(), count):
+        store(table, absent, absent)
+    return table
+
+
 @dataclass(frozen=True)
 class Mode(Statistic):
     prefers_first: bool  # of tied values, the first to reach their count; or else the smallest
-    tap_order: tuple[int, ...] = ()  # which of the taps as they come is first, second, and so on
+    tap_steps: TapSteps | None = ()  # None if only the operands have them
 
     def _ordered(self, taps: list[Lanes]) -> list[Lanes]:
-        return [taps[tap] for tap in self.tap_order] or taps
+        axes = (range(0, count * step, step) for count, step in self.tap_steps or ())
+        return [taps[sum(at)] for at in itertools.product(*axes)] if self.tap_steps else taps
 
     def _challenged(self, leader: Leader, value: Lanes, count: Lanes) -> Leader:
         best, most = leader
@@ -48,20 +91,22 @@ class Mode(Statistic):
         return Found(leader[0], sum(votes, zero), any_nan(r, values))
 
     def of_many(self, held: Held, operands: Operands) -> Found:
-        r = held.r
-        for tap, state in enumerate([held[tap] for tap in self.tap_order]):
-            held[word(tap)] = state
+        r, table = held.r, None if self.tap_steps == () else _listed(operands, held.count.get())
         zero = constant(0, f"u{size_of(r.accumulator)}", r.lanes)
         leader, present = Variables((r.identity()[0], zero)), Variable(zero)
         has_nan = Variable(constant(False, bool, r.lanes))
 
+        def slot(tap: Lanes) -> Lanes:
+            return tap if table is None else load(table, tap)
+
         def ballot(tap: Lanes) -> tuple[Lanes, Lanes]:
-            values, presence = held[tap]
+            values, presence = held[slot(tap)]
             return values, presence.bits()
 
         for first in counting(0, held.count.get(), TAPS_PER_TURN):
-            values = [held[first + later][0] for later in range(TAPS_PER_TURN)]
-            votes = [(held[first + later][1] != 0).to(zero.dtype) for later in range(len(values))]
+            slots = [slot(first + later) for later in range(TAPS_PER_TURN)]
+            values = [held[at][0] for at in slots]
+            votes = [(held[at][1] != 0).to(zero.dtype) for at in slots]
             counts = Variables(tuple(votes))
             for earlier, vote in map(ballot, counting(0, first)):
                 pairs = zip(values, counts.get(), strict=True)
@@ -70,7 +115,7 @@ class Mode(Statistic):
                 for earlier, vote in zip(values[:later], votes, strict=False):
                     count = select(earlier == value, count + vote, count)
                 leader.set(self._challenged(leader.get(), value, count))
-                held[first + later] = value, votes[later]
+                held[slots[later]] = value, votes[later]
                 present.add(votes[later])
             has_nan.set(has_nan.get() | any_nan(r, values))
         return Found(leader.get()[0], present.get(), has_nan.get())
