@@ -65,9 +65,9 @@ class _Votes:
         # After the labels' counts come those of NaN and of absent taps, and one for each run.
         self.counts, self._length = ranking.items, self.count.get() + 2 + self.own.run_count
         self._by_last_tap, self._notes = by_last_tap, self.labels + 4 * room  # one for each count
-        bits = word(64) - self._length.leading_zeros()
+        bits = word(64) - self.count.get().leading_zeros()
         self._shift = maximum(maximum(bits + 1 >> 1, bits - GROUP_BITS), MEMBER_BITS)
-        self._groups = (self._length >> self._shift) + 1
+        self._groups = (self.count.get() >> self._shift) + 1
         self._bounds = stack_words((1 << GROUP_BITS) + _LANES)
         self.leader, self.rival = variables(0, 0)  # the rival's ballot is only an upper bound
 
@@ -136,8 +136,9 @@ class _Votes:
     def _move(self, old: Lanes, new: Lanes, amount: Lanes | int) -> None:
         self._add(old, -amount)
         self._add(new, amount)
-        ballot, group = self._ballot(new), new >> self._shift
-        store(self._bounds, group, maximum(load(self._bounds, group), ballot))
+        ballot, group = self._ballot(new), minimum(new, self.count.get()) >> self._shift
+        with when(self._groups > 1, likely=None):
+            store(self._bounds, group, maximum(load(self._bounds, group), ballot))
         self.rival.set(maximum(self.rival.get(), select(new != self.leader.get(), ballot, 0)))
 
     def _slide_abreast(self, top: Lanes, bottom: Lanes, width: Lanes) -> None:
