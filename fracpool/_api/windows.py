@@ -16,7 +16,8 @@ from .._model.footprint import Footprint
 from .._model.geometry import Geometry, Shape
 from .._model.operations import Mean, Reduction
 from .._plan.pool import Pool
-from .._run.cache import cached, current_cache
+from .._run.cache import current_cache
+from .._run.program import Program
 from ..kernels.runtime.objects import fingerprint as fingerprint_of
 from .cells import cell_pool
 
@@ -102,12 +103,9 @@ def _pool_any_windows(
     return pool_any(pool, x, out, gaps, edges)
 
 
-def _remember(fingerprint: bytes, options: Any, x: Any, pool: Pool) -> None:
+def _remember(fingerprint: bytes, options: Any, x: Any, program: Program) -> None:
     """Keep what the call needs if it is one launch, or else that it has no such shortcut."""
-    program = cached(Pool.plan, pool, x.shape, None, x.strides)
     start, (shape, dtype, undo) = program.launch and program.launch.start, program.result
-    if program.launch and not start:  # the cache has just started afresh, so this one has not run
-        return
     is_plain = start and not (undo or program.second) and is_constant(options)
     repeat = (shape, dtype, start, (options, x.dtype, program)) if is_plain else ()
     current_cache().keep(fingerprint, repeat, program.nbytes if is_plain else 0)
@@ -149,8 +147,10 @@ def pool_windows(
     except (TypeError, ValueError):
         pool = None  # perhaps only that an argument cannot be hashed: let the checks name it
     result = (pool or _checked(x.shape, "x", *key[1:])).forward(x, out)
-    if pool and fingerprint and repeat is None and cache.recurs(fingerprint, given):
-        _remember(fingerprint, given, x, pool)
+    if fingerprint and repeat is None:
+        program = cache.get((Pool.plan, pool, x.shape, None, x.strides))
+        if program and cache.recurs(fingerprint, given):
+            _remember(fingerprint, given, x, program)
     return result
 
 
