@@ -19,11 +19,11 @@ from ._api.statistics import median_pool, mode_pool, var_pool
 from ._run.explain import Report, steps_of
 from ._types import Array
 from .compat.torch import fractional_max_pool2d
-from .kernels.families.routes import BLOCK_KERNELS, FAMILIES
+from .kernels.families.routes import BLOCK_KERNELS, family_names
 from .kernels.switches import switched
 from .kernels.target import VECTOR_BYTES
 
-_FAMILIES = [*(family.name for family in FAMILIES), *BLOCK_KERNELS]
+_FAMILIES = [*family_names(), *BLOCK_KERNELS]
 KERNELS = [
     *_FAMILIES,
     "scatter",

@@ -4,19 +4,25 @@ import functools
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..kernels.families.order import mode, quantile
 from ..kernels.families.spec import Kind
 from ..kernels.reduce import operations as forms
 from ..kernels.reduce.elements import decoded, is_float, limits, size_of
 from ..kernels.reduce.reducer import Missing, Reducer
+from ..kernels.runtime.imports import Deferred
 from ..kernels.runtime.status import SAW_NAN, SAW_OVERFLOW, SAW_UNDERFLOW
 from .footprint import Footprint
 from .geometry import Geometry
+
+if TYPE_CHECKING:
+    from ..kernels.families.order import mode, quantile
+else:
+    mode = Deferred("..kernels.families.order.mode", __package__)
+    quantile = Deferred("..kernels.families.order.quantile", __package__)
 
 # Integer sums below these are exact in float32 and float64, and so is their rounded quotient.
 FLOAT32_EXACT, FLOAT64_EXACT = 2**22, 2**51
@@ -256,7 +262,7 @@ class Variance(Operation):
 @dataclass(frozen=True)
 class Quantile(Operation):
     q: float | tuple[float, ...]
-    method: quantile.Method
+    method: "quantile.Method"
 
     name, kind = "quantile", "quantile"
 
@@ -280,7 +286,7 @@ class Quantile(Operation):
 @dataclass(frozen=True)
 class Mode(_Picking):
     prefers_first: bool  # of tied values, the first to reach their count in row-major order
-    tap_steps: mode.TapSteps = ()
+    tap_steps: "mode.TapSteps" = ()
 
     name, kind = "mode", "mode"
 

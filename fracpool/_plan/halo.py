@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 
 from .._model.footprint import bands_of, covering_boxes, runs_along
 from .._model.geometry import Geometry, Shape
-from .._model.operations import Adding, Mean, Reduction
+from .._model.operations import Adding, Mean, Mode, Reduction
+from .._model.strides import Strided, memory_orders
 from .._model.windows import Regular
 from .._run.launch import PlainLaunch
 from .._run.program import Kernels, Program
@@ -23,7 +24,8 @@ from ..kernels.families.halo.rank_walk import BAND_ROWS, BIN, rank_walk
 from ..kernels.families.halo.ranking import Sliding
 from ..kernels.families.halo.votes import label_votes
 from ..kernels.families.order.across import SORTED_TAPS
-from ..kernels.families.order.mode import COMPARED_TAPS
+from ..kernels.families.order.mode import COMPARED_TAPS, MOST_TAPS, TRANSPOSED_AXES
+from ..kernels.families.order.tally import PAIRED_TAPS
 from ..kernels.reduce import operations
 from ..kernels.reduce.elements import decoded, is_float, lanes_of, size_of
 from ..kernels.reduce.reducer import Reducer
@@ -283,9 +285,31 @@ def way_for(geometry: Geometry, r: Reduction) -> Way | None:
     return _sliding_way(geometry, r)
 
 
+def _in_memory_order(geometry: Geometry, r: Reduction, strides: Shape) -> tuple[Reduction, Shape]:
+    """Tell a mode that prefers the first tap how a transposed array's come. Or give no order."""
+    order, dense = memory_orders(Strided(geometry.shape, strides, size_of(r.source)))
+    are_regular = all(w is None or type(w) is Regular for w in geometry.windows)
+    is_short = geometry.window_size <= min(MOST_TAPS, PAIRED_TAPS * lanes_of(r.source))
+    if (
+        not (are_regular and is_short)
+        or is_padded(geometry)
+        or (r.missing.masked and order != dense)
+    ):
+        return r, ()
+    sides = [w.longest if w else 1 for w in geometry.transposed(order).windows]
+    steps = [(sides[n], math.prod(sides[n + 1 :])) for n in np.argsort(order) if sides[n] > 1]
+    is_in_order = steps == sorted(steps, key=lambda axis: -axis[1])
+    if is_in_order or len(steps) > TRANSPOSED_AXES or switches.family == "tally":
+        return r, ()
+    return r._replace(operation=Mode(True, tuple(steps))), order
+
+
 def plan_launch(geometry: Geometry, r: Reduction, strides: Shape, layouts: Layouts) -> Program:
     """On blocks if they suit, and otherwise on the scheduled families."""
     if not (way := way_for(geometry, r)):
+        if r.operation == Mode(True) and not layouts.order:
+            r, order = _in_memory_order(geometry, r, strides)
+            layouts = layouts._replace(order=order) if order else layouts
         return plan_directly(geometry, r, strides, layouts)
     program = empty_program(geometry, r, strides, layouts)
     mask = program.result._replace(dtype=np.dtype(bool))

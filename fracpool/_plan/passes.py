@@ -14,18 +14,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._model.geometry import Geometry, Shape
-from .._model.operations import Max, Mean, Mode, Reduction, Sum
+from .._model.operations import Max, Mean, Reduction, Sum
 from .._model.regions import Region, region_of, split
 from .._model.strides import Strided, memory_orders
 from .._model.windows import Regular, spans_axis
 from .._run.cache import ENTRY_BYTES
 from .._run.program import CLEAR, Arrays, ByRegions, Program
 from ..kernels.cuts import cuts
-from ..kernels.families.order.mode import MOST_TAPS, TRANSPOSED_AXES
-from ..kernels.families.order.tally import PAIRED_TAPS
-from ..kernels.reduce.elements import is_float, lanes_of, size_of
+from ..kernels.reduce.elements import is_float, size_of
 from ..kernels.runtime.imports import Deferred
-from ..kernels.switches import switches
 from .direct import Layouts, empty_program, plan_directly, pool_part
 
 if TYPE_CHECKING:
@@ -131,25 +128,6 @@ def _around_network(geometry: Geometry, r: Reduction) -> list[Region]:
     return [region_of(geometry, part) for part in (box, *rims) if all(part)] if all(box) else []
 
 
-def _in_memory_order(geometry: Geometry, r: Reduction, strides: Shape) -> tuple[Reduction, Shape]:
-    """Tell a mode that prefers the first tap how a transposed array's come. Or give no order."""
-    order, dense = memory_orders(Strided(geometry.shape, strides, size_of(r.source)))
-    are_regular = all(w is None or type(w) is Regular for w in geometry.windows)
-    is_short = geometry.window_size <= min(MOST_TAPS, PAIRED_TAPS * lanes_of(r.source))
-    if (
-        not (are_regular and is_short)
-        or halo.is_padded(geometry)
-        or (r.missing.masked and order != dense)
-    ):
-        return r, ()
-    sides = [w.longest if w else 1 for w in geometry.transposed(order).windows]
-    steps = [(sides[n], math.prod(sides[n + 1 :])) for n in np.argsort(order) if sides[n] > 1]
-    is_in_order = steps == sorted(steps, key=lambda axis: -axis[1])
-    if is_in_order or len(steps) > TRANSPOSED_AXES or switches.family == "tally":
-        return r, ()
-    return r._replace(operation=Mode(True, tuple(steps))), order
-
-
 def _may_gain(geometry: Geometry) -> bool:
     """A quick test, for the sake of new shapes."""
     pooled = rows = 0
@@ -206,7 +184,4 @@ def plan_passes(geometry: Geometry, r: Reduction, strides: Shape, layouts: Layou
         program.steps = [CLEAR, step] if r.backward else [step]
         program.nbytes = len([*step.regions(())]) * ENTRY_BYTES
         return program
-    is_first = type(r.operation) is Mode and r.keeps_order and not halo.way_for(geometry, r)
-    if is_first and (told := _in_memory_order(geometry, r, strides))[1]:
-        return plan_directly(geometry, told[0], strides, layouts._replace(order=told[1]))
     return halo.plan_launch(geometry, r, strides, layouts)

@@ -7,7 +7,7 @@ from ..reduce.elements import size_of
 from ..reduce.reducer import Reducer
 from ..runtime.jit import Code
 from ..target import VECTOR_BYTES
-from .spec import Kind, Spec, StageSpec, most_taps
+from .spec import Spec, StageSpec, most_taps
 
 
 class Cutting(NamedTuple):
@@ -26,7 +26,6 @@ class Family(ABC):
 
     name: ClassVar[str]
     lanes_along: ClassVar[Literal["channels", "row", "window"]]
-    kinds: ClassVar[tuple[Kind, ...]] = ("states",)
     has_general_form: ClassVar[bool] = False
     has_ordered_form: ClassVar[bool] = False  # that meets taps in row-major order
     shares_taps: ClassVar[bool] = False  # among windows, so that long ones cost no more

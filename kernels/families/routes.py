@@ -1,12 +1,13 @@
 """The kernel families. A call goes to the first that suits it."""
 
-from typing import NamedTuple
+import functools
+from typing import TYPE_CHECKING, NamedTuple, get_args
 
+from ..runtime.imports import Deferred
 from ..switches import switches
 from .family import Family
 from .fold.accumulate import Accumulate
 from .fold.adaptive_1d import Adaptive1d
-from .fold.area import AreaLines, AreaRow
 from .fold.batch_lanes.planes import BatchLanes
 from .fold.broadcast import Broadcast
 from .fold.deinterleave import Deinterleave
@@ -20,39 +21,50 @@ from .fold.scan import Scan
 from .fold.shift import Shift
 from .fold.stencil import Stencil
 from .fold.thin import Thin
-from .order.across import OrderChannels, OrderRow, OrderTransposed
-from .order.search import RankSearch
-from .order.tally import Tally
-from .spec import Spec, StageSpec
-from .winners.argmax import ArgmaxDirect, ArgmaxHorizontal, ArgmaxPermute
+from .spec import Kind, Spec, StageSpec
 
-FAMILIES: list[Family] = [
-    ArgmaxHorizontal(),
-    ArgmaxPermute(),
-    ArgmaxDirect(),
-    Tally(),
-    RankSearch(),
-    OrderRow(),
-    OrderChannels(),
-    OrderTransposed(),
-    AreaLines(),
-    AreaRow(),
-    Broadcast(),
-    Downward(),
-    BatchLanes(),
-    Stencil(),
-    Adaptive1d(),
-    Thin(),
-    Deinterleave(),
-    Scan(),
-    Shift(),
-    Horizontal(),
-    Permute(),
-    Quartet(),
-    PrefixSuffix(),
-    Accumulate(),
-    Direct(),
-]
+if TYPE_CHECKING:
+    from .fold import area
+    from .order import across, search, tally
+    from .winners import argmax
+else:
+    area, argmax = Deferred(".fold.area", __package__), Deferred(".winners.argmax", __package__)
+    across, search, tally = (
+        Deferred(f".order.{name}", __package__) for name in ("across", "search", "tally")
+    )
+
+
+@functools.cache
+def families_of(kind: Kind) -> list[Family]:
+    if kind == "indices":
+        return [argmax.ArgmaxHorizontal(), argmax.ArgmaxPermute(), argmax.ArgmaxDirect()]
+    if kind in ("quantile", "mode"):
+        long = tally.Tally() if kind == "mode" else search.RankSearch()
+        return [long, across.OrderRow(), across.OrderChannels(), across.OrderTransposed()]
+    if kind == "area":
+        return [area.AreaLines(), area.AreaRow()]
+    return [
+        Broadcast(),
+        Downward(),
+        BatchLanes(),
+        Stencil(),
+        Adaptive1d(),
+        Thin(),
+        Deinterleave(),
+        Scan(),
+        Shift(),
+        Horizontal(),
+        Permute(),
+        Quartet(),
+        PrefixSuffix(),
+        Accumulate(),
+        Direct(),
+    ]
+
+
+def family_names(*kinds: Kind) -> list[str]:
+    """By default, those of every kind."""
+    return [*{family.name: 0 for kind in kinds or get_args(Kind) for family in families_of(kind)}]
 
 
 # These take no schedule, and the planner chooses them before any family.
@@ -67,9 +79,8 @@ class Leg(NamedTuple):
 def _family_for(spec: Spec) -> Family:
     able = [
         family
-        for family in FAMILIES
-        if spec.kind in family.kinds
-        and (family.has_general_form or not spec.general)
+        for family in families_of(spec.kind)
+        if (family.has_general_form or not spec.general)
         and (family.lanes_along == "channels" or not spec.feeds)
         and family.can(spec)
     ]
@@ -79,8 +90,8 @@ def _family_for(spec: Spec) -> Family:
 
 
 def route_of(spec: Spec) -> list[Leg]:
-    names = [*(family.name for family in FAMILIES), *BLOCK_KERNELS]
-    if not {switches.family, switches.without} <= {"", *names}:
+    named = {switches.family, switches.without} - {""}
+    if named and not named <= {*(names := [*family_names(), *BLOCK_KERNELS])}:
         raise ValueError(f"FRACPOOL_DEV names a family that is not one of {', '.join(names)}")
     family = _family_for(spec)
     if family.works_alone(spec):

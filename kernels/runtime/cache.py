@@ -37,13 +37,18 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
 
+def _read(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.read()
+
+
 def _sources_digest() -> str:
     paths: list[str] = []
     for folder, inner, names in os.walk(_ROOT):
         inner[:] = set(inner) - {"__pycache__"}
         paths += (os.path.join(folder, name) for name in names if name.endswith(".py"))
     try:
-        sources = b"".join(Path(path).read_bytes() for path in sorted(paths))
+        sources = b"".join(map(_read, sorted(paths)))
     except OSError:
         return ""
     return digest(sources)[:16] if sources else ""

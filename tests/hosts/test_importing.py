@@ -46,3 +46,13 @@ def test_the_exit_reads_no_freed_memory():
     program = "import numpy as np, fracpool as fp; print(fp.max_pool(np.ones(4), 2))"
     poisoned = {"PYTHONMALLOC": "malloc", "MALLOC_PERTURB_": 255}  # by glibc, as it is freed
     assert finish(start("-c", program, **poisoned)) == "[1. 1.]"
+
+
+def test_a_maximum_imports_no_kernels_of_other_kinds():
+    program = (
+        "import sys, numpy as np, fracpool as fp; fp.max_pool(np.ones(4), 2); print(*sys.modules)"
+    )
+    loaded = set(finish(start("-c", program)).split())
+    assert {
+        name.split(".")[3] for name in loaded if name.count(".") > 3 and "families" in name
+    } == {"fold"}

@@ -30,7 +30,7 @@ from kernel_cases import (
 from planned import kernels_of
 
 import fracpool as fp
-from fracpool.kernels.families.routes import FAMILIES
+from fracpool.kernels.families.routes import family_names
 from fracpool.kernels.runtime.jit import kernel
 from fracpool.kernels.runtime.launch import invoke
 from fracpool.kernels.runtime.status import flags_work
@@ -126,7 +126,7 @@ FORCED = {
 }
 
 
-@pytest.mark.parametrize("name", [f.name for f in FAMILIES if {"states", "indices"} & {*f.kinds}])
+@pytest.mark.parametrize("name", family_names("states", "indices"))
 def test_each_family_can_be_forced(name, rng):
     if name == "adaptive_1d":
         return check_adaptive((2, 1201, 1), 777, "float32", rng)

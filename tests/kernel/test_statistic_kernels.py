@@ -13,7 +13,7 @@ from planned import kernels_of
 
 import fracpool as fp
 from fracpool.kernels.families.order.network import _comparators
-from fracpool.kernels.families.routes import FAMILIES
+from fracpool.kernels.families.routes import family_names
 from fracpool.kernels.switches import switched
 
 # `route` is the family that is forced.
@@ -62,9 +62,7 @@ def quantile_of(case, name, arrays, q, **options):
     return case.pool(name, [*arrays, q], **options)
 
 
-@pytest.mark.parametrize(
-    "name", [f.name for f in FAMILIES if {"quantile", "mode", "area"} & {*f.kinds}]
-)
+@pytest.mark.parametrize("name", family_names("quantile", "mode", "area"))
 def test_each_family_can_be_forced(name, rng):
     x = rng.integers(0, 5, (6, 3 * LANES + 3)).astype("u1")
     with switched(family=name):

@@ -3,7 +3,7 @@
 import pytest
 from programs import finish, start
 
-from fracpool.kernels.families.routes import BLOCK_KERNELS, FAMILIES
+from fracpool.kernels.families.routes import BLOCK_KERNELS, family_names
 
 pytestmark = pytest.mark.hosts
 CHECK = """
@@ -20,7 +20,7 @@ def test_every_kernel_passes():
     lines = finish(start("-m", "fracpool", "check")).splitlines()
     passed = {line.partition(":")[0] for line in lines if line.endswith(" right")}
     others = "scatter", "planewise_rows", "gather_rows"
-    assert passed >= {*others, *BLOCK_KERNELS, *(family.name for family in FAMILIES)}
+    assert passed >= {*others, *BLOCK_KERNELS, *family_names()}
 
 
 def test_a_miscompiled_kernel_fails(tmp_path):

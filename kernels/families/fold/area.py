@@ -133,7 +133,7 @@ LISTED_CHANNELS = 128
 
 
 class AreaLines(Family):
-    name, kinds, lanes_along, has_general_form = "area_lines", ("area",), "channels", True
+    name, lanes_along, has_general_form = "area_lines", "channels", True
 
     def suits(self, spec: Spec) -> bool:
         return spec.feeds or spec.channels >= LISTED_CHANNELS
@@ -146,7 +146,7 @@ class AreaLines(Family):
 
 
 class AreaRow(Family):
-    name, kinds, lanes_along, has_general_form = "area_row", ("area",), "row", True
+    name, lanes_along, has_general_form = "area_row", "row", True
 
     def suits(self, spec: Spec) -> bool:
         return True

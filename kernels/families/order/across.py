@@ -291,8 +291,6 @@ def _few(stage: StageSpec) -> Few:
 
 
 class _Across(Family):
-    kinds = ("quantile", "mode")
-
     def can(self, spec: Spec) -> bool:
         if spec.kind == "mode":
             return spec.taps <= mode.MOST_TAPS

@@ -200,7 +200,7 @@ def rank_search(r: Reducer, a_axis: TapLoop, is_adjacent: bool) -> Body:
 
 
 class RankSearch(Family):
-    name, kinds, lanes_along, has_general_form = "rank_search", ("quantile",), "window", True
+    name, lanes_along, has_general_form = "rank_search", "window", True
 
     def suits(self, spec: Spec) -> bool:
         if not OrderTransposed().can(spec):

@@ -158,7 +158,7 @@ PAIRED_TAPS = 16
 
 
 class Tally(Family):
-    name, kinds, lanes_along, has_general_form = "tally", ("mode",), "window", True
+    name, lanes_along, has_general_form = "tally", "window", True
 
     def suits(self, spec: Spec) -> bool:
         return spec.taps > min(mode.MOST_TAPS, PAIRED_TAPS * value_lanes(spec))

@@ -136,8 +136,6 @@ def _contest(stage: StageSpec, r: Reducer) -> Contest:
 
 
 class _Argmax(Family):
-    kinds = ("indices",)
-
     def lanes(self, stage: StageSpec, dtype: str) -> int:
         return VECTOR_BYTES // widened_size_of(dtype)
 
