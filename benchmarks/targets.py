@@ -223,7 +223,7 @@ def main() -> int:
     ):
         for name, value, bound in measure():
             misses = bound is not None and bool(value > bound)
-            print(f"| {name} | {value:.3g}{' (over)' * misses} | {bound or ''} |", flush=True)
+            print(f"| {name} | {value:.3g} | {bound or ''}{' (missed)' * misses} |", flush=True)
             missed |= misses
     return int(missed)
 

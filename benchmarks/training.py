@@ -117,8 +117,8 @@ def main() -> int:
             stock, ours = _median_times(*calls)
             misses = stock / ours < bound
             times = f"{1e3 * stock:.3g} | {1e3 * ours:.3g}"
-            speed_up = f"{stock / ours:.3g}{' (under)' * misses}"
-            print(f"| {name} | {times} | {speed_up} | {bound:.2g} |", flush=True)
+            aim = f"{bound:.2g}{' (missed)' * misses}"
+            print(f"| {name} | {times} | {stock / ours:.3g} | {aim} |", flush=True)
             missed |= misses
     return int(missed)
 

@@ -145,18 +145,27 @@ def values() -> Iterator[Row]:
                 next(calls),
                 least,
             )
+    pool, x = functools.partial(fp.max_pool, ksize=9, strides=1), data(600, 600)
+    calls = [functools.partial(pool, array) for array in (np.round(x / 6), x)]
+    yield "A heat map rounded to -0.0 and 0.0, 9x9 max; noise", *calls, 0.6
+    pool, x = functools.partial(fp.max_pool, ksize=2, strides=1), data(10**6, 6, dtype="uint8")
+    calls = [functools.partial(pool, array) for array in (x, x.reshape(2000, -1))]
+    yield "A million rows of 6 bytes, 2x2 max; long rows", *calls, 0.3
 
 
 def small_tensors() -> Iterator[Row]:
     import torch
 
-    for name, shape, size in (
-        ("max_pool2d", (1, 16, 10, 10), 2),
-        ("adaptive_avg_pool2d", (1, 512, 7, 7), 1),
+    for name, shape, size, last in (
+        ("max_pool2d", (1, 16, 10, 10), 2, False),
+        ("adaptive_avg_pool2d", (1, 512, 7, 7), 1, False),
+        ("avg_pool2d", (1, 32, 14, 14), 2, True),
     ):
         x, modules = torch.from_numpy(data(*shape)), (fp.compat.torch, torch.nn.functional)
+        x = x.contiguous(memory_format=torch.channels_last) if last else x
         ours, theirs = (functools.partial(getattr(module, name), x, size) for module in modules)
-        yield f"`{name}` on a {'x'.join(map(str, shape))} tensor; PyTorch", ours, theirs, 1
+        sizes = "x".join(map(str, shape)) + ", channels last" * last
+        yield f"`{name}` on {sizes}; PyTorch", ours, theirs, 1
 
 
 def training_steps() -> Iterator[Row]:
@@ -189,8 +198,8 @@ def report(rows: Iterable[Row], heading: bool = True, calls: int = 1) -> int:
     for name, ours, baseline, least in rows:
         mine, theirs = (1e6 * seconds / calls for seconds in _seconds(ours, baseline))
         misses = theirs / mine < least
-        ratio = f"{theirs / mine:.2f}{' (under)' * misses}"
-        print(f"| {name} | {mine:,.1f} | {theirs:,.1f} | {ratio} | {least} |", flush=True)
+        figures = f"{mine:,.1f} | {theirs:,.1f} | {theirs / mine:.2f}"
+        print(f"| {name} | {figures} | {least}{' (missed)' * misses} |", flush=True)
         missed |= misses
     return int(missed)
 

@@ -144,6 +144,12 @@ def long_filters() -> Iterator[Row]:
             partial(cv2.medianBlur, photo, k),
             least,
         )
+    disc = morphology.disk(20)
+    ours = partial(fp.median_pool, photo, footprint=disc, padding="SAME", dtype="uint8")
+    yield "Median of uint8, radius 20; scikit-image", ours, partial(rank.median, photo, disc), 5
+    volume = data(24, 64, 64, dtype="uint16")
+    ours = partial(fp.median_pool, volume, 9, 1, "SAME", axis=(0, 1, 2), boundary="reflect")
+    yield "9x9x9 median of uint16; SciPy", ours, partial(ndimage.median_filter, volume, 9), 30
     ours = partial(fp.mode_pool, photo // 16, 31, 1, "SAME")
     theirs = partial(rank.majority, photo // 16, np.ones((31, 31), "uint8"))
     yield "31x31 majority filter; scikit-image", ours, theirs, 5
@@ -174,17 +180,18 @@ def moving() -> Iterator[Row]:
 
 
 def areas() -> Iterator[Row]:
-    for dtype, channels, size in (
-        ("uint8", 3, (277, 370)),
-        ("uint8", 1, (700, 933)),
-        ("uint16", 3, (1280, 1707)),
+    for dtype, channels, size, least in (
+        ("uint8", 3, (277, 370), 4),
+        ("uint8", 1, (700, 933), 4),
+        ("uint16", 3, (1280, 1707), 4),
+        ("float32", 1, (1533, 2044), 3),
     ):
         x = data(2100, 2800, channels, dtype=dtype)
         yield (
             f"Area of 2100x2800x{channels} {dtype} to {size[0]}x{size[1]}; OpenCV",
             partial(fp.area_pool, x, size, axis=(0, 1), dtype=dtype),
             partial(cv2.resize, x, size[::-1], interpolation=cv2.INTER_AREA),
-            4,
+            least,
         )
 
 
