@@ -305,7 +305,7 @@ def _in_memory_order(geometry: Geometry, r: Reduction, strides: Shape) -> tuple[
 
 
 def plan_launch(geometry: Geometry, r: Reduction, strides: Shape, layouts: Layouts) -> Program:
-    """On blocks if they suit, and otherwise on the scheduled families."""
+    """On blocks if they suit. Otherwise on the scheduled families, in the order of memory."""
     if not (way := way_for(geometry, r)):
         if r.operation == Mode(True) and not layouts.order:
             r, order = _in_memory_order(geometry, r, strides)

@@ -97,7 +97,7 @@ def _pool_region(r: Reduction, arrays: Arrays, region: Region) -> None:
 
 
 def _phases(geometry: Geometry) -> list[Region]:
-    """Those of the last axis, if its windows are huge and dilated."""
+    """Those of the last pooled axis, if its windows are huge and dilated."""
     w = geometry.windows[axis := geometry.pooled_axes[-1]]
     if type(w) is not Regular or w.pad_mode or w.counted_taps:
         return []

@@ -42,7 +42,7 @@ class Sliding(NamedTuple):
     width: Lanes  # the offsets that the columns of results span
     halvings: Lanes  # of the bins, to find the first row's pivots
     column_count: Lanes
-    columns: Lanes  # each one's offset, and then its coordinates on the later axes
+    columns: Lanes  # each one's offset, and for a quantile its coordinates on the later axes
     run_count: Lanes
     runs: Lanes
     abreast: Lanes  # in groups of so many, they lie side by side

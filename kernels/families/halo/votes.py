@@ -32,7 +32,7 @@ from ..order.statistic import Found
 from .block import Block, walking
 from .ranking import Ranking, Run, Sliding, rank_block
 
-_LABEL = 0xFFFF_FFFF
+_TIE = 0xFFFF_FFFF
 # The runs of a box that are compared at once.
 ABREAST = 32
 # The bits of the most groups of labels, and of the fewest labels in one.
@@ -64,7 +64,8 @@ class _Votes:
         self._label(ranking)
         # After the labels' counts come those of NaN and of absent taps, and one for each run.
         self.counts, self._length = ranking.items, self.count.get() + 2 + self.own.run_count
-        self._by_last_tap, self._notes = by_last_tap, self.labels + 4 * room  # one for each count
+        # Beside each count: its label's last tap, or else the tally of `_first_to_reach`.
+        self._by_last_tap, self._notes = by_last_tap, self.labels + 4 * room
         bits = word(64) - self.count.get().leading_zeros()
         self._shift = maximum(maximum(bits + 1 >> 1, bits - GROUP_BITS), MEMBER_BITS)
         self._groups = (self.count.get() >> self._shift) + 1
@@ -108,10 +109,10 @@ class _Votes:
         votes = load(self.counts, label, "uint32", lanes).to("int64")
         labels = label + vector_of(range(lanes), "int64") if lanes else label
         tie = load(self._notes, label, "uint32", lanes).to("int64") if self._by_last_tap else labels
-        return select((labels < self.count.get()) & (votes != 0), votes << 32 | tie ^ _LABEL, 0)
+        return select((labels < self.count.get()) & (votes != 0), votes << 32 | tie ^ _TIE, 0)
 
     def _label_of(self, ballot: Lanes) -> Lanes:
-        tie = select(ballot != 0, ballot & _LABEL ^ _LABEL, 0)
+        tie = select(ballot != 0, ballot & _TIE ^ _TIE, 0)
         return select(ballot != 0, self.label_at(tie), 0) if self._by_last_tap else tie
 
     def _poll(self, group: Lanes) -> tuple[Lanes, Lanes]:
@@ -179,7 +180,7 @@ class _Votes:
             is_settled.set(best >= elsewhere)
 
     def _first_to_reach(self, origin: Lanes, most: Lanes) -> None:
-        """Count the taps again in their order, as the last ones under a footprint come and go."""
+        """Count again, in order. A label's last tap may leave a footprint before its others do."""
         taps, met, is_found = self.block.own + self.own.boxes, Variable(0), Variable(most == 0)
         with as_long_as(lambda: ~is_found.get()):
             self.leader.set(label := self.label_at(origin + load(taps, met.get())))
@@ -193,7 +194,7 @@ class _Votes:
         mode, ballot = self.r.operation, self._ballot(self.leader.get())
         assert isinstance(mode, Mode)
         rescans = mode.prefers_first and not self._by_last_tap
-        with when((ballot & ~_LABEL if rescans else ballot) <= self.rival.get(), likely=None):
+        with when((ballot & ~_TIE if rescans else ballot) <= self.rival.get(), likely=None):
             self._recount()
             if rescans:
                 most = self._ballot(self.leader.get()) >> 32

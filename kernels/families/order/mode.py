@@ -63,7 +63,7 @@ def _listed(operands: Operands, count: Lanes) -> Lanes:
 @dataclass(frozen=True)
 class Mode(Statistic):
     prefers_first: bool  # of tied values, the first to reach their count; or else the smallest
-    tap_steps: TapSteps | None = ()  # None if only the operands have them
+    tap_steps: TapSteps | None = ()  # empty if they come in order; None if only operands tell
 
     def _ordered(self, taps: list[Lanes]) -> list[Lanes]:
         axes = (range(0, count * step, step) for count, step in self.tap_steps or ())
