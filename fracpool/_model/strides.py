@@ -72,10 +72,9 @@ def memory_orders(x: Strided) -> tuple[Shape, Shape]:
 
     That is the same for a transposition of a contiguous array, and otherwise the plain one.
     """
-    plain = tuple(range(len(x.shape)))
-    if not x.contiguous_from():
+    plain, distances = tuple(range(len(x.shape))), [-abs(stride) for stride in x.strides]
+    if distances == sorted(distances) or not x.contiguous_from():
         return plain, plain
-    distances = [-abs(stride) for stride in x.strides]
     order = tuple(sorted(plain, key=distances.__getitem__))
     if not x.transposed(order).contiguous_from():
         return order, order

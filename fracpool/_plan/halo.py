@@ -42,6 +42,8 @@ NETWORK_TAPS, NETWORK_LINE_TAPS = 169, 25
 NETWORK_RESULTS = 1 << 10
 # Rough costs, in cycles: of ranking an element, of a result, and of a tap's vector without sharing.
 RANKING_COST, RESULT_COST, UNSHARED_COST = 20, 30, 32
+# Narrow elements have fewer bits to bisect.
+NARROW_UNSHARED_COST = 13
 # And of an element and a result with column histograms, and the longest side that they are for.
 COUNTING_COST, COUNTED_RESULT_COST, COUNTED_SIDE = 6, 16, 1 << 10
 # The longest run whose tables may be float32, within the accuracy of an average.
@@ -218,9 +220,9 @@ def _by_ranks(geometry: Geometry, r: Reduction, steps: Steps) -> PlainLaunch:
         **dict(zip(tables, ends, strict=False)),
     )
     line_bytes = 8 * (width + 2 * BIN) * (2 + len(_shares(r)))
-    element_bytes = (
-        2 * size_of(dtype) + 16 + (12 if is_mode else 4 + 4 * axes if is_wide else 2 + axes)
-    )
+    # A label, and notes for it and for a run's spare count; or else a mark and coordinates.
+    tagging = 12 if is_mode else 4 + 4 * axes if is_wide else 2 + axes
+    element_bytes = 2 * size_of(dtype) + 16 + tagging
     stage, is_box = lone_reducer(r, dtype), not r.footprint
     if is_mode:
         code = _label_votes(stage, is_box and r.keeps_order)
@@ -262,7 +264,8 @@ def _sliding_way(geometry: Geometry, r: Reduction) -> Way | None:
         return _by_columns if counts else _by_ranks if ranks else None
     # The elements that are taken in for each result.
     taken = math.prod([w.stride + w.taps / min(w.outputs, 2 * w.taps / w.stride) for w in windows])
-    per_tap = min(taps / lanes_of(r.source), 8) if is_mode else UNSHARED_COST / lanes_of(r.source)
+    per_vector = NARROW_UNSHARED_COST if size_of(decoded(r.source)) <= 2 else UNSHARED_COST
+    per_tap = min(taps / lanes_of(r.source), 8) if is_mode else per_vector / lanes_of(r.source)
     unshared = taps * per_tap * (len(r.operation.layers) or 1)
     changing = 4 * taps / max(w.taps / w.stride for w in windows) if is_mode else 0
     way, cost = _by_ranks, taken * RANKING_COST + RESULT_COST + changing

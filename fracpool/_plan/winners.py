@@ -17,7 +17,14 @@ from .._check.windows import check_gradient
 from .._model.geometry import Geometry, Shape
 from .._model.operations import Max, Reduction, Sum
 from .._model.regions import split
-from .._model.strides import Strided, data_address, dense_strides, for_positions
+from .._model.strides import (
+    Strided,
+    data_address,
+    dense_strides,
+    for_positions,
+    keeping_together,
+    memory_orders,
+)
 from .._model.windows import Cells, Regular, make
 from .._run.launch import Launch, PlainLaunch
 from .._run.program import Arrays, Buffer, InPython, Kernels, Program, Step
@@ -194,14 +201,25 @@ def _launch_over_cells(grid: _Grid, element: str) -> Launch | None:
     return PlainLaunch(_cell_code(element, grid.paces), words)
 
 
-def _by_places(geometry: Geometry, r: Reduction, arrays: list[Strided], program: Program) -> bool:
-    """Give the program its steps and temporaries, if the places suit. All is in memory's order."""
-    pooled, outputs = geometry.pooled_axes, math.prod(geometry.out_shape)
-    row = geometry.shape[pooled[-1]], math.prod(geometry.shape[pooled[-1] + 1 :])
-    is_plain = type(r.operation) is Max and is_float(r.source) and not (any(r.missing) or r.swapped)
-    is_plain &= repays_placing(math.prod(geometry.shape), *row)
-    if not is_plain or any(array.contiguous_from() for array in arrays):
-        return False
+def _plan_by_places(
+    geometry: Geometry, r: Reduction, arrays: list[Strided], layouts: Layouts
+) -> Program | None:
+    """If the places suit. The arrays are the input and the gradient."""
+    if not (type(r.operation) is Max and is_float(r.source)) or any(r.missing) or r.swapped:
+        return None
+    x, pooled, out_strides = arrays[0], geometry.pooled_axes, layouts.out_strides(geometry.shape)
+    order = layouts.order or keeping_together(memory_orders(x)[1], pooled)
+    result = Buffer.of(geometry.shape, order, r.dtype)
+    program = Program(
+        geometry.shape, r.dtype, result if out_strides else result.checked(), (), True
+    )
+    arrays = [*arrays, x._replace(strides=out_strides)] if out_strides else arrays
+    if result.undo:
+        geometry, arrays = geometry.transposed(order), [a.transposed(order) for a in arrays]
+    last, outputs = geometry.pooled_axes[-1], math.prod(geometry.out_shape)
+    row = geometry.shape[last], math.prod(geometry.shape[last + 1 :])
+    if any(map(Strided.contiguous_from, arrays)) or not repays_placing(math.prod(x.shape), *row):
+        return None
     grid = _grid(geometry, r.source) if Cells in map(type, geometry.windows) else None
     sizes, steps = dict[str, int](), list[Step]()
     if grid:
@@ -213,10 +231,10 @@ def _by_places(geometry: Geometry, r: Reduction, arrays: list[Strided], program:
         steps.append(Kernels(passes.find, ("x", "table", "none", "winners")))
         steps.append(Kernels(passes.send, ("grad", "winners", "result", "table")))
     else:
-        return False
+        return None
     program.steps = steps
     program.temporaries = [(name, Buffer((size,), _BYTE)) for name, size in sizes.items()]
-    return True
+    return program
 
 
 def _passes_by_indices(
@@ -237,24 +255,16 @@ def plan_winners(
     geometry: Geometry, r: Reduction, strides: Shape, grad: Operand, layouts: Layouts, threads: int
 ) -> Program:
     check_gradient(geometry, grad.shape)
-    x, dtype = Strided(geometry.shape, strides, size_of(r.source)), Sum().result_dtype(grad.dtype)
-    pooled = geometry.pooled_axes
-    program, sums = plan_sums(x, pooled, geometry.shape, dtype, True, layouts)
+    x = Strided(geometry.shape, strides, size_of(r.source))
+    may_place = grad.dtype == r.dtype and grad.dtype.isnative and 0 not in geometry.shape
+    if may_place and (placing := _plan_by_places(geometry, r, [x, grad.strided], layouts)):
+        return placing
+    dtype = Sum().result_dtype(grad.dtype)
+    program, sums = plan_sums(x, geometry.pooled_axes, geometry.shape, dtype, True, layouts)
     if 0 in geometry.shape:
         return program
     order, others = program.result.order, [Strided(x.shape, layouts.mask, 1)] * bool(layouts.mask)
     moved = geometry.transposed(order)
-
-    if grad.dtype == r.dtype and grad.dtype.isnative:
-        own = Strided(
-            x.shape,
-            layouts.out_strides(geometry.shape) or dense_strides(x.shape, order, x.itemsize),
-            x.itemsize,
-        )
-        placing = Program(geometry.shape, dtype, program.result._replace(dtype=dtype), (), True)
-        if _by_places(moved, r, [a.transposed(order) for a in (own, grad.strided, x)], placing):
-            return placing
-
     grad, pooled = readable(program, "grad", "grad", grad, program.result.dtype), moved.pooled_axes
     arrays = [array.transposed(order) for array in (sums, grad.strided, x, *others)]
     is_short = math.prod(moved.shape[pooled[0] : pooled[-1] + 1]) < 2**31
