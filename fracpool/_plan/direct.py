@@ -94,12 +94,17 @@ def plan_directly(geometry: Geometry, r: Reduction, strides: Shape, layouts: Lay
     return program
 
 
-def pool_part(plan: Planner, x: Array, geometry: Geometry, r: Reduction, out: Any = None) -> Array:
+def pool_part(
+    plan: Planner, x: Array, geometry: Geometry, r: Reduction, out: Any = None, out_mask: Any = None
+) -> Array:
     """For a step of another program: a pass over windows that were cut from others."""
     geometry, cells = geometry.apart()
     arrays, r = Arrays(x, cells), r.reading(x.dtype, is_masked(x))
     program: Program = cached(plan, geometry, r, x.strides, Layouts.of(arrays.mask, out))
-    return program.fill(arrays, out)
+    values = program.fill(arrays, out)
+    if out_mask is not None:
+        out_mask[...] = arrays.second
+    return values
 
 
 def empty_program(geometry: Geometry, r: Reduction, strides: Shape, layouts: Layouts) -> Program:
@@ -109,6 +114,8 @@ def empty_program(geometry: Geometry, r: Reduction, strides: Shape, layouts: Lay
     if layers := len(r.operation.layers):
         shape, order = (layers, *shape), (0, *(axis + 1 for axis in order))
     result = Buffer.of(shape, order, r.dtype)
-    return Program(
-        shape, r.dtype, result if layouts.out_strides(shape) else result.checked(), (), True
-    )
+    checked = result if layouts.out_strides(shape) else result.checked()
+    program = Program(shape, r.dtype, checked, (), True)
+    if r.gives_mask:
+        program.second, program.temporaries = "mask", [("second", result.of_bools())]
+    return program

@@ -163,9 +163,9 @@ def plan_exactly(geometry: Geometry, r: Reduction, strides: Shape, layouts: Layo
     program = empty_program(geometry, r, strides, layouts)
     note = f"{r.dtype} may be too narrow, so wider sums are made and checked, a region at a time"
     program.steps = [ByRegions(regions, functools.partial(_fill, r), note)]
-    program.fills_out, program.second = False, "mask" if r.gives_mask else ""  # a refusal spares it
+    program.fills_out = False  # a refusal spares it
     if any(r.missing):
-        program.temporaries = [("second", program.result._replace(dtype=np.dtype(bool)))]
+        program.temporaries = [("second", program.result.of_bools())]
         if r.cannot_mark_missing:
             program.steps = [*program.steps, InPython(_refuse_missing)]
     return program

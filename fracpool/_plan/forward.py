@@ -12,7 +12,6 @@ from .._model.geometry import CellEdges, Geometry, Shape
 from .._model.operations import Reduction, from_bits
 from .._model.regions import Region, split
 from .._model.windows import Cells
-from .._run.cache import cached
 from .._run.program import Arrays, ByRegions, InPython, Program
 from ..kernels.cuts import cuts
 from ..kernels.runtime.imports import Deferred
@@ -55,11 +54,10 @@ def _plan_with_count_pass(
 def _pool_layer(r: Reduction, arrays: Arrays, region: Region) -> None:
     layer = region.outputs[0].start
     single = r._replace(operation=replace(r.operation, q=r.operation.layers[layer]))  # type: ignore[type-var]
-    part, out = Arrays(arrays.masked_x, arrays.cells), arrays.result[layer]
-    layouts = Layouts.of(part.mask, out)
-    cached(plan_forward, region.geometry, single, part.x.strides, layouts).fill(part, out)
+    geometry, out_mask = region.geometry.with_edges(arrays.cells), None
     if r.gives_mask:
-        arrays.second[layer] = part.second
+        out_mask = arrays.second[layer]
+    pool_part(plan_forward, arrays.masked_x, geometry, single, arrays.result[layer], out_mask)
 
 
 def _plan_by_layers(geometry: Geometry, r: Reduction, strides: Shape, layouts: Layouts) -> Program:
@@ -68,9 +66,6 @@ def _plan_by_layers(geometry: Geometry, r: Reduction, strides: Shape, layouts: L
     note = "the windows overlap too little to share a sort, so each quantile takes a pass"
     program.steps = [ByRegions(lambda _: layers, partial(_pool_layer, r), note)]
     program.fills_out = r.dtype.kind == "f"  # a refusal spares it
-    if r.gives_mask:
-        program.second = "mask"
-        program.temporaries = [("second", program.result._replace(dtype=np.dtype(bool)))]
     return program
 
 

@@ -316,15 +316,12 @@ def plan_launch(geometry: Geometry, r: Reduction, strides: Shape, layouts: Layou
             layouts = layouts._replace(order=order) if order else layouts
         return plan_directly(geometry, r, strides, layouts)
     program = empty_program(geometry, r, strides, layouts)
-    mask = program.result._replace(dtype=np.dtype(bool))
-    if r.gives_mask:
-        program.second, program.temporaries = "mask", [("second", mask)]
     if 0 not in program.shape:
         dst = layouts.out_strides(program.shape) or program.result.strides
         # Each starts with the stride of the layers.
         padded = (
             (0,) * (len(strides) + 1 - len(s)) + s
-            for s in (strides, layouts.mask, dst, mask.strides)
+            for s in (strides, layouts.mask, dst, program.result.of_bools().strides)
         )
         launch = way(geometry, r, Steps(*padded))
         program.steps, program.nbytes = [Kernels(launch)], launch.nbytes

@@ -189,9 +189,8 @@ def plan_norm_grad(
     assert isinstance(r.operation, Norm)
     check_gradient(geometry, grad.shape)
     unpooled = Geometry.of(geometry.shape, [None] * len(strides))
-    program = empty_program(
-        unpooled, r.giving(r.operation.result_dtype(grad.dtype)), strides, layouts
-    )
+    plain = r.reading(r.dtype, masked=False).giving(r.operation.result_dtype(grad.dtype))
+    program = empty_program(unpooled, plain, strides, layouts)
     return by_blocks(
         program, geometry, functools.partial(_fill, r.operation.p, program.result.order)
     )

@@ -1,8 +1,9 @@
 """A few windows that span a large input would make too few tiles, so they are cut into slabs."""
 
-import itertools
 import math
+import operator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +14,17 @@ from .._model.windows import Regular, spans_axis
 from .._run.launch import PlainLaunch
 from .._run.program import Arrays, Buffer, ByRegions, InPython, Kernels, Program, Step
 from ..kernels.cuts import cuts
-from ..kernels.families.order.slabs import ROW_WORDS, Slabs, slab_fold, slab_search
+from ..kernels.families.order.slabs import (
+    MASK,
+    MOST_CHANNELS,
+    RESULTS,
+    ROW_WORDS,
+    Slabs,
+    slab_fold,
+    slab_search,
+)
 from ..kernels.reduce.elements import decoded, is_float, lanes_of, size_of
+from ..kernels.runtime.jit import Code
 from ..kernels.switches import switches
 from ..kernels.vector import ceil_div, round_up
 from ..kernels.vector.records import ordered
@@ -26,8 +36,6 @@ from .halo import lone_reducer, plan_launch
 SLABS = 2 * ENOUGH_TILES
 # More results than this make enough tiles, without slabs.
 SLAB_RESULTS = 1 << 10
-# A search reads whole pixels for each channel, so it takes only those with so few.
-MOST_CHANNELS = 4
 
 _pool = partial(pool_part, plan_directly)
 
@@ -51,10 +59,13 @@ def _pool_slabs(r: Reduction, axis: int, arrays: Arrays, region: Region) -> None
         r = r._replace(operation=Sum()).giving(np.dtype(np.float64))
     size = geometry.shape[axis]
     windows[axis] = Regular(size, ceil_div(size, size // SLABS), size // SLABS, size // SLABS)
-    slabs = _pool(arrays.x, Geometry.of(geometry.shape, windows), r)
+    parts = Geometry.of(geometry.shape, windows)
+    mask = np.empty(parts.out_shape, bool) if r.gives_mask else None
+    slabs = _pool(arrays.masked_x, parts, r, None, mask)
     if isinstance(operation, Max):
         rest = [Regular.whole(n) if a == axis else None for a, n in enumerate(slabs.shape)]
-        _pool(slabs, Geometry.of(slabs.shape, rest), r, arrays.result)
+        slabs = slabs if mask is None else np.ma.MaskedArray(slabs, mask)
+        _pool(slabs, Geometry.of(slabs.shape, rest), r, arrays.result, arrays.second)
         return
     with np.errstate(all="ignore"):
         totals = slabs.sum(axis, keepdims=True)
@@ -63,76 +74,96 @@ def _pool_slabs(r: Reduction, axis: int, arrays: Arrays, region: Region) -> None
         arrays.result[...] = totals
 
 
-def _runs(geometry: Geometry, strides: Shape) -> list[tuple[int, int]]:
-    """A window as evenly spaced runs, from the innermost on: each one's stride and length."""
+def _runs(geometry: Geometry, pitches: Shape) -> list[tuple[int, int]]:
+    """A window as evenly spaced runs, from the innermost on: each one's pitch and length."""
     runs: list[tuple[int, int]] = []
-    for stride, size in sorted((abs(strides[a]), geometry.shape[a]) for a in geometry.pooled_axes):
-        joins = runs and stride == runs[-1][0] * runs[-1][1]
-        runs.append((runs[-1][0], runs.pop()[1] * size) if joins else (stride, size))
+    for pitch, size in sorted((abs(pitches[a]), geometry.shape[a]) for a in geometry.pooled_axes):
+        joins = runs and pitch == runs[-1][0] * runs[-1][1]
+        runs.append((runs[-1][0], runs.pop()[1] * size) if joins else (pitch, size))
     return runs
 
 
-def _slab_launch(geometry: Geometry, r: Reduction, strides: Shape) -> PlainLaunch | None:
-    """That of one window, if a kernel of slabs takes it."""
-    operation, size, taps = r.operation, size_of(r.source), geometry.most_taps
-    is_search, adds = operation.kind == "quantile", type(operation) in (Sum, Mean)
-    adds &= any(r.missing) and is_float(r.sink) and not getattr(operation, "includes_padding", 0)
-    is_taken = (is_search and not operation.layers) or adds or type(operation) in (Variance, Count)
-    (stride, count), *outer = _runs(geometry, strides)
-    step, (line_bytes, lines) = stride // size, (*outer, (0, 1))[0]
-    is_suited = len(outer) < 2 and stride == step * size and count >= 4 * lanes_of(r.source)
-    is_suited &= 0 < step <= (MOST_CHANNELS if is_search else 1) and not switches.family
-    if r.backward or not (is_suited and is_taken and taps >= cuts.searched_elements):
+def _slab_code(r: Reduction, step: int) -> Code | None:
+    operation = r.operation
+    if operation.kind == "quantile" and not operation.layers:
+        return slab_search(lone_reducer(r, decoded(r.source)), step == 1)
+    adds = type(operation) in (Sum, Mean) and any(r.missing) and is_float(r.sink)
+    adds &= not getattr(operation, "includes_padding", False)
+    if not (adds or type(operation) in (Variance, Count)):
         return None
+    stage = lone_reducer(r, "float64")
+    return slab_fold(stage.with_lanes(2 * stage.lanes))
+
+
+def _slab_steps(geometry: Geometry, r: Reduction, pitches: Shape) -> list[Step]:
+    """If a kernel of slabs takes the windows. Axes that run backward are read forward."""
+    (step, count), *outer = _runs(geometry, pitches)
+    (line_pitch, sheet_lines), (sheet_pitch, sheets), *_ = *outer, (0, 1), (0, 1)
+    is_suited = len(outer) <= 2 and 0 < step <= MOST_CHANNELS and count >= 4 * lanes_of(r.source)
+    if not (is_suited and (code := _slab_code(r, step))):
+        return []
+    # A fold takes the channels of a pixel together, and a search one at a time.
+    together = [
+        axis
+        for axis, size in enumerate(geometry.out_shape)
+        if r.operation.kind == "states" and abs(pitches[axis]) == 1 < size <= step
+    ][:1]
+    channels, lines = math.prod(geometry.shape[axis] for axis in together), sheets * sheet_lines
     group = ceil_div(lines, SLABS)
     piece = round_up(ceil_div(count, ceil_div(SLABS, lines)), lanes_of(r.source))
     tasks = ceil_div(lines, group) * ceil_div(count, piece)
     words = ordered(
         Slabs,
-        header=(0, tasks, taps * stride, 0),
+        header=(0, tasks, lines * count * step * size_of(r.source), 0),
         lines=lines,
-        line_bytes=line_bytes,
-        length=(count - 1) * step + 1,
+        sheet_lines=sheet_lines,
+        sheet_pitch=sheet_pitch,
+        line_pitch=line_pitch,
+        length=(count - 1) * step + channels,
         step=step,
         group=group,
         pieces=ceil_div(count, piece),
         piece_length=piece * step,
         operands=operand_words(r, 0),
     )
-    if is_search:
-        return PlainLaunch(slab_search(lone_reducer(r, decoded(r.source)), step == 1), words[1:])
-    stage = lone_reducer(r, "float64")
-    return PlainLaunch(slab_fold(stage.with_lanes(2 * stage.lanes)), words[1:])
+    launch, steps = PlainLaunch(code, words[1:]), list[Step]([InPython(_clear_board)])
+    spanned = [*geometry.pooled_axes, *together]
+    start = sum(min(pitches[axis], 0) * (geometry.shape[axis] - 1) for axis in spanned)
+    for index in np.ndindex(*(1 if a in together else n for a, n in enumerate(geometry.out_shape))):
+        at = start + sum(map(operator.mul, index, pitches))
+        offsets = at * size_of(r.source), at * r.missing.masked
+        place = [slice(None, None, pitches[a]) if a in together else i for a, i in enumerate(index)]
+        steps.append(Kernels(launch, ("x", "mask", "table", "none"), offsets))
+        steps.append(InPython(partial(_collect, (*place, None), channels)))
+    return steps
 
 
 def _clear_board(arrays: Arrays) -> None:
     arrays.table[:ROW_WORDS] = 0
 
 
-def _each_window(launch: PlainLaunch, geometry: Geometry, src: Shape, dst: Shape) -> list[Step]:
-    """Axes that run backward are read forward."""
-    start = sum(min(src[axis], 0) * (geometry.shape[axis] - 1) for axis in geometry.pooled_axes)
-    indices = np.array([*itertools.product(*map(range, geometry.out_shape))])
-    offsets = zip((indices @ src + start).tolist(), (indices @ dst).tolist(), strict=True)
-    names = "x", "none", "result", "table"
-    return [InPython(_clear_board), *(Kernels(launch, names, (a, 0, b)) for a, b in offsets)]
+def _collect(place: tuple[Any, ...], channels: int, arrays: Arrays) -> None:
+    for target, word in (arrays.result, RESULTS), (arrays.second, MASK):
+        if target is not None:
+            target[place].flat = arrays.table[word:].view(target.dtype)[:channels]
 
 
 def plan_whole_axes(
     geometry: Geometry, r: Reduction, strides: Shape, layouts: Layouts
 ) -> Program | None:
     """For a large input with an axis that one window spans, if one launch would be slow."""
-    windows = geometry.windows
-    if r.keeps_order or r.by_area or r.footprint or r.missing.masked or layouts.order:
+    windows, size = geometry.windows, size_of(r.source)
+    if r.keeps_order or r.by_area or r.footprint or r.backward or layouts.order:
         return None
     program = empty_program(geometry, r, strides, layouts)
     are_whole = all(w is None or spans_axis(w) for w in windows)
-    is_few = are_whole and math.prod(geometry.out_shape) < ENOUGH_TILES
-    if is_few and (launch := _slab_launch(geometry, r, strides)):
-        dst = layouts.out_strides(program.shape) or program.result.strides
-        program.steps = _each_window(launch, geometry, strides, dst)
-        rows = 2 + launch.outlook(())[0]
-        program.temporaries = [("table", Buffer((rows * ROW_WORDS,), np.dtype(np.int64)))]
+    is_few = are_whole and math.prod(geometry.out_shape) < ENOUGH_TILES and not switches.family
+    pitches = tuple(stride // size for stride in strides)
+    is_even = not any(stride % size for stride in strides) and layouts.mask in ((), pitches)
+    is_huge = is_few and is_even and geometry.most_taps >= cuts.searched_elements
+    if is_huge and (steps := _slab_steps(geometry, r, pitches)):
+        board = Buffer(((2 + 2 * SLABS * MOST_CHANNELS) * ROW_WORDS,), np.dtype(np.int64))
+        program.steps, program.temporaries = steps, [*program.temporaries, ("table", board)]
         return program
     flips = [step < 0 and spans_axis(w) for step, w in zip(strides, windows, strict=True)]
     region = Region((), tuple(slice(None, None, -1 if flip else 1) for flip in flips), (), geometry)
@@ -147,4 +178,5 @@ def plan_whole_axes(
 
 
 def _pool_flipped(r: Reduction, arrays: Arrays, region: Region) -> None:
-    pool_part(plan_launch, arrays.x[region.inputs], region.geometry, r, arrays.result)
+    x = arrays.masked_x[region.inputs]
+    pool_part(plan_launch, x, region.geometry, r, arrays.result, arrays.second)

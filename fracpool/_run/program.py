@@ -53,6 +53,9 @@ class Buffer(NamedTuple):
         check_fits(self.memory_shape, self.dtype.itemsize)
         return self
 
+    def of_bools(self) -> "Buffer":
+        return self._replace(dtype=np.dtype(bool))
+
     @property
     def order(self) -> Shape:
         return undoing(self.undo) or tuple(range(len(self.memory_shape)))

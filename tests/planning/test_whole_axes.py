@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from guarded import guarded_like
 from kernel_cases import assert_identical, finely_tiled  # noqa: F401
-from planned import all_kernels_of
+from planned import all_kernels_of, launches_of
 
 import fracpool as fp
 
@@ -41,7 +41,11 @@ VIEWS = {
     "flipped": lambda x: (x[::-1, ::-1, ::-1], (0, 1, 2)),
     "a crop of planes": lambda x: (x[:, 1:, 2:-1], (1, 2)),
     "long lines": lambda x: (x.reshape(3, -1)[:, 5:].T, (0, 1)),
-    "pixels": lambda x: (x.reshape(70, -1, 3)[..., ::-1], (0, 1)),
+    "a crop of a volume": lambda x: (x[::-1, 1:, 2:-1], (0, 1, 2)),
+    "pixels": lambda x: (x.reshape(70, -1, 3), (0, 1)),
+    "reversed channels": lambda x: (x.reshape(70, -1, 3)[..., ::-1], (0, 1)),
+    "two channels of three": lambda x: (x.reshape(70, -1, 3)[:, 1:, :2], (0, 1)),
+    "every other sample": lambda x: (x.reshape(2, -1)[:, ::2], (1,)),
 }
 
 
@@ -72,7 +76,7 @@ def test_a_search_heeds_nan_in_any_slab(rng):
     np.testing.assert_array_equal(median(skip_nan=True)[:, 0], expected)
 
 
-@pytest.mark.parametrize("view", [*VIEWS][:-1])
+@pytest.mark.parametrize("view", VIEWS)
 @pytest.mark.parametrize(
     ("pool", "reduce"),
     [(fp.avg_pool, np.ma.mean), (fp.std_pool, np.ma.std), (fp.count_pool, np.ma.count)],
@@ -82,6 +86,39 @@ def test_a_huge_window_with_gaps_is_folded_in_slabs(view, pool, reduce, rng):
     assert set(all_kernels_of(pool, x, nodata=20, **window)) == {"slab_fold"}
     expected = reduce(np.ma.masked_equal(x, 20), axis=axes, keepdims=True)
     np.testing.assert_allclose(pool(x, nodata=20, **window), expected, 1e-12)
+
+
+@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize(
+    ("pool", "reduce"),
+    [
+        (fp.avg_pool, np.ma.mean),
+        (fp.var_pool, np.ma.var),
+        (fp.median_pool, np.ma.median),
+        (fp.min_pool, np.ma.min),
+    ],
+)
+def test_a_huge_masked_window_makes_many_tiles(view, pool, reduce, rng):
+    data = rng.normal(50, 1, (3, 70, 263))
+    x, axes = VIEWS[view](np.ma.masked_less(data, 49.5))
+    window = {"ksize": [x.shape[axis] for axis in axes], "axis": axes}
+    if x.ndim > len(axes):
+        x[tuple(slice(None) if axis in axes else 1 for axis in range(x.ndim))] = np.ma.masked
+    if pool is not fp.min_pool:
+        assert min(launch.tiles for launch in launches_of(pool, x, **window)) >= 32
+    result, expected = pool(x, **window), reduce(x, axis=axes, keepdims=True)
+    np.testing.assert_array_equal(result.mask, np.ma.getmaskarray(expected))
+    np.testing.assert_allclose(result.compressed(), np.ma.compressed(expected), 1e-12)
+
+
+def test_slabs_of_an_extreme_keep_their_mask():
+    x = np.ma.masked_all((3, 9000))
+    x.data[...] = 7
+    x[0, 8999], x[1, 4000], x[1, 8000] = -3, -0.0, 0.0
+    assert "slabs" in str(fp.explain(fp.max_pool, x, 9000, axis=1))
+    result = fp.max_pool(x, 9000, axis=1)[:, 0]
+    assert result.mask.tolist() == [False, False, True]
+    assert_identical(result.compressed(), np.array([-3, -0.0]))
 
 
 def test_slabs_of_integers_add_up_exactly(rng):

@@ -3,7 +3,7 @@
 Each task leaves its outcome on a board, and the one that ends last merges them in order.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...reduce.reducer import Reducer, Source, Target
@@ -17,26 +17,31 @@ from ...vector import (
     counting,
     load,
     minimum,
-    opaque,
     store,
     when,
     word,
 )
 from ...vector.records import read
 from .quantile import Quantile
-from .search import Comb, Range, Split, Survey
+from .search import Comb, Loads, Range, Split, Survey
 
-# The board has rows of so many words. The first counts the tasks that have ended, and tells whether
-# a search is under way. The second is that search's, and then each slab has one.
+# The board has rows of so many words. The first is its head, the second is a search's, and then
+# each slab has one for each channel.
 ROW_WORDS = 8
+# The words of the head: the tasks that have ended, whether a search is under way, the mask of the
+# results, and those.
+ENDED, GOES_ON, MASK, RESULTS = 0, 1, 2, 4
+MOST_CHANNELS = ROW_WORDS - RESULTS
 
 
 class Slabs(NamedTuple):
-    """The window is some lines, which are cut into groups, and each line into pieces."""
+    """The window is some sheets of lines. Lines are cut into groups, and each into pieces."""
 
     header: Header
-    lines: Lanes
-    line_bytes: Lanes  # from one to the next
+    lines: Lanes  # of all sheets
+    sheet_lines: Lanes
+    sheet_pitch: Lanes
+    line_pitch: Lanes
     length: Lanes  # of a line, from its first tap to its last
     step: Lanes
     group: Lanes
@@ -46,19 +51,19 @@ class Slabs(NamedTuple):
 
 
 class _Launch:
-    def __init__(self, address: Lanes, call: Lanes) -> None:
-        self.slabs, self.call = read(Slabs, address), read(Call, call)
-        self.board = self.call.dst2
-        self.target = Target((self.call.dst,), None, self.slabs.operands)
+    def __init__(self, r: Reducer, address: Lanes, call: Lanes) -> None:
+        self.r, self.slabs, self.call = r, read(Slabs, address), read(Call, call)
+        self.board, operands = self.call.dst, self.slabs.operands
+        self.source = Source((self.call.src, self.call.src2), None, operands)
+        self.target = Target((self.board + 8 * RESULTS, self.board + 8 * MASK), None, operands)
 
-    def vectors(self, comb: Comb, task: Lanes) -> Iterator[tuple[Source, Lanes, Lanes]]:
+    def vectors(self, comb: Comb, task: Lanes) -> Loads:
         slabs = self.slabs
         first, start = task // slabs.pieces * slabs.group, task % slabs.pieces * slabs.piece_length
+        stop = minimum(start + slabs.piece_length, slabs.length)
         for line in counting(first, minimum(first + slabs.group, slabs.lines)):
-            source = Source(
-                (opaque(self.call.src + line * slabs.line_bytes),), None, slabs.operands
-            )
-            stop = minimum(start + slabs.piece_length, slabs.length)
+            sheet, row = line // slabs.sheet_lines, line % slabs.sheet_lines
+            source = self.r.moved(self.source, sheet * slabs.sheet_pitch + row * slabs.line_pitch)
             yield from comb.loads(source, source._replace(end=stop), word(0), start, stop)
 
     def keep(self, row: Lanes | int, members: Sequence[Lanes]) -> None:
@@ -76,27 +81,33 @@ class _Launch:
         )
 
     def is_last(self, tasks: Lanes) -> Lanes:
-        return add_shared(self.board, tasks) + tasks == self.slabs.header.tasks
+        return add_shared(self.board + 8 * ENDED, tasks) + tasks == self.slabs.header.tasks
 
 
 @kernel
 def slab_fold(r: Reducer) -> Body:
+    """A vector takes whole pixels, so each lane keeps its channel, and all get a result."""
+
     def walk(address: Lanes, call: Lanes, lo: Lanes, hi: Lanes, _worker: Lanes) -> None:
-        launch, one = _Launch(address, call), r.with_lanes(0)
-        comb = Comb(r, launch.slabs.step, True)
+        launch, one = _Launch(r, address, call), r.with_lanes(0)
+        comb, channels = Comb(r, word(1), True), launch.slabs.step
+        comb.advance = word(r.lanes) // channels * channels
+        comb.teeth = comb.lane < comb.advance
         for task in counting(lo, hi):
             running = Variables(r.identity())
             for source, at, is_tap in launch.vectors(comb, task):
                 running.set(r.combine(running.get(), r.only(is_tap, r.read(source, at))))
-            state = running.get()
-            while state[0].count > 1:
-                state = r.combine(*zip(*(member.halves() for member in state), strict=True))
-            launch.keep(task + 1, [member.first() for member in state])
+            for channel in counting(0, channels):
+                state = r.only(comb.lane % channels == channel, running.get())
+                while state[0].count > 1:
+                    state = r.combine(*zip(*(member.halves() for member in state), strict=True))
+                launch.keep(task * channels + channel + 1, [member.first() for member in state])
         with when(launch.is_last(hi - lo)):
-            store(launch.board, 0, word(0))
-            count, like = launch.slabs.header.tasks, one.identity()
-            total = one.fold(0, count, 1, lambda task: launch.recall(task + 1, like))
-            one.write(launch.target, 0, word(0), total, word(0))
+            store(launch.board, ENDED, word(0))
+            rows, like = launch.slabs.header.tasks * channels, one.identity()
+            for channel in counting(0, channels):
+                total = one.fold(channel, rows, channels, lambda row: launch.recall(row + 1, like))
+                one.write(launch.target, 0, channel, total, word(0))
 
     return walk
 
@@ -121,16 +132,16 @@ def slab_search(r: Reducer, is_adjacent: bool) -> Body:
         bracket.narrow(survey.under.get(), survey.over.get(), survey.up_to.get())
         goes_on = word(bracket.is_open() & ~has_nan)
         launch.keep(0, (bracket.pivot(), *bracket.all.get()))
-        store(launch.board, 0, word(0))
-        store(launch.board, 1, goes_on)
+        store(launch.board, ENDED, word(0))
+        store(launch.board, GOES_ON, goes_on)
         store(launch.call.alarm, 0, goes_on)
         with when(goes_on == 0):
             found = quantile.found(one, *bracket.ends(ranks), ranks, count, has_nan)
             found.write(one, launch.target, word(0))
 
     def walk(address: Lanes, call: Lanes, lo: Lanes, hi: Lanes, _worker: Lanes) -> None:
-        launch = _Launch(address, call)
-        comb, is_first = Comb(r, launch.slabs.step, is_adjacent), load(launch.board, 1) == 0
+        launch = _Launch(r, address, call)
+        comb, is_first = Comb(r, launch.slabs.step, is_adjacent), load(launch.board, GOES_ON) == 0
         for task in counting(lo, hi):
             with when(is_first, likely=None):
                 survey = Survey(r)
