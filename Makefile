@@ -42,7 +42,7 @@ test-hosts: $(VENV)/test/ready
 SOME ?= test_
 AVX2 = NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx,+avx2,+fma,+f16c,+bmi,+bmi2,+sse4.2
 FAMILIES = $(filter-out %views.py,$(wildcard tests/kernel/test_*.py))
-KERNELS ?= $(FAMILIES) tests/facades/test_compat_torch.py
+KERNELS ?= $(FAMILIES) tests/planning/test_whole_axes.py tests/facades/test_compat_torch.py
 test-targets: $(VENV)/test/ready
 	if grep -qs avx512bw /proc/cpuinfo; then $(AVX2) $(VENV)/test/bin/python $(PYTEST) $(KERNELS); \
 	else _FRACPOOL_VECTOR_BYTES=64 $(VENV)/test/bin/python $(PYTEST) $(KERNELS); fi

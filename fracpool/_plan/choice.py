@@ -38,8 +38,9 @@ MOST_REREADS = 4
 TAP_BYTES, POWER_BYTES = 1 / 4, 8
 # Kernels that shuffle nothing get through a byte in this share of the others' time.
 UNSHUFFLED_SHARE = 1 / 2
-# Ctrl-C waits for a tile, so one has at most about this much work.
-MOST_TILE_BYTES = 16 << 20
+# A tile takes no further row for more work than the first, so that many threads get some.
+# Ctrl-C waits for a tile, so even a row is cut at about the second.
+AMPLE_TILE_BYTES, MOST_TILE_BYTES = 1 << 20, 16 << 20
 # The elements in a strip of windows that are too tall to copy across a whole row.
 TALL_STRIP = 128
 # The choices that are remembered, of about 10 kB each.
@@ -196,8 +197,8 @@ class Choice:
         )
         tile = max(size, 1)
         least = math.ceil(STRIP_SHARING * (w.overlap * w.dilation - 1)) if self.has_w else 1 << 40
-        most = math.ceil(MOST_TILE_BYTES / self._tap_cost())
-        usual = Cutting(min(tile, most), min(STRIP_TILES * tile, most), min(max(least, 1), most))
+        ample, most = (math.ceil(n / self._tap_cost()) for n in (AMPLE_TILE_BYTES, MOST_TILE_BYTES))
+        usual = Cutting(min(tile, ample), min(STRIP_TILES * tile, most), min(max(least, 1), most))
         cutting, access = family.cutting(stage, first, usual), self.spec.outline.access
         is_tall = access.has_huge_tiles and access.is_filled and cutting.strip
         return cutting._replace(strip=min(cutting.strip, TALL_STRIP)) if is_tall else cutting

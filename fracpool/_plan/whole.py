@@ -57,11 +57,14 @@ def _pool_slabs(r: Reduction, axis: int, arrays: Arrays, region: Region) -> None
     geometry, operation, windows = region.geometry, r.operation, list(region.geometry.windows)
     if not isinstance(operation, Max) and is_float(r.sink):
         r = r._replace(operation=Sum()).giving(np.dtype(np.float64))
-    size = geometry.shape[axis]
+    x, later = arrays.masked_x, len(windows) - axis - 1
+    if all(windows[axis:]) and x.flags.c_contiguous:  # then a slab can be one run
+        x, windows[axis + 1 :] = x.reshape(*x.shape[:axis], -1, *[1] * later), [None] * later
+    size = x.shape[axis]
     windows[axis] = Regular(size, ceil_div(size, size // SLABS), size // SLABS, size // SLABS)
-    parts = Geometry.of(geometry.shape, windows)
+    parts = Geometry.of(x.shape, windows)
     mask = np.empty(parts.out_shape, bool) if r.gives_mask else None
-    slabs = _pool(arrays.masked_x, parts, r, None, mask)
+    slabs = _pool(x, parts, r, None, mask)
     if isinstance(operation, Max):
         rest = [Regular.whole(n) if a == axis else None for a, n in enumerate(slabs.shape)]
         slabs = slabs if mask is None else np.ma.MaskedArray(slabs, mask)

@@ -45,6 +45,7 @@ VIEWS = {
     "pixels": lambda x: (x.reshape(70, -1, 3), (0, 1)),
     "reversed channels": lambda x: (x.reshape(70, -1, 3)[..., ::-1], (0, 1)),
     "two channels of three": lambda x: (x.reshape(70, -1, 3)[:, 1:, :2], (0, 1)),
+    "one channel of three": lambda x: (x.reshape(70, -1, 3)[:, 2:, 1], (0, 1)),
     "every other sample": lambda x: (x.reshape(2, -1)[:, ::2], (1,)),
 }
 

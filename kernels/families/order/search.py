@@ -20,12 +20,12 @@ from ...vector import (
     as_long_as,
     ceil_div,
     constant,
+    counting,
     maximum,
     minimum,
     select,
     variables,
     vector_of,
-    when,
     word,
 )
 from ..family import Family
@@ -60,8 +60,8 @@ class Comb:
         with as_long_as(lambda: at.get() + self._r.lanes <= end):
             yield inner, at.get(), self.teeth
             at.add(self.advance)
-        with when(at.get() < end, likely=None):
-            yield checked, line + at.get(), self.teeth & (self.lane < end - at.get())
+        for rest in counting(at.get(), end, self.advance):
+            yield checked, line + rest, self.teeth & (self.lane < end - rest)
 
     def values(self, loads: Loads) -> Iterator[tuple[Lanes, Lanes]]:
         """Each with a mask of those that are present."""

@@ -92,13 +92,14 @@ def slab_fold(r: Reducer) -> Body:
         launch, one = _Launch(r, address, call), r.with_lanes(0)
         comb, channels = Comb(r, word(1), True), launch.slabs.step
         comb.advance = word(r.lanes) // channels * channels
-        comb.teeth = comb.lane < comb.advance
         for task in counting(lo, hi):
             running = Variables(r.identity())
             for source, at, is_tap in launch.vectors(comb, task):
+                r.read_ahead(source, at)
                 running.set(r.combine(running.get(), r.only(is_tap, r.read(source, at))))
             for channel in counting(0, channels):
-                state = r.only(comb.lane % channels == channel, running.get())
+                is_own = (comb.lane % channels == channel) & (comb.lane < comb.advance)
+                state = r.only(is_own, running.get())
                 while state[0].count > 1:
                     state = r.combine(*zip(*(member.halves() for member in state), strict=True))
                 launch.keep(task * channels + channel + 1, [member.first() for member in state])
