@@ -21,6 +21,7 @@ from ...vector import (
     counting,
     counting_down,
     load,
+    maximum,
     minimum,
     opaque,
     select,
@@ -154,8 +155,10 @@ class Block:
         (axis, first), channels = self._axis(layout.rank - 1), layout.channels
         start = first * axis.source_stride - axis.fill.before
         lo, hi = (clip(end - start, 0, axis.span) for end in (word(0), axis.fill.size))
-        hi = select((layout.reads_runs != 0) & ((hi - lo) * channels >= r.lanes), hi, lo)
+        hi = select(layout.reads_runs != 0, hi, lo)
         listed, length = self._list_columns(lo, hi), (hi - lo) * channels
+        # A row shorter than a vector runs into the next, which is written later.
+        last = maximum(length - r.lanes, 0)
         cval, unmasked = (address_in(Blocking, self._address, n) for n in ("cval", "unmasked"))
 
         def keep(at: Lanes, state: State) -> None:
@@ -171,14 +174,14 @@ class Block:
         for row in map(Column._make, self._rows(lambda axis, _: axis.span, _column)):
             src, mask, at = call.src + row.src, call.src2 + row.mask, row.at + lo * channels
             is_padding, offset = (row.absent | row.constant) != 0, (start + lo) * channels
-            source = Source((src + offset * size, mask + offset), None, layout.operands)
+            source = Source((src + offset * size, mask + offset), length, layout.operands)
             for done in counting(0, select(is_padding, 0, length), r.lanes):
                 r.read_ahead(source, done)
-                keep(at + (done := minimum(done, length - r.lanes)), r.read(source, done))
+                keep(at + (done := minimum(done, last)), r.read(source, done))
             for done in counting(0, select(is_padding, length, 0), r.lanes):
                 state = element(src, mask, row.absent != 0, is_padding)
                 spread = tuple(member.first().splat(r.lanes) for member in state)
-                keep(at + minimum(done, length - r.lanes), spread)
+                keep(at + minimum(done, last), spread)
             for column in each(Column, self._scratch, listed):
                 is_absent = (row.absent | column.absent) != 0
                 is_outside = is_padding | is_absent | (column.constant != 0)
@@ -203,11 +206,11 @@ class Block:
 
         def copy(array: int, dtype: str, staged: Lanes, to: Lanes, pixels: Lanes) -> None:
             lanes, length = VECTOR_BYTES // size_of(dtype), pixels * channels
-            is_run = (layout.writes_runs != 0) & (length >= lanes)
+            is_run, last = layout.writes_runs != 0, maximum(length - lanes, 0)
             for done in counting(0, select(is_run, length, 0), lanes):
-                at = opaque(minimum(done, length - lanes))
+                at = opaque(minimum(done, last))
                 r._replace(sink=dtype).write_ahead(Target((to,), None, layout.operands), at, lanes)
-                store(to, at, load(staged, at, dtype, lanes))
+                store(to, at, load(staged, at, dtype, lanes), length)
             for channel in counting(0, select(is_run, 0, channels)):
                 there = to + channel * layout.channel_steps[2 + array]
                 for pixel in counting(0, pixels):
