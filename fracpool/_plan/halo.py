@@ -42,9 +42,9 @@ NETWORK_TAPS, NETWORK_LINE_TAPS = 169, 25
 NETWORK_RESULTS = 1 << 10
 # Rough costs, in cycles: of ranking an element, of a result, and of a tap's vector without sharing.
 RANKING_COST, RESULT_COST, UNSHARED_COST = 20, 30, 32
-# Narrow elements have fewer bits to bisect, which tells unless a stride makes them slow to fetch.
-NARROW_UNSHARED_COST = 13
-# And of an element and a result with column histograms, and the longest side that they are for.
+# Along a lone axis each result waits for the one before it.
+LONE_RESULT_COST = 110
+# The costs of an element and a result with column histograms, and their longest side.
 COUNTING_COST, COUNTED_RESULT_COST, COUNTED_SIDE = 6, 16, 1 << 10
 # The longest run whose tables may be float32, within the accuracy of an average.
 FLOAT32_RUN = 1 << 9
@@ -264,12 +264,11 @@ def _sliding_way(geometry: Geometry, r: Reduction) -> Way | None:
         return _by_columns if counts else _by_ranks if ranks else None
     # The elements that are taken in for each result.
     taken = math.prod([w.stride + w.taps / min(w.outputs, 2 * w.taps / w.stride) for w in windows])
-    is_narrow = size_of(decoded(r.source)) <= 2 and windows[-1].stride == 1
-    per_vector = NARROW_UNSHARED_COST if is_narrow else UNSHARED_COST
-    per_tap = min(taps / lanes_of(r.source), 8) if is_mode else per_vector / lanes_of(r.source)
+    per_tap = min(taps / lanes_of(r.source), 8) if is_mode else UNSHARED_COST / lanes_of(r.source)
     unshared = taps * per_tap * (len(r.operation.layers) or 1)
     changing = 4 * taps / max(w.taps / w.stride for w in windows) if is_mode else 0
-    way, cost = _by_ranks, taken * RANKING_COST + RESULT_COST + changing
+    per_result = LONE_RESULT_COST if len(windows) == 1 and not is_mode else RESULT_COST
+    way, cost = _by_ranks, taken * RANKING_COST + per_result + changing
     if counts:
         way, cost = _by_columns, taken * COUNTING_COST + COUNTED_RESULT_COST
     is_unrolled = taps <= (COMPARED_TAPS if is_mode else SORTED_TAPS)
