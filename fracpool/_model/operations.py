@@ -47,6 +47,7 @@ def magnitude(dtype: str) -> float:
     return max(map(abs, limits(dtype)))
 
 
+@dataclass(frozen=True)
 class Operation(ABC):
     name: ClassVar[str]
     kind: ClassVar[Kind] = "states"
@@ -101,7 +102,6 @@ class _Picking(Operation):
         return False
 
 
-@dataclass(frozen=True)
 class Max(_Picking):
     name = "max"
 
@@ -113,7 +113,6 @@ class Max(_Picking):
         return forms.Extreme(True, limits(r.source)[0], keeps_nan=guarded)
 
 
-@dataclass(frozen=True)
 class Min(Max):
     name = "min"
 
@@ -135,7 +134,6 @@ class Adding(Operation):
         return forms.Sum()
 
 
-@dataclass(frozen=True)
 class Sum(Adding):
     name = "sum"
 
@@ -222,7 +220,6 @@ class Norm(Operation):
         return forms.Norm(int(self.p) if self.p in range(MULTIPLIED_POWERS + 1) else None)
 
 
-@dataclass(frozen=True)
 class Count(Operation):
     name, counts = "count", True
 
