@@ -161,8 +161,9 @@ def adaptive_pool(
     """A call on `x` gives its output size, and any other the whole shape of the output."""
     r, layout = describe(*options), layout_of(shape, data_format, axis, name)
     resized = partial(layout.resized, "output_size") if name == "x" else layout.resized_to
+    spatial = layout.spatial
 
     def rule(shape: Shape, sizes: Any) -> Geometry:
-        return adaptive_geometry(shape, resized(shape, sizes), layout.spatial)
+        return adaptive_geometry(shape, resized(shape, sizes), spatial)
 
     return Pool(rule, r)

@@ -64,24 +64,27 @@ class Layout(NamedTuple):
 
     def resized(self, name: str, shape: Shape, sizes: int | Shape) -> Shape:
         """`shape` with new spatial sizes, given alone or as the whole output shape."""
-        return self._checked(name, shape, sizes, self.per_axis(name, sizes, -1))
+        return self._checked(name, shape, sizes, _sizes_per_axis(self, name, sizes, -1))
 
     def _checked(self, name: str, shape: Shape, sizes: int | Shape, per_axis: Shape) -> Shape:
-        resized = list(shape)
+        resized, spatial = list(shape), self.spatial
         for axis, size in enumerate(per_axis):
-            if axis not in self.spatial and size not in (-1, shape[axis]):
-                raise ValueError(
-                    f"{name} {sizes} must keep the batch and channels of the shape {shape}, "
-                    f"which was {self.reading}"
-                )
-            if axis in self.spatial:
-                if min(size, shape[axis]) < 1:
+            if axis in spatial:
+                if size < 1 or shape[axis] < 1:
                     raise ValueError(
                         f"{name} {sizes} and the shape {shape}, {self.reading}, "
                         "must both be at least 1 on every spatial axis"
                     )
                 resized[axis] = size
+            elif size not in (-1, shape[axis]):
+                raise ValueError(
+                    f"{name} {sizes} must keep the batch and channels of the shape {shape}, "
+                    f"which was {self.reading}"
+                )
         return tuple(resized)
+
+
+_sizes_per_axis = functools.lru_cache(maxsize=REMEMBERED)(Layout.per_axis)
 
 
 def hashable_axis(axis: Any) -> int | Shape | None:

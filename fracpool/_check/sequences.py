@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._model.geometry import CellEdges, Geometry, Shape
-from .._model.windows import Cells, Ints, Windows
+from .._model.windows import Cells, Ints, Windows, make
 from ..kernels.runtime.launch import invoke
 from ..kernels.schedule.sequences import cell_lengths, fill_sequence
 from .arrays import as_plain
@@ -142,8 +142,6 @@ def cell_geometry(shape: Shape, spatial: Shape, overlapping: bool, gaps: Gaps) -
     out_shape = list(shape)
     windows: list[Windows | None] = [None] * len(shape)
     for slot, (axis, (cells, least, most)) in enumerate(zip(spatial, gaps, strict=True)):
-        out_shape[axis], windows[axis] = (
-            cells,
-            Cells(shape[axis], cells, overlapping, slot, least, most),
-        )
-    return Geometry(shape, tuple(out_shape), tuple(windows))
+        out_shape[axis] = cells
+        windows[axis] = make(Cells, (shape[axis], cells, overlapping, slot, least, most, None))
+    return make(Geometry, (shape, tuple(out_shape), tuple(windows)))

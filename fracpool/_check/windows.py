@@ -209,13 +209,13 @@ def adaptive_geometry(shape: Shape, out_shape: Shape, spatial: Shape) -> Geometr
         size, outputs = shape[axis], out_shape[axis]
         taps = ceil_div(size, outputs)
         if outputs == 1 or (keeps and outputs == size) or (are_even and taps <= EVEN_TAPS):
-            windows[axis] = Regular(size, outputs, taps, taps)
+            windows[axis] = make(Regular, (size, outputs, taps, taps, 1, 0, 0, 0, 0))
         elif size * outputs < 2**62:
             shared = math.gcd(size, outputs)  # keeps the weights of an area small
-            windows[axis] = Adaptive(size, outputs, size // shared, outputs // shared)
+            windows[axis] = make(Adaptive, (size, outputs, size // shared, outputs // shared, 0, 0))
         else:
             raise ValueError(f"the windows from shape {shape} to {out_shape} cannot fit in memory")
-    return Geometry(shape, out_shape, tuple(windows))
+    return make(Geometry, (shape, out_shape, tuple(windows)))
 
 
 def _check_fillable(geometry: Geometry) -> None:

@@ -144,6 +144,7 @@ class Choice:
             array.array("q", family.settings(stage, reducer))
             for (family, stage), reducer in zip(self.route, self._reducers, strict=True)
         ]
+        self.least_bytes = 0  # for a schedule, once one has outgrown the classifier's guess
         self._recipes: dict[bool, array.array[int]] = {}
 
     def _codes(self, variant: int) -> list[Code]:

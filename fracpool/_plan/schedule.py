@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import struct
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -29,6 +30,9 @@ from ..kernels.vector import ceil_div
 from ..kernels.vector.records import bytes_in
 from .choice import chooser_for
 
+# A new shape starts with up to so much memory for its tables, if its like needed that.
+USUAL_TABLE_BYTES = 256 << 10
+
 _SHAPER, _BYTE, _OUTLINE = shaper(), np.dtype(np.uint8), bytes_in(Problem)
 _KINDS = Regular, Adaptive, Cells  # by the numbers of `kernels.schedule.windows`
 # How these records start: a `Problem`, the windows of an axis, and a `Header` after its walker.
@@ -53,8 +57,9 @@ class Scheduled(Launch):
         self.choice = chooser.choose(problem[_OUTLINE:end], window_size)
         if self.choice.merges_rows:
             invoke()(_SHAPER.addresses[2], id(problem) + BYTES_HEADER, 0, 0, 0, 0)
-        self.nbytes, self.start = _read_sizes(problem)[0], None
-        self._may_fit = self.nbytes <= cuts.table_bytes
+        guess, least = _read_sizes(problem)[0], self.choice.least_bytes
+        self.nbytes, self.start = guess if guess > least else least, None
+        self._may_fit = guess <= cuts.table_bytes
 
     def _shaped(
         self, cells: CellEdges, size: int, piece: Shape = (), recipe: int = 0
@@ -70,11 +75,14 @@ class Scheduled(Launch):
 
     def _grown(self, cells: CellEdges, piece: Shape = (), recipe: int = 0) -> Tasks | None:
         """None if it needs `_pieces`."""
-        size, tasks = self.nbytes, None
-        while not tasks and (piece or size <= cuts.table_bytes):
-            tasks, size = self._shaped(cells, size, piece, recipe), 4 * size
-        if tasks and cells and not piece:  # the next cells will need about as much
-            self.nbytes = tasks.nbytes
+        size, most = self.nbytes, sys.maxsize if piece else cuts.table_bytes
+        if size > most:
+            return None
+        while not (tasks := self._shaped(cells, size, piece, recipe)) and size < most:
+            size = min(4 * size, most)
+        if tasks and size > self.nbytes and not piece:  # the next shape or cells will need as much
+            self.choice.least_bytes = min(size, USUAL_TABLE_BYTES)
+            self.nbytes = size if cells else self.nbytes
         return tasks
 
     def _pieces(self) -> Iterator[Shape]:

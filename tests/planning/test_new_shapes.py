@@ -19,6 +19,7 @@ from kernel_cases import (
 from planned import launches_of
 
 import fracpool as fp
+from fracpool._plan.schedule import Scheduled
 from fracpool._run.cache import CACHE_BYTES
 from fracpool.kernels.switches import switched
 
@@ -130,6 +131,16 @@ def test_a_new_shape_is_classified_and_shaped_in_compiled_code(options):
     with switched():  # forgets all calls
         first, *later = map(python_calls, range(13, 23, 2))
     assert max(later) < 60 < first
+
+
+def test_a_new_shape_gets_the_memory_that_the_last_one_needed(monkeypatch):
+    tries, shaped = [], Scheduled._shaped
+    monkeypatch.setattr(Scheduled, "_shaped", lambda *a: tries.append(shaped(*a)) or tries[-1])
+    with switched():
+        for size in range(301, 309, 2):
+            tries.clear()
+            fp.adaptive_avg_pool(np.ones((size, size), "f4"), 7)
+            assert (len(tries) > 1) == (size == 301)
 
 
 def test_a_gradient_is_laid_out_whatever_came_before():
