@@ -1,6 +1,5 @@
 """The way in for arrays that may be lazy. It does not import Dask, which is optional."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,7 @@ def pool_any(pool: Pool, x: Any, out: Any, given: Any = None, cells: CellEdges =
     from .dask import pool_lazily
 
     geometry, r = pool.rule(x.shape, given).with_edges(cells), pool.reduction
-    if not (layers := r.operation.layers):
+    if not (layers := len(r.operation.layers)):
         return pool_lazily(x, geometry, r)
-    singles = (r._replace(operation=replace(r.operation, q=q)) for q in layers)  # type: ignore[type-var]
+    singles = (r._replace(operation=r.operation.layer(n)) for n in range(layers))
     return np.stack([pool_lazily(x, geometry, single) for single in singles])

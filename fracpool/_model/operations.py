@@ -59,6 +59,10 @@ class Operation(ABC):
         """If the result has a leading axis, the quantiles along that."""
         return ()
 
+    def layer(self, index: int) -> "Operation":
+        """The one that gives just that of its `layers`."""
+        return self
+
     @property
     def selects(self) -> bool:
         """Whether each result is the extreme of its taps."""
@@ -266,6 +270,9 @@ class Quantile(Operation):
     @property
     def layers(self) -> tuple[float, ...]:
         return self.q if isinstance(self.q, tuple) else ()
+
+    def layer(self, index: int) -> "Quantile":
+        return Quantile(self.layers[index], self.method)
 
     def result_dtype(self, x: np.dtype[Any]) -> np.dtype[Any]:
         return super().result_dtype(x) if self.method in quantile.AVERAGING else native(x)

@@ -1,7 +1,6 @@
 """The program of any forward pass, and of an average's gradient, which runs on the same kernels."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -53,7 +52,7 @@ def _plan_with_count_pass(
 
 def _pool_layer(r: Reduction, arrays: Arrays, region: Region) -> None:
     layer = region.outputs[0].start
-    single = r._replace(operation=replace(r.operation, q=r.operation.layers[layer]))  # type: ignore[type-var]
+    single = r._replace(operation=r.operation.layer(layer))
     geometry, out_mask = region.geometry.with_edges(arrays.cells), None
     if r.gives_mask:
         out_mask = arrays.second[layer]
