@@ -64,6 +64,8 @@ class Cuts:
     listed_windows: int = _size(1 << 16)
     # A call whose tables would be larger is shaped and run a piece at a time.
     table_bytes: int = _size(8 << 20)
+    # A new shape gets up to so much for its tables at once, if its like outgrew their first guess.
+    ample_table_bytes: int = _size(256 << 10)
     # What a piece may list of windows or taps, at up to 200 bytes each.
     piece_entries: int = _size(1 << 15)
 

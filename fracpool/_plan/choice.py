@@ -144,7 +144,7 @@ class Choice:
             array.array("q", family.settings(stage, reducer))
             for (family, stage), reducer in zip(self.route, self._reducers, strict=True)
         ]
-        self.least_bytes = 0  # for a schedule, once one has outgrown the classifier's guess
+        self.growth = 1  # by which a schedule last outgrew the classifier's guess at its size
         self._recipes: dict[bool, array.array[int]] = {}
 
     def _codes(self, variant: int) -> list[Code]:

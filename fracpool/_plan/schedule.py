@@ -30,9 +30,6 @@ from ..kernels.vector import ceil_div
 from ..kernels.vector.records import bytes_in
 from .choice import chooser_for
 
-# A new shape starts with up to so much memory for its tables, if its like needed that.
-USUAL_TABLE_BYTES = 256 << 10
-
 _SHAPER, _BYTE, _OUTLINE = shaper(), np.dtype(np.uint8), bytes_in(Problem)
 _KINDS = Regular, Adaptive, Cells  # by the numbers of `kernels.schedule.windows`
 # How these records start: a `Problem`, the windows of an axis, and a `Header` after its walker.
@@ -57,9 +54,10 @@ class Scheduled(Launch):
         self.choice = chooser.choose(problem[_OUTLINE:end], window_size)
         if self.choice.merges_rows:
             invoke()(_SHAPER.addresses[2], id(problem) + BYTES_HEADER, 0, 0, 0, 0)
-        guess, least = _read_sizes(problem)[0], self.choice.least_bytes
-        self.nbytes, self.start = guess if guess > least else least, None
-        self._may_fit = guess <= cuts.table_bytes
+        self.nbytes, self.start = _read_sizes(problem)[0], None
+        if self.choice.growth > 1 and self.nbytes < cuts.ample_table_bytes:
+            self.nbytes = min(self.nbytes * self.choice.growth, cuts.ample_table_bytes)
+        self._may_fit = self.nbytes <= cuts.table_bytes
 
     def _shaped(
         self, cells: CellEdges, size: int, piece: Shape = (), recipe: int = 0
@@ -81,7 +79,7 @@ class Scheduled(Launch):
         while not (tasks := self._shaped(cells, size, piece, recipe)) and size < most:
             size = min(4 * size, most)
         if tasks and size > self.nbytes and not piece:  # the next shape or cells will need as much
-            self.choice.least_bytes = min(size, USUAL_TABLE_BYTES)
+            self.choice.growth = ceil_div(size, _read_sizes(self._problem)[0])
             self.nbytes = size if cells else self.nbytes
         return tasks
 

@@ -44,7 +44,7 @@ def _slab_axis(geometry: Geometry, r: Reduction, order: Shape) -> int | None:
     """The axis whose slabs the scheduled families can pool, as windows of their own."""
     adds = type(r.operation) is Sum or (type(r.operation) is Mean and is_float(r.sink))
     adds &= not any(r.missing)
-    if r.backward or r.cval or not (adds or isinstance(r.operation, Max)):
+    if r.cval or not (adds or isinstance(r.operation, Max)):
         return None
     axis = next((a for a in order if geometry.windows[a]), order[0])
     outer = math.prod(geometry.shape[a] for a in order[: order.index(axis)])

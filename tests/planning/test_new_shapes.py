@@ -141,6 +141,10 @@ def test_a_new_shape_gets_the_memory_that_the_last_one_needed(monkeypatch):
             tries.clear()
             fp.adaptive_avg_pool(np.ones((size, size), "f4"), 7)
             assert (len(tries) > 1) == (size == 301)
+        usual = tries[-1].nbytes
+        fp.adaptive_avg_pool(np.ones((3001, 303), "f4"), (701, 7))
+        fp.adaptive_avg_pool(np.ones((309, 307), "f4"), 7)
+        assert tries[-1].nbytes == usual  # or a large call would crowd the cache
 
 
 def test_a_gradient_is_laid_out_whatever_came_before():
