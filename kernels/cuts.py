@@ -59,6 +59,8 @@ class Cuts:
     counted_elements: int = _size(1 << 15, 2)
     # A block of more elements is cut up, even if much is then copied twice.
     largest_block: int = _size(1 << 20)
+    # Each quantile takes a block's worth of scratch, so their number times a window's is bounded.
+    layered_taps: int = _size(1 << 22, 2)
 
     # Longer axes are never a stage's B, whose windows are all listed.
     listed_windows: int = _size(1 << 16)

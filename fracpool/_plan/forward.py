@@ -50,6 +50,11 @@ def _plan_with_count_pass(
     return program
 
 
+def _shares_sort(geometry: Geometry, r: Reduction) -> bool:
+    is_small = len(r.operation.layers) * geometry.window_size <= cuts.layered_taps
+    return is_small and bool(halo.way_for(geometry, r))
+
+
 def _pool_layer(r: Reduction, arrays: Arrays, region: Region) -> None:
     layer = region.outputs[0].start
     single = r._replace(operation=r.operation.layer(layer))
@@ -62,7 +67,7 @@ def _pool_layer(r: Reduction, arrays: Arrays, region: Region) -> None:
 def _plan_by_layers(geometry: Geometry, r: Reduction, strides: Shape, layouts: Layouts) -> Program:
     program = empty_program(geometry, r, strides, layouts)
     layers = [Region((slice(n, n + 1),), (), (), geometry) for n in range(program.shape[0])]
-    note = "the windows overlap too little to share a sort, so each quantile takes a pass"
+    note = "the windows are too sparse or too large to share a sort, so each quantile has a pass"
     program.steps = [ByRegions(lambda _: layers, partial(_pool_layer, r), note)]
     program.fills_out = r.dtype.kind == "f"  # a refusal spares it
     return program
@@ -74,7 +79,7 @@ def plan_forward(geometry: Geometry, r: Reduction, strides: Shape, layouts: Layo
         plan = _plan_with_count_pass
     if r.dtype.kind in "biu" and r.may_wrap(geometry.weight(r.by_area)):
         plan = plan_exactly
-    if r.operation.layers and (plan is plan_exactly or not halo.way_for(geometry, r)):
+    if r.operation.layers and (plan is plan_exactly or not _shares_sort(geometry, r)):
         plan = _plan_by_layers
     if not (r.min_count and r.cannot_mark_missing):
         return plan(geometry, r, strides, layouts)

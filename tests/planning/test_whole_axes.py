@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from guarded import guarded_like
 from kernel_cases import assert_identical, finely_tiled  # noqa: F401
-from planned import all_kernels_of, launches_of
+from planned import all_kernels_of, first_launch, launches_of
 
 import fracpool as fp
+from fracpool.kernels.switches import switched
 
 
 @pytest.mark.parametrize(
@@ -65,6 +66,16 @@ def test_a_huge_window_is_searched_in_slabs(view, dtype, rng):
     np.testing.assert_allclose(call(), expected, 2e-7)
     out = np.zeros((*expected.shape, 2), call().dtype)[..., 1]
     np.testing.assert_array_equal(call(out=out), call())
+
+
+@pytest.mark.parametrize("step", [2000, 500, 1])
+def test_many_quantiles_of_huge_windows_need_no_scratch_each(step):
+    x, shares = np.zeros((3000, 3000), "f4"), np.linspace(0, 1, 101)
+    with switched(shrink=1):
+        one, many = (
+            first_launch(fp.quantile_pool, x[:, :2000], q, 2000, step) for q in (0.5, shares)
+        )
+    assert many.scratch_bytes == one.scratch_bytes
 
 
 def test_a_search_heeds_nan_in_any_slab(rng):
