@@ -13,6 +13,8 @@ IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
 
 NATIVE_BYTES = 64 if "avx512bw" in FEATURES else 32 if "avx2" in FEATURES else 16
+# The longest table of bytes that one shuffle looks up.
+LOOKUP_BYTES = 64 if NATIVE_BYTES == 64 and "avx512vbmi" in FEATURES else 16
 
 # LLVM splits vectors that are too wide, so the override lets any machine test any width.
 VECTOR_BYTES = int(os.environ.get("_FRACPOOL_VECTOR_BYTES", NATIVE_BYTES))

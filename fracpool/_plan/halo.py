@@ -52,6 +52,8 @@ FLOAT32_RUN = 1 << 9
 NARROW_SIDE, NARROW_EXTENT = 256, 200
 # A block of sliding windows spans about so many windows along each axis.
 BLOCK_WINDOWS = 4
+# But in a plane a quantile probes less, and gains more than it loses by ranking, with so many.
+PROBED_WINDOWS = 3
 
 _remembered = functools.lru_cache(maxsize=256)
 _chords, _network = _remembered(chords), _remembered(network)
@@ -181,7 +183,8 @@ def _by_ranks(geometry: Geometry, r: Reduction, steps: Steps) -> PlainLaunch:
     sides, window, is_mode = blocks.cut, blocks.taps(), r.operation.kind == "mode"
     axes, longest = len(sides), max(window.shape)
     is_wide = axes == 1 or longest > NARROW_EXTENT or window.size * 1.6**axes > 1 << 16
-    wanted = max(window.size * BLOCK_WINDOWS ** min(axes, 2), cuts.ranked_elements)
+    along = PROBED_WINDOWS if axes == 2 and not is_mode else BLOCK_WINDOWS
+    wanted = max(window.size * along ** min(axes, 2), cuts.ranked_elements)
     blocks.choose_chunks(wanted, 128, 1.7**axes, math.inf if is_wide else NARROW_SIDE)
     is_wide |= blocks.size >= BIN << 15
 

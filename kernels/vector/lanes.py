@@ -234,7 +234,11 @@ class Lanes:
         return Lanes(result, self.dtype)
 
     def lookup(self, positions: Lanes) -> Lanes:
-        """The entries of a table of 16 bytes at any number of positions, and 0 beyond it."""
+        """The entries of a table of LOOKUP_BYTES at any number of positions, and 0 beyond it."""
+        if self.count == 64 == positions.count:
+            name, table = "llvm.x86.avx512.permvar.qi.512", self.value
+            found = Lanes(intrinsic_call(name, table.type, table, positions.value), "u1")
+            return select(positions < 64, found, 0)
         if positions.count > NATIVE_BYTES:
             return joined(*map(self.lookup, positions.halves()))
         if positions.count == 16:

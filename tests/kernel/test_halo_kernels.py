@@ -210,8 +210,9 @@ def test_column_counts_of_all_bytes(side, step, rng):
         np.testing.assert_allclose(call()[:, ::13, ::23], np.quantile(taps, [0, 0.31, 1], (2, 3)))
 
 
-def test_rings_span_several_bands(rng):
-    distances = np.hypot(*np.ogrid[-19:20, -19:20])
+@pytest.mark.parametrize(("rows", "columns"), [(39, 39), (67, 15)])
+def test_rings_span_several_bands(rows, columns, rng):
+    distances = np.hypot(np.linspace(-19, 19, rows)[:, None], np.linspace(-19, 19, columns))
     ring = (distances < 19.5) & (distances % 8 > 3)
     check("median", "rank_walk", values(rng, (12, 15), "f4"), ring, rng, "nan")
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ...reduce.elements import encode, limits, size_of
 from ...reduce.reducer import Reducer
 from ...runtime.jit import kernel
-from ...target import VECTOR_BYTES
+from ...target import LOOKUP_BYTES, VECTOR_BYTES
 from ...vector import (
     Body,
     Lanes,
@@ -40,7 +40,7 @@ from .ranking import Run, Sliding, rank_block
 
 BIN = 64
 # The rows of a footprint that one byte shuffle tells apart.
-BAND_ROWS = 16
+BAND_ROWS = LOOKUP_BYTES
 # The runs of a window that tell roughly where its quantile lies.
 SAMPLED_RUNS = 6
 
