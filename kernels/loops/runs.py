@@ -77,13 +77,13 @@ def over_runs(
             return (reads | (not r.first)) & (writes | (not r.last))
 
         def take_uneven(lines: list[Line]) -> None:
-            start, (most,) = index.get(), b_axis.unrolled
-            count = most_that_fit(job.b.entries - start, lambda n: fits(job.b.window(start + n), n))
-            stop, to = start + count, Variable(row + start * pitch)
+            (most,), to = b_axis.unrolled, Variable(row + index.get() * pitch)
 
             def has_enough() -> Lanes:
-                b = job.b.window(select(index.get() < stop, index.get(), 0))
-                return (index.get() < stop) & (b.stop - b.first >= b_axis.fewest)
+                """Each is checked, as an empty window may lie before those that it follows."""
+                remains = index.get() < job.b.entries
+                b = job.b.window(select(remains, index.get(), 0))
+                return remains & (b.stop - b.first >= b_axis.fewest) & fits(b, word(0))
 
             with as_long_as(has_enough):
                 b = job.b.window(index.get())

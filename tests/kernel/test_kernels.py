@@ -104,6 +104,14 @@ def test_adaptive_windows_are_placed_without_a_table(shape, outputs, dtype, rng)
     check_adaptive(shape, outputs, dtype, rng)
 
 
+@pytest.mark.parametrize("spacing", [2, 3])
+@pytest.mark.parametrize("channels", [17, 40, 104])
+def test_a_gradient_with_idle_inputs_reads_within_its_array(spacing, channels, rng):
+    """Stride and dilation share a factor, so only some inputs lie in any window."""
+    for size in range(31, 36):
+        check_mean_gradient(Case("", "NWC", (2, size, channels), (2,), (spacing,), 0, spacing), rng)
+
+
 # For each family, a case that it can take, though another would be chosen.
 FORCED = {
     "direct": CASES["halved pixels"],
