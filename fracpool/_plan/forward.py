@@ -58,9 +58,8 @@ def _shares_sort(geometry: Geometry, r: Reduction) -> bool:
 def _pool_layer(r: Reduction, arrays: Arrays, region: Region) -> None:
     layer = region.outputs[0].start
     single = r._replace(operation=r.operation.layer(layer))
-    geometry, out_mask = region.geometry.with_edges(arrays.cells), None
-    if r.gives_mask:
-        out_mask = arrays.second[layer]
+    geometry = region.geometry.with_edges(arrays.cells)
+    out_mask = arrays.second[layer] if r.gives_mask else None
     pool_part(plan_forward, arrays.masked_x, geometry, single, arrays.result[layer], out_mask)
 
 

@@ -102,6 +102,7 @@ def _slab_steps(geometry: Geometry, r: Reduction, pitches: Shape) -> list[Step]:
     """If a kernel of slabs takes the windows. Axes that run backward are read forward."""
     (step, count), *outer = _runs(geometry, pitches)
     (line_pitch, sheet_lines), (sheet_pitch, sheets), *_ = *outer, (0, 1), (0, 1)
+    # A search reads whole pixels for each channel, and the board holds only so many results.
     is_suited = len(outer) <= 2 and 0 < step <= MOST_CHANNELS and count >= 4 * lanes_of(r.source)
     if not (is_suited and (code := _slab_code(r, step))):
         return []
@@ -165,6 +166,7 @@ def plan_whole_axes(
     is_even = not any(stride % size for stride in strides) and layouts.mask in ((), pitches)
     is_huge = is_few and is_even and geometry.most_taps >= cuts.searched_elements
     if is_huge and (steps := _slab_steps(geometry, r, pitches)):
+        # Rounding the pieces of each line up makes at most twice SLABS tasks.
         board = Buffer(((2 + 2 * SLABS * MOST_CHANNELS) * ROW_WORDS,), np.dtype(np.int64))
         program.steps, program.temporaries = steps, [*program.temporaries, ("table", board)]
         return program
